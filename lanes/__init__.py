@@ -1,0 +1,9 @@
+"""Runs a night's batch of Python jobs on a PostgreSQL queue."""
+
+from lanes.model.app import App
+from lanes.model.context import Context
+from lanes.model.errors import Fail, LanesError, Snooze
+from lanes.model.job import Conflict, Job
+from lanes.model.task import Backoff, Task
+
+__all__ = ["App", "Backoff", "Conflict", "Context", "Fail", "Job", "LanesError", "Snooze", "Task"]

@@ -1,0 +1,1 @@
+"""What Linux knows and does about our processes."""

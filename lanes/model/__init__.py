@@ -1,0 +1,1 @@
+"""The nouns: app, task, job, writes, config and errors."""

@@ -1,0 +1,78 @@
+"""Imports the app that a config names, and checks the two against each other."""
+
+import importlib
+import sys
+import traceback
+from pathlib import Path
+
+from lanes.model.app import App
+from lanes.model.config import Config
+from lanes.model.errors import ConfigError, LanesError, suggest
+
+
+def load_app(config: Config) -> App:
+    try:
+        app = import_app(config.app, config.folder)
+        check_app(app, config)
+    except ConfigError as error:
+        raise ConfigError(f"{config.path.name}: {error}") from None
+    return app
+
+
+def import_app(reference: str, folder: Path) -> App:
+    module_name, _, attribute = reference.partition(":")
+    if not attribute.isidentifier() or not all(part.isidentifier() for part in module_name.split(".")):
+        raise ConfigError(f'app = "{reference}" must name a module and a variable, such as "jobs:app".')
+    if str(folder) not in sys.path:
+        sys.path.insert(0, str(folder))
+    try:
+        module = importlib.import_module(module_name)
+    except (Exception, SystemExit) as error:
+        if isinstance(error, ModuleNotFoundError) and f"{module_name}.".startswith(f"{error.name}."):
+            raise ConfigError(
+                f'app = "{reference}": there is no module {error.name} in {folder} or among the installed '
+                "packages. Correct the name, or move the module there."
+            ) from None
+        cause = str(error) if isinstance(error, LanesError) else f"{type(error).__name__}: {error}"
+        raise ConfigError(f"importing {module_name} failed{_place(error, folder)}: {cause}") from None
+    app = getattr(module, attribute, None)
+    if not isinstance(app, App):
+        raise ConfigError(
+            f'app = "{reference}": {getattr(module, "__file__", module_name)} has no lanes.App named '
+            f"{attribute}. Add `{attribute} = lanes.App()`, or correct the name."
+        )
+    return app
+
+
+def check_app(app: App, config: Config) -> None:
+    for task in app.tasks.values():
+        lane = config.lanes.get(task.lane)
+        if lane is None:
+            raise ConfigError(
+                f"task {task.name} is on the lane {task.lane!r}, which has no [lanes.{task.lane}] table. "
+                f"Add one, or move the task. {suggest(task.lane, config.lanes)}"
+            )
+        if task.is_async and lane.kind == "process":
+            raise ConfigError(
+                f"task {task.name} is an async function, but {lane.name} is a process lane. "
+                "Move it to an async lane, or make it a plain def."
+            )
+        if not task.is_async and lane.kind == "async":
+            raise ConfigError(
+                f"task {task.name} is a plain function, which would block the async lane {lane.name}. "
+                "Move it to a process lane, or make it an async def."
+            )
+        if task.rules.partner and task.rules.partner not in config.partners:
+            raise ConfigError(
+                f"task {task.name} names the partner {task.rules.partner!r}, which has no "
+                f"[partners.{task.rules.partner}] table. Add one. {suggest(task.rules.partner, config.partners)}"
+            )
+
+
+def _place(error: BaseException, folder: Path) -> str:
+    """The user's own line nearest to the error."""
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        path = Path(frame.filename)
+        if path.is_relative_to(folder) and not path.is_relative_to(sys.prefix):
+            return f" at {path.relative_to(folder)}:{frame.lineno}"
+    return ""

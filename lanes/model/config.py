@@ -1,0 +1,129 @@
+"""The TOML config."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from lanes.model.errors import ConfigError
+from lanes.model.partner_config import PartnerConfig
+from lanes.model.settings import Text, build, choice, duration, named_tables, read_toml, size, text, whole
+from lanes.model.window import Window
+
+EMBEDDED = "embedded"
+_SEARCHED = (Path("lanes.toml"), Path("/etc/lanes/lanes.toml"))
+
+
+@dataclass(frozen=True)
+class DatabaseConfig:
+    url: Text = field(default="", repr=False)
+    data_dir: Annotated[Path, lambda value: Path(text(value))] = Path(".lanes")
+    write_sessions: Annotated[int, whole(1, 256)] = 4
+    read_sessions: Annotated[int, whole(1, 256)] = 4
+    keep_finished: Annotated[float, duration()] = 30 * 86_400.0
+
+    def __post_init__(self) -> None:
+        if not self.url:
+            raise ValueError(
+                'has no url. Set url = "embedded" or a postgresql:// URL there, or set LANES_DATABASE_URL.'
+            )
+        if not self.embedded and not self.url.startswith(("postgresql://", "postgres://")):
+            raise ValueError('url (or LANES_DATABASE_URL) must be "embedded" or start with postgresql://.')
+
+    @property
+    def embedded(self) -> bool:
+        return self.url == EMBEDDED
+
+
+@dataclass(frozen=True)
+class NodeConfig:
+    name: Text = field(default_factory=lambda: os.uname().nodename)
+    lease: Annotated[float, duration("1s")] = 30.0
+    grace: Annotated[float, duration()] = 60.0
+    poll: Annotated[float, duration("10ms")] = 1.0
+
+
+@dataclass(frozen=True)
+class LogConfig:
+    format: Annotated[Literal["text", "json"], choice("text", "json")] = "text"
+    level: Annotated[str, choice("debug", "info", "warning", "error")] = "info"
+
+
+@dataclass(frozen=True)
+class LaneConfig:
+    name: str
+    kind: Annotated[Literal["process", "async"], choice("process", "async")]
+    workers: Annotated[int | None, whole(1, 1024)] = None
+    slots: Annotated[int | None, whole(1, 10_000)] = None
+    memory: Annotated[int | None, size] = None
+    recycle_after: Annotated[int | None, whole(1, 10**9)] = None
+
+    def __post_init__(self) -> None:
+        if self.kind == "process" and self.slots:
+            raise ValueError("is a process lane, which has workers, not slots. Rename the key.")
+        for key in ("workers", "recycle_after"):
+            if self.kind == "async" and getattr(self, key):
+                raise ValueError(f"is an async lane, which has slots and no workers. Remove {key}.")
+
+
+@dataclass(frozen=True)
+class Config:
+    path: Path
+    app: Text
+    database: DatabaseConfig
+    lanes: Mapping[str, LaneConfig]
+    node: NodeConfig = field(default_factory=NodeConfig)
+    window: Window = field(default_factory=Window)
+    log: LogConfig = field(default_factory=LogConfig)
+    partners: Mapping[str, PartnerConfig] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not self.lanes:
+            raise ValueError('has no lanes. Add one, such as [lanes.light] with kind = "process".')
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent
+
+    @property
+    def data_dir(self) -> Path:
+        """Where the embedded database lives."""
+        return self.folder / self.database.data_dir.expanduser()
+
+
+def find_config(path: str | os.PathLike[str] | None = None) -> Path:
+    if named := path or os.environ.get("LANES_CONFIG"):
+        return Path(named)
+    for candidate in _SEARCHED:
+        if candidate.exists():
+            return candidate
+    raise ConfigError(
+        "There is no lanes.toml here or in /etc/lanes. "
+        "Run `lanes init` to write one, or name yours with --config or LANES_CONFIG."
+    )
+
+
+def load_config(path: str | os.PathLike[str] | None = None) -> Config:
+    found = find_config(path)
+    table = read_toml(found)
+    if (url := os.environ.get("LANES_DATABASE_URL")) and isinstance(table.setdefault("database", {}), dict):
+        table["database"]["url"] = url
+    try:
+        return parse_config(table, found.absolute())
+    except ConfigError as error:
+        raise ConfigError(f"{found}: {error}") from None
+
+
+def parse_config(table: Mapping[str, Any], path: Path) -> Config:
+    rest = dict(table)
+    database = rest.pop("database", {})
+    sections = {
+        "node": build(NodeConfig, rest.pop("node", {}), "node"),
+        "window": build(Window, rest.pop("window", {}), "window"),
+        "log": build(LogConfig, rest.pop("log", {}), "log"),
+        "lanes": named_tables(LaneConfig, rest.pop("lanes", {}), "lanes"),
+        "partners": named_tables(PartnerConfig, rest.pop("partners", {}), "partners", folder=path.parent),
+        "database": build(DatabaseConfig, database, "database"),
+    }
+    return build(Config, rest, "", path=path, **sections)

@@ -1,0 +1,82 @@
+"""What a running task knows about its job, and what it can reach."""
+
+import hashlib
+import logging
+from collections.abc import Callable
+from datetime import date
+from functools import partial
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+
+from lanes.model.errors import LanesError
+from lanes.model.partner import Partner
+
+if TYPE_CHECKING:
+    import asyncpg
+
+T = TypeVar("T")
+
+
+class Services(Protocol):
+    """What the supervisor lends to one attempt of an async job."""
+
+    def partner(self, context: "Context", name: str) -> Partner: ...
+
+    def database(self) -> "asyncpg.Pool[asyncpg.Record]": ...
+
+    async def compute(self, call: Callable[[], T], lane: str | None) -> T: ...
+
+
+class Context:
+    """Handed to a task whose first parameter is annotated with it, and to the job hooks."""
+
+    log = logging.getLogger("lanes.task")
+
+    def __init__(
+        self,
+        task: str = "task",
+        key: str = "key",
+        attempt: int = 1,
+        generation: int = 1,
+        job_id: int = 0,
+        night: date = date.min,
+        at_most_once: bool = False,
+        services: Services | None = None,
+    ) -> None:
+        self.task = task
+        self.key = key
+        self.attempt = attempt
+        self.generation = generation
+        self.job_id = job_id
+        self.night = night
+        self.at_most_once = at_most_once
+        self._services = services
+
+    def __repr__(self) -> str:
+        return f"<Context {self.task} {self.key!r} attempt {self.attempt}>"
+
+    @property
+    def idempotency_key(self) -> str:
+        """The same on every attempt of this operation, and new after `replace`."""
+        return hashlib.sha256(f"{self.task}\0{self.key}\0{self.generation}".encode()).hexdigest()[:32]
+
+    def partner(self, name: str) -> Partner:
+        return self._lent("partner").partner(self, name)
+
+    @property
+    def db(self) -> "asyncpg.Pool[asyncpg.Record]":
+        """A read-only pool on the queue's database. A task changes data by returning writes."""
+        return self._lent("db").database()
+
+    async def compute(
+        self, function: Callable[..., T], /, *args: Any, lane: str | None = None, **kwargs: Any
+    ) -> T:
+        """Calls a module-level function in a worker of a process lane, ahead of its queued jobs."""
+        return await self._lent("compute").compute(partial(function, *args, **kwargs), lane)
+
+    def _lent(self, name: str) -> Services:
+        if self._services is None:
+            raise LanesError(
+                f"ctx.{name} is only for async tasks that lanes runs. A process task opens its own "
+                "connections, and a test runs the task through lanes.testing."
+            )
+        return self._services

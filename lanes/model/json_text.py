@@ -1,0 +1,50 @@
+"""JSON that PostgreSQL will store unchanged."""
+
+import math
+from typing import Any
+
+import msgspec
+
+from lanes.model import limits
+from lanes.model.units import format_bytes
+
+_encode = msgspec.json.Encoder().encode
+
+
+def storable_json(value: object, most_bytes: int) -> bytes:
+    """Encodes `value`, or raises ValueError with a phrase that says what it holds."""
+    try:
+        encoded = _encode(value)
+    except UnicodeEncodeError:
+        raise ValueError("text with a lone surrogate, which PostgreSQL cannot store") from None
+    except RecursionError:
+        raise ValueError(f"nesting deeper than {limits.JSON_DEPTH} levels") from None
+    except (TypeError, OverflowError, msgspec.EncodeError) as error:
+        raise ValueError(f"a value that is not JSON ({error})") from None
+    if len(encoded) > most_bytes:
+        raise ValueError(
+            f"{format_bytes(len(encoded))} of JSON, over the limit of {most_bytes / 2**20:g} MiB"
+        )
+    # The encoder turns NaN into null. Only a text with one of these signs can hide a fault.
+    deep = (
+        len(encoded) > 2 * limits.JSON_DEPTH and encoded.count(b"[") + encoded.count(b"{") > limits.JSON_DEPTH
+    )
+    if deep or b"null" in encoded or b"\\u0000" in encoded:
+        _inspect(msgspec.to_builtins(value), 0)
+    return encoded
+
+
+def _inspect(value: Any, depth: int) -> None:
+    if isinstance(value, str):
+        if "\0" in value:
+            raise ValueError("text with a NUL character, which PostgreSQL cannot store")
+    elif isinstance(value, float):
+        if not math.isfinite(value):
+            raise ValueError(
+                f"{'NaN' if math.isnan(value) else 'an infinite number'}, which JSON cannot hold"
+            )
+    elif isinstance(value, dict | list | tuple):
+        if depth >= limits.JSON_DEPTH:
+            raise ValueError(f"nesting deeper than {limits.JSON_DEPTH} levels")
+        for item in (*value, *value.values()) if isinstance(value, dict) else value:
+            _inspect(item, depth + 1)

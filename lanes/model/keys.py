@@ -1,0 +1,123 @@
+"""A job's key: the name of its business operation."""
+
+import inspect
+import os
+import re
+import string
+from collections.abc import Callable, Collection, Mapping
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Any, TypeAlias
+
+import msgspec
+
+from lanes.model import limits
+from lanes.model.errors import ConfigError, InvalidJob, suggest
+
+KeySpec: TypeAlias = str | Callable[..., object] | None
+OfArguments: TypeAlias = Callable[[Mapping[str, Any]], Any]
+
+_formatter = string.Formatter()
+
+
+def key_maker(task: str, spec: KeySpec, parameters: Collection[str]) -> OfArguments:
+    if spec is None:
+        return lambda _: os.urandom(16).hex()
+    if isinstance(spec, str):
+        return _template(task, spec, parameters)
+    if not callable(spec):
+        raise ConfigError(f"Task {task}: key must be a template, a function or None, not {spec!r}.")
+    function = of_arguments(task, "key", spec, parameters)
+
+    def make(values: Mapping[str, Any]) -> str:
+        key = function(values)
+        if key is None:
+            raise InvalidJob(f"{task}: the key function returned None. Return text that names the operation.")
+        return _spell(key)
+
+    return make
+
+
+def of_arguments(
+    task: str, option: str, function: Callable[..., object], parameters: Collection[str]
+) -> OfArguments:
+    """Wraps a user's function so that it is given the arguments that it names."""
+    wanted = inspect.signature(function).parameters.values()
+    for parameter in wanted:
+        optional = parameter.kind is parameter.VAR_KEYWORD or parameter.default is not parameter.empty
+        if parameter.name not in parameters and not optional:
+            raise ConfigError(
+                f"Task {task}: the {option} function takes {parameter.name}, which is not an argument "
+                f"of the task. {suggest(parameter.name, parameters)}"
+            )
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in wanted):
+        return lambda values: function(**values)
+    names = [parameter.name for parameter in wanted if parameter.name in parameters]
+    return lambda values: function(**{name: values[name] for name in names})
+
+
+def check_key(task: str, key: str, room: int = limits.KEY_BYTES) -> None:
+    if "\0" in key or not (key.isascii() or key == key.encode(errors="replace").decode()):
+        raise InvalidJob(f"{task}: the key holds a NUL or a lone surrogate, which PostgreSQL cannot store.")
+    if len(key.encode()) > room:
+        raise InvalidJob(
+            f"{task}: the key is {len(key.encode()):,} bytes, over the limit of {room:,}. "
+            "Build it from ids, or return a hash from a key function."
+        )
+
+
+def _template(task: str, template: str, parameters: Collection[str]) -> OfArguments:
+    literals, fields = _split(task, template)
+    for field, _ in fields:
+        name = re.split(r"[.\[]", field)[0]
+        if name not in parameters:
+            raise ConfigError(
+                f"Task {task}: the key {template!r} names {name!r}, which is not an argument of the task. "
+                + suggest(name, parameters)
+            )
+    if any(not between or between[0] in "\\N" for between in literals[1:-1]):
+        raise ConfigError(
+            f"Task {task}: two jobs could share a key under {template!r}. Put a colon between its fields."
+        )
+    # A field ends at the first unescaped character of the text that follows it.
+    stops = [between[0] for between in literals[1:-1]] + [""]
+    steps = list(zip(fields, stops, literals[1:], strict=False))
+
+    def make(values: Mapping[str, Any]) -> str:
+        key = literals[0]
+        for (field, spec), stop, after in steps:
+            value = values[field] if field in values else _formatter.get_field(field, (), values)[0]
+            if value is None:
+                key += "\\N" + after
+                continue
+            spelt = (format(value, spec) if spec else _spell(value)).replace("\\", "\\\\")
+            key += (spelt.replace(stop, "\\" + stop) if stop else spelt) + after
+        return key
+
+    return make
+
+
+def _split(task: str, template: str) -> tuple[list[str], list[tuple[str, str]]]:
+    """The text around the fields, and the fields with their format specs."""
+    literals, fields = [""], []
+    try:
+        for literal, field, spec, _ in _formatter.parse(template):
+            literals[-1] += literal
+            if field is not None:
+                fields.append((field, spec or ""))
+                literals.append("")
+    except ValueError as error:
+        raise ConfigError(f"Task {task}: the key {template!r} is not a valid template: {error}.") from None
+    return literals, fields
+
+
+def _spell(value: object) -> str:
+    """One spelling for each value, whichever way it was written."""
+    if type(value) in (str, int):
+        return str(value)
+    if isinstance(value, datetime) and value.tzinfo:
+        value = value.astimezone(UTC)
+    elif isinstance(value, Decimal) and "." in str(value) and "E" not in str(value):
+        return str(value).rstrip("0").rstrip(".")
+    plain = msgspec.to_builtins(value, order="sorted")
+    return plain if isinstance(plain, str) else msgspec.json.encode(plain).decode()

@@ -1,0 +1,151 @@
+"""A registered function and its options."""
+
+import functools
+import inspect
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Annotated, Any, Generic, Literal, ParamSpec, TypedDict, TypeVar
+
+import msgspec
+
+from lanes.model import limits, settings
+from lanes.model.arguments import Signature
+from lanes.model.errors import ConfigError, InvalidJob, suggest
+from lanes.model.job import Job
+from lanes.model.keys import KeySpec, OfArguments, check_key, key_maker, of_arguments
+from lanes.model.units import Duration, to_seconds
+
+Call = ParamSpec("Call")
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+_NIGHT_SUFFIX_BYTES = len("@2000-01-01")
+
+
+@dataclass(frozen=True)
+class Backoff:
+    """The wait before a retry: `first`, then `factor` times longer each time, up to `most`."""
+
+    first: Duration = "5s"
+    factor: float = 4
+    most: Duration = "30m"
+
+    def __post_init__(self) -> None:
+        to_seconds(self.first), to_seconds(self.most), settings.number(1, 1000)(self.factor)
+
+
+class TaskOptions(TypedDict, total=False):
+    name: str
+    size: str | Callable[..., float]
+    estimate: Duration
+    timeout: Duration
+    attempts: int
+    backoff: Duration | Backoff
+    at_most_once: bool
+    once_per: Literal["window"]
+    partner: str
+
+
+def _backoff(value: Duration | Backoff) -> Backoff:
+    if isinstance(value, Backoff):
+        return value
+    return Backoff(first=value, most=max(to_seconds(value), to_seconds(Backoff.most)))
+
+
+def _timeout(value: Duration) -> float:
+    if not (seconds := to_seconds(value)):
+        raise ValueError("must be longer than 0.")
+    return seconds
+
+
+@dataclass(frozen=True)
+class Rules:
+    """How a task's jobs are run, with the defaults filled in."""
+
+    timeout: Annotated[float, _timeout]
+    estimate: Annotated[float | None, to_seconds] = None
+    attempts: Annotated[int, settings.whole(1, 10**9)] = 5
+    backoff: Annotated[Backoff, _backoff] = Backoff()
+    at_most_once: settings.Flag = False
+    once_per: Annotated[str | None, settings.choice("window")] = None
+    partner: Annotated[str | None, settings.text] = None
+
+
+class Task(Generic[Call, Arguments, Result]):
+    """Calling it calls the function. `.job(...)` describes a job for the queue."""
+
+    def __init__(
+        self, function: Callable[Call, Result], lane: str, key: KeySpec, options: TaskOptions
+    ) -> None:
+        functools.update_wrapper(self, function)
+        self.function = function
+        self.lane = lane
+        self.name = options.get("name") or function.__name__
+        if not re.fullmatch(rf"[\w.:/-]{{1,{limits.NAME_CHARACTERS}}}", self.name):
+            raise ConfigError(
+                f"Task {self.name!r}: a name has up to {limits.NAME_CHARACTERS} letters, digits and _ . : / -. "
+                "Give it one with name=."
+            )
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise ConfigError(f"Task {self.name} is a generator. Return its writes as a list instead.")
+        self.is_async = any(map(inspect.iscoroutinefunction, (function, inspect.unwrap(function))))
+        self.rules = self._read_rules(options)
+        self.signature = Signature(self.name, function)
+        self._key = key_maker(self.name, key, self.signature.types)
+        self._key_room = limits.KEY_BYTES - (_NIGHT_SUFFIX_BYTES if self.rules.once_per else 0)
+        self._size = self._size_reader(options.get("size"))
+
+    def __call__(self, *args: Call.args, **kwargs: Call.kwargs) -> Result:
+        return self.function(*args, **kwargs)
+
+    def __repr__(self) -> str:
+        return f"<Task {self.name} on {self.lane}>"
+
+    def __reduce__(self) -> str:
+        # Pickled by name, as the function would be, so that `ctx.compute` can send it to a worker.
+        return self.function.__qualname__
+
+    def job(self, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Job:
+        values, stored = self.signature.bind(args, kwargs)
+        try:
+            key = self._key(values)
+            size = self._size(values) if self._size else None
+        except InvalidJob:
+            raise
+        except Exception as error:
+            raise InvalidJob(f"{self.name}: its key or size cannot be worked out: {error!r}.") from error
+        check_key(self.name, key, self._key_room)
+        if size is not None and not (
+            isinstance(size, int | float | Decimal) and 0 <= float(min(size, 1e19)) <= 1e18
+        ):
+            raise InvalidJob(f"{self.name}: its size must be a number from 0 to 10^18, not {size!r:.60}.")
+        size = None if size is None else float(size)
+        return Job(self.name, key, msgspec.Raw(stored), size, self.rules.once_per is not None)
+
+    def _read_rules(self, options: TaskOptions) -> Rules:
+        for option in options:
+            if option not in TaskOptions.__annotations__:
+                mend = suggest(option, TaskOptions.__annotations__)
+                raise ConfigError(f"Task {self.name}: there is no option {option}. {mend}")
+        given = {k: v for k, v in options.items() if k not in ("name", "size") and v is not None}
+        try:
+            return settings.build(Rules, {"timeout": "10m" if self.is_async else "8h"} | given, "")
+        except ConfigError as error:
+            raise ConfigError(f"Task {self.name}: {error}") from None
+
+    def _size_reader(self, size: str | Callable[..., float] | None) -> OfArguments | None:
+        if size is None:
+            return None
+        if callable(size):
+            return of_arguments(self.name, "size", size, self.signature.types)
+        if size not in self.signature.types:
+            mend = suggest(str(size), self.signature.types)
+            raise ConfigError(
+                f"Task {self.name}: size names {size!r}, which is not one of its arguments. {mend}"
+            )
+        return lambda values: values[size]
+
+
+AnyTask = Task[..., ..., Any]

@@ -1,0 +1,57 @@
+"""The nightly period that ends at the deadline."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from typing import Annotated
+from zoneinfo import ZoneInfo
+
+from lanes.model import settings
+
+_DAY = timedelta(days=1)
+
+
+def clock_time(value: object) -> time:
+    found = re.fullmatch(r"([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d))?", str(value).strip())
+    if not found:
+        raise ValueError(f'{value!r} is not a time of day. Write it on the 24-hour clock, such as "23:00".')
+    return time(int(found[1]), int(found[2]), int(found[3] or 0))
+
+
+def time_zone(value: object) -> tzinfo:
+    try:
+        return ZoneInfo(settings.text(value))
+    except (KeyError, ValueError, OSError):
+        raise ValueError(
+            f'{value!r} is not a time zone. Use an IANA name, such as "Europe/Berlin".'
+        ) from None
+
+
+@dataclass(frozen=True)
+class Window:
+    """A night is named by the date on which its window opens."""
+
+    opens: Annotated[time, clock_time] = time(23)
+    deadline: Annotated[time, clock_time] = time(7)
+    timezone: Annotated[tzinfo, time_zone] = UTC
+    fill: Annotated[float, settings.number(0.01, 1)] = 0.7
+
+    @property
+    def seconds(self) -> float:
+        """Its length on a night when the clocks do not change."""
+        span = datetime.combine(date.min, self.deadline) - datetime.combine(date.min, self.opens)
+        return (span % _DAY or _DAY).total_seconds()
+
+    def opening_of(self, night: date) -> datetime:
+        return datetime.combine(night, self.opens, self.timezone).astimezone(UTC)
+
+    def deadline_of(self, night: date) -> datetime:
+        day = night if self.deadline > self.opens else night + _DAY
+        return datetime.combine(day, self.deadline, self.timezone).astimezone(UTC)
+
+    def night_of(self, moment: datetime) -> date:
+        """The night whose deadline is the next one after `moment`."""
+        night = moment.astimezone(self.timezone).date() - _DAY
+        while self.deadline_of(night) <= moment:
+            night += _DAY
+        return night

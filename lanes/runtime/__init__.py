@@ -1,0 +1,1 @@
+"""The supervisor and all that it runs."""

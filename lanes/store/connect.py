@@ -1,0 +1,71 @@
+"""Opens connections, and tells an unreachable database from a statement that is wrong."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import asyncpg
+
+from lanes.model.config import Config
+from lanes.model.errors import DatabaseUnavailable
+from lanes.model.redaction import keep_url_secret, redact
+from lanes.store import schema
+from lanes.store.location import database_url
+from lanes.store.types import DirectConnection
+
+CONNECT_SECONDS = 10
+
+
+async def open_connection(
+    url: str, role: str, *, timeout: float = CONNECT_SECONDS, cache_statements: bool = True
+) -> DirectConnection:
+    """`role` shows in pg_stat_activity. A connection that may pass a pooler must cache no statements."""
+    keep_url_secret(url)
+    try:
+        return await asyncpg.connect(
+            url,
+            timeout=timeout,
+            statement_cache_size=100 if cache_statements else 0,
+            server_settings={"application_name": f"lanes {role}"},
+        )
+    except ValueError:
+        # The parser's own message may quote a part of the password.
+        raise DatabaseUnavailable(
+            "The database URL cannot be read. Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
+            "with any of @ : / ? # % in the password percent-encoded."
+        ) from None
+    except (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError) as error:
+        cause = str(error).rstrip(".") or f"no answer in {timeout:g} s"
+        raise DatabaseUnavailable(
+            f"Cannot connect to {describe_url(url)}: {redact(cause)}. "
+            "Check that PostgreSQL is running, and [database] url or LANES_DATABASE_URL."
+        ) from None
+
+
+@asynccontextmanager
+async def command_connection(config: Config, *, check_schema: bool = True) -> AsyncIterator[DirectConnection]:
+    """One connection for the length of a command."""
+    url = await asyncio.to_thread(database_url, config)
+    connection = await open_connection(url, "command", cache_statements=False)
+    try:
+        if check_schema:
+            await schema.require_current(connection)
+        yield connection
+    finally:
+        await close_connection(connection)
+
+
+async def close_connection(connection: DirectConnection) -> None:
+    """Says goodbye if the server is listening, and never waits long for it."""
+    try:
+        await asyncio.wait_for(connection.close(), 1)
+    except Exception:
+        pass
+    finally:
+        connection.terminate()
+
+
+def describe_url(url: str) -> str:
+    """The URL without its password."""
+    return redact(re.sub(r"(://[^/:@]*):.*@", r"\1@", url))

@@ -1,0 +1,130 @@
+create type lanes.job_state as enum ('waiting', 'running', 'done', 'failed', 'cancelled', 'uncertain');
+
+-- Tells this queue from others that are served from the same host.
+create table lanes.queue (id uuid primary key);
+insert into lanes.queue values (gen_random_uuid());
+
+create sequence lanes.job_ids;
+create sequence lanes.claim_tokens;
+create sequence lanes.waves;
+
+-- One row an operation. Pruning empties a row but keeps it, so one unique index guards every key.
+create table lanes.jobs (
+    id          bigint primary key,
+    enqueued_at timestamptz not null,
+    run_at      timestamptz not null,
+    finished_at timestamptz,
+    size        float8,
+    estimate    float8,
+    -- The fence. Only a statement that names this token may end the running attempt.
+    claim       bigint,
+    claimed_at  timestamptz,
+    node_id     bigint,
+    -- The replacement that this job stems from. A follow-up replaces only jobs of an earlier wave,
+    -- so follow-ups that form a cycle come to an end.
+    wave        bigint not null default 0,
+    -- Both ascend in claim order, so that one row comparison can serve as a cursor.
+    rank        bigint not null generated always as
+                    (-((urgent::int * 4194304 + priority)::bigint * 65536 + overdue)) stored,
+    shortness   float8 not null generated always as (-coalesce(estimate, size, 'infinity')) stored,
+    state       lanes.job_state not null default 'waiting',
+    priority    integer not null default 0,
+    generation  integer not null default 1,
+    -- Claims in this generation, and how many of them were charged.
+    attempt     integer not null default 0,
+    failures    integer not null default 0,
+    args_bytes  integer not null,
+    night       date,
+    -- Whole windows spent waiting.
+    overdue     smallint not null default 0,
+    urgent      boolean not null default false,
+    -- run_at has come. Jobs that wait for it stay out of the index that claims read.
+    ready       boolean not null,
+    -- New arguments arrived during the running attempt, and start a generation when it ends.
+    replaced    boolean not null default false,
+    -- It was on a node that died, and has not run to an end since.
+    suspect     boolean not null default false,
+    -- Committed before a start that must leave a trace: what the node's death would make of the job.
+    if_cut_off  lanes.job_state,
+    task        text collate "C" not null,
+    key         text collate "C" not null,
+    args        jsonb,
+    args_hash   bytea,
+    result      jsonb,
+    error       text,
+    constraint running_is_claimed check ((state = 'running') = (claim is not null)),
+    constraint final_is_dated check ((state in ('waiting', 'running')) = (finished_at is null)),
+    constraint only_finished_is_pruned check (args is not null or (args_hash is not null and finished_at is not null))
+) with (autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_threshold = 20000);
+
+create unique index jobs_key on lanes.jobs (task, key);
+create index jobs_ready on lanes.jobs (task, (estimate is not null), rank, shortness, id)
+    where state = 'waiting' and ready;
+create index jobs_delayed on lanes.jobs (run_at) where state = 'waiting' and not ready;
+create index jobs_running on lanes.jobs (node_id) where state = 'running';
+create index jobs_finished on lanes.jobs (state, finished_at) where finished_at is not null and args is not null;
+
+-- One row a run, written when it ends. Times are in seconds, and null where the node died unheard.
+create table lanes.attempts (
+    job_id      bigint not null,
+    claim       bigint not null,
+    started_at  timestamptz not null,
+    peak_memory bigint,
+    generation  integer not null,
+    number      integer not null,
+    queued      real,
+    elapsed     real,
+    compute     real,
+    wait        real,
+    stalled     real,
+    write       real,
+    worker      smallint,
+    charged     boolean not null,
+    outcome     text not null,
+    task        text collate "C" not null,
+    node        text not null,
+    error       text,
+    traceback   text,
+    primary key (job_id, claim)
+);
+
+create index attempts_started on lanes.attempts using brin (started_at) with (autosummarize = on);
+
+-- One row for each start of a supervisor.
+create table lanes.nodes (
+    id           bigint generated always as identity primary key,
+    name         text not null,
+    host         text not null,
+    pid          integer not null,
+    version      text not null,
+    tasks        text[] not null,
+    lease        interval not null,
+    started_at   timestamptz not null default now(),
+    heartbeat_at timestamptz not null default now(),
+    stopped_at   timestamptz
+);
+
+create unique index nodes_name on lanes.nodes (name) where stopped_at is null;
+
+-- The lane of each task, as the node that started last has it.
+create table lanes.tasks (
+    name text collate "C" primary key,
+    lane text not null
+);
+
+-- Running means of a task's durations, one for each band of sizes. They outlive the attempts.
+create table lanes.durations (
+    task    text collate "C" not null,
+    band    integer not null,
+    count   float8 not null,
+    size    float8,
+    seconds float8 not null,
+    primary key (task, band)
+);
+
+create table lanes.pauses (
+    kind      text not null check (kind in ('lane', 'task')),
+    name      text collate "C" not null,
+    paused_at timestamptz not null default now(),
+    primary key (kind, name)
+);

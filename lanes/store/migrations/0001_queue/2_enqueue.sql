@@ -1,0 +1,145 @@
+create type lanes.new_job as (
+    task text, key text, args jsonb, size float8, estimate float8, priority integer, urgent boolean,
+    run_at timestamptz, delay float8, replace boolean, night date, wave bigint
+);
+
+create type lanes.enqueued as (id bigint, outcome text, state lanes.job_state, finished_at timestamptz);
+
+create function lanes.hash_args(args jsonb) returns bytea
+language sql stable as $$ select sha256(convert_to(args::text, 'UTF8')) $$;
+
+create function lanes.due(run_at timestamptz, delay float8) returns timestamptz
+language sql stable as $$
+    select greatest(run_at, statement_timestamp() + make_interval(secs => coalesce(delay, 0)))
+$$;
+
+-- Tells the nodes of a waiting job. PostgreSQL sends equal notices of one transaction once.
+create function lanes.announce(task text, ready boolean) returns void
+language sql as $$ select pg_notify('lanes', case when ready then 'ready:' || task else 'delayed' end) $$;
+
+-- Gives a job new arguments. A running job keeps its claim, and starts afresh when that attempt ends.
+create function lanes.replace_job(job_id bigint, given lanes.new_job) returns lanes.job_state
+language plpgsql as $$
+declare
+    due constant timestamptz := lanes.due(given.run_at, given.delay);
+    new_state lanes.job_state;
+begin
+    update lanes.jobs j
+    set args = given.args, args_hash = null, args_bytes = pg_column_size(given.args),
+        size = given.size, estimate = given.estimate, night = given.night,
+        priority = coalesce(given.priority, 0), urgent = coalesce(given.urgent, false), overdue = 0,
+        enqueued_at = statement_timestamp(), run_at = due, ready = due <= statement_timestamp(),
+        wave = case when given.replace then nextval('lanes.waves') else given.wave end,
+        finished_at = null, result = null, error = null, failures = 0, suspect = false,
+        replaced = j.claim is not null,
+        state = case when j.claim is null then 'waiting' else j.state end,
+        generation = j.generation + (j.claim is null)::int,
+        attempt = case when j.claim is null then 0 else j.attempt end
+    where j.id = job_id
+    returning j.state into new_state;
+    if not found then
+        raise serialization_failure using message = 'a key was forgotten while it was being replaced';
+    end if;
+    perform lanes.announce(given.task, due <= statement_timestamp());
+    return new_state;
+end $$;
+
+-- Takes a JSON array of lanes.new_job that the client has checked. Returns a row for each job whose key
+-- was taken, and with report_new for the others too. `place` counts from 1.
+create function lanes.enqueue_batch(jobs json, report_new boolean default false)
+returns table (place integer, id bigint, outcome text, state lanes.job_state, finished_at timestamptz)
+language plpgsql
+set enable_seqscan = off set enable_hashjoin = off set enable_mergejoin = off set jit = off
+as $$
+#variable_conflict use_column
+declare
+    given lanes.new_job[];
+    ids bigint[];
+    inserted bigint;
+    notices bigint;
+    known record;
+begin
+    -- Ids follow the order given, which breaks ties at the claim. Rows go in by key, against deadlocks.
+    select array_agg(g), array_agg(nextval('lanes.job_ids')) into given, ids
+    from json_populate_recordset(null::lanes.new_job, jobs) g;
+
+    with added as (
+        insert into lanes.jobs (id, task, key, args, args_bytes, size, estimate, priority, urgent, night, wave,
+                                enqueued_at, run_at, ready)
+        select g.id, g.task, g.key, g.args, pg_column_size(g.args), g.size, g.estimate, coalesce(g.priority, 0),
+               coalesce(g.urgent, false), g.night, coalesce(g.wave, 0), statement_timestamp(),
+               lanes.due(g.run_at, g.delay), lanes.due(g.run_at, g.delay) <= statement_timestamp()
+        from rows from (unnest(ids), unnest(given)) g (id)
+        order by g.task collate "C", g.key collate "C", g.id
+        on conflict (task, key) do nothing
+        returning task, ready
+    )
+    select coalesce(sum(count), 0), count(announced) into inserted, notices
+    from (select count(*), lanes.announce(task, ready)::text as announced from added group by task, ready) kinds;
+
+    if inserted = coalesce(cardinality(ids), 0) and not report_new then
+        return;
+    end if;
+
+    for known in
+        select g.place, g.job, g.id as offered_id, j.id, j.state, j.finished_at, j.wave,
+               coalesce(j.args = (g.job).args, j.args_hash = lanes.hash_args((g.job).args)) as same,
+               -- A key that stands twice in this batch is replaced by its wave only once.
+               row_number() over (partition by j.id, (g.job).wave order by g.place) = 1 as first
+        from (select unnest(ids) as id, unnest(given) as job, generate_series(1, cardinality(ids)) as place) g
+        left join lanes.jobs j on j.task = (g.job).task collate "C" and j.key = (g.job).key collate "C"
+        order by j.task, j.key, g.place
+    loop
+        place := known.place; id := known.id; state := known.state; finished_at := known.finished_at;
+        if known.id is null then
+            raise serialization_failure using message = 'a key was forgotten while it was being enqueued';
+        elsif known.id = known.offered_id then
+            continue when not report_new;
+            outcome := 'new';
+        elsif (known.job).replace or ((known.job).wave > known.wave and known.first) then
+            outcome := 'replaced'; state := lanes.replace_job(known.id, known.job); finished_at := null;
+        elsif not known.first and (known.job).wave > known.wave then
+            select case when j.args = (known.job).args then 'duplicate' else 'conflict' end into outcome
+            from lanes.jobs j where j.id = known.id;
+        else
+            outcome := case when known.same then 'duplicate' else 'conflict' end;
+        end if;
+        return next;
+    end loop;
+end $$;
+
+-- For producers in any language. A null key makes a new operation.
+create function lanes.enqueue(
+    task text, key text, args jsonb default '{}', size float8 default null, priority integer default 0,
+    run_at timestamptz default null, estimate float8 default null, urgent boolean default false,
+    replace boolean default false
+) returns lanes.enqueued
+language plpgsql as $$
+declare
+    fault constant text := case
+        when task is null or length(task) not between 1 and 128 then 'task must have 1 to 128 characters'
+        when octet_length(key) > 1024 then 'key is over the limit of 1,024 bytes'
+        when jsonb_typeof(args) is distinct from 'object' then 'args must be a JSON object of named arguments'
+        when octet_length(args::text) > 1048576 then 'args is over the limit of 1 MiB'
+        when jsonb_path_exists(args, 'strict $.**{64} ? (@.type() == "array" || @.type() == "object")')
+            then 'args is nested deeper than 64 levels'
+        when size not between 0 and 1e18 then 'size must be a number from 0 to 10^18'
+        when estimate not between 0 and 3153600000 then 'estimate must be seconds, from 0 to 100 years'
+        when priority not between -1000000 and 1000000 then 'priority must be from -1,000,000 to 1,000,000'
+        when run_at > '9000-01-01' then 'run_at must be before the year 9000'
+    end;
+    answer lanes.enqueued;
+begin
+    if fault is not null then
+        raise invalid_parameter_value using message = 'lanes.enqueue: ' || fault;
+    end if;
+    select b.id, b.outcome, b.state, b.finished_at into answer
+    from lanes.enqueue_batch(json_build_array(json_build_object(
+        'task', task, 'key', coalesce(key, gen_random_uuid()::text), 'args', args, 'size', size,
+        'priority', priority, 'run_at', run_at, 'estimate', estimate, 'urgent', urgent, 'replace', replace
+    )), true) b;
+    if answer.outcome = 'conflict' then
+        raise warning 'lanes.enqueue: % % is already job % with other arguments', task, quote_literal(key), answer.id;
+    end if;
+    return answer;
+end $$;
