@@ -4,6 +4,19 @@ from lanes.model.app import App
 from lanes.model.context import Context
 from lanes.model.errors import Fail, LanesError, Snooze
 from lanes.model.job import Conflict, Job
+from lanes.model.partner import PartnerError, Reply
 from lanes.model.task import Backoff, Task
 
-__all__ = ["App", "Backoff", "Conflict", "Context", "Fail", "Job", "LanesError", "Snooze", "Task"]
+__all__ = [
+    "App",
+    "Backoff",
+    "Conflict",
+    "Context",
+    "Fail",
+    "Job",
+    "LanesError",
+    "PartnerError",
+    "Reply",
+    "Snooze",
+    "Task",
+]

@@ -1,0 +1,47 @@
+"""What the end of a request says about the partner, and about trying again."""
+
+import re
+from datetime import UTC
+from email.utils import parsedate_to_datetime
+from enum import Enum, auto
+
+SHORTEST_PAUSE = 0.25
+LONGEST_PAUSE = 3600.0
+
+
+class Sign(Enum):
+    ALIVE = auto()  # it dealt with the request, if only to reject it
+    BUSY = auto()  # it said when to come back
+    UNREACHABLE = auto()  # no connection, so the request cannot be the cause
+    UNAVAILABLE = auto()  # more often an outage than this request's fault
+    ERROR = auto()  # more often this request's fault than an outage
+
+
+def sign_of(status: int) -> Sign:
+    if status in (502, 503, 504):
+        return Sign.UNAVAILABLE
+    return Sign.ERROR if status >= 500 else Sign.ALIVE
+
+
+def is_retryable(status: int) -> bool:
+    return status in (408, 409, 429) or status >= 500
+
+
+def hides_outcome(status: int) -> bool:
+    """A proxy's way of saying that it passed the request on and lost the reply."""
+    return status in (502, 504)
+
+
+def asked_pause(status: int, retry_after: str, now: float) -> float | None:
+    """The seconds that a `Retry-After` asks for, if it is usable. `now` is Unix time."""
+    if status not in (429, 503):
+        return None
+    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", retry_after.strip()):
+        seconds = float(retry_after)
+    else:
+        try:
+            moment = parsedate_to_datetime(retry_after)
+            seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() - now
+        except (ValueError, OverflowError):
+            return None
+    return min(max(seconds, SHORTEST_PAUSE), LONGEST_PAUSE)

@@ -1,0 +1,46 @@
+"""The state that all users of a partner share: permits, rate, pause and breaker."""
+
+import asyncio
+from time import monotonic
+from typing import Protocol
+
+from lanes.model.partner_config import PartnerConfig
+from lanes.policy.breaker import Breaker
+
+
+class Limits(Protocol):
+    breaker: Breaker
+
+    async def acquire(self) -> None:
+        """Waits for a permit. Holds none if it is cancelled."""
+
+    def release(self) -> None: ...
+
+    async def pace(self) -> None:
+        """Waits until the rate allows one more request."""
+
+
+class LocalLimits:
+    """Limits that hold within this process."""
+
+    def __init__(self, config: PartnerConfig) -> None:
+        self.breaker = Breaker(config.give_up_after)
+        self._permits = asyncio.Semaphore(config.concurrency)
+        self._gap = 1 / config.rate if config.rate else 0.0
+        self._line = asyncio.Lock()
+        self._next_turn = 0.0
+
+    async def acquire(self) -> None:
+        await self._permits.acquire()
+
+    def release(self) -> None:
+        self._permits.release()
+
+    async def pace(self) -> None:
+        if not self._gap:
+            return
+        # Turns are taken when they come, not booked ahead, so a stalled loop releases no burst.
+        async with self._line:
+            while (early := self._next_turn - monotonic()) > 0:
+                await asyncio.sleep(early)
+            self._next_turn = monotonic() + self._gap

@@ -1,0 +1,75 @@
+"""A node's partners, as the supervisor sees them."""
+
+from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager
+from functools import partial
+from typing import TYPE_CHECKING
+
+from lanes.model.context import Context
+from lanes.model.errors import LanesError, suggest
+from lanes.model.partner import Partner
+from lanes.model.partner_config import PartnerConfig
+from lanes.runtime.meter import Meter
+from lanes.runtime.partners.client import Client
+from lanes.runtime.partners.gate import Gate
+from lanes.runtime.partners.headers import read_headers
+from lanes.runtime.partners.limits import Limits, LocalLimits
+
+if TYPE_CHECKING:
+    from lanes.runtime.partners.session import Session
+
+
+class Partners:
+    """`on_change` is called, on the event loop, whenever `held_tasks` may give a new answer."""
+
+    def __init__(
+        self,
+        configs: Mapping[str, PartnerConfig],
+        on_change: Callable[[], None] = lambda: None,
+        limits: Callable[[PartnerConfig], Limits] = LocalLimits,
+    ) -> None:
+        self._configs = configs
+        self._headers = {name: read_headers(config) for name, config in configs.items()}
+        self._gates = {name: Gate(name, limits(config), on_change) for name, config in configs.items()}
+        self._sessions: dict[str, Session] = {}
+
+    def client(self, name: str, context: Context, meter: Meter) -> Partner:
+        """Call it once for each attempt and partner: the client numbers the attempt's calls."""
+        gate, url = self._gate(name), self._configs[name].url
+        if url is None:
+            raise LanesError(f"[partners.{name}] has no url, which ctx.partner needs. Add one.")
+        return Client(url, self._headers[name], gate, partial(self._session, name), context, meter)
+
+    def permit(self, name: str, context: Context, meter: Meter) -> AbstractAsyncContextManager[None]:
+        """Holds one permit for a whole attempt. Entering raises PartnerError while the partner is held."""
+        return self._gate(name).whole_attempt(context, meter)
+
+    def held_tasks(self) -> Mapping[str, str]:
+        """The tasks that should not be claimed now, each with the partner that holds it."""
+        return {task: name for name, gate in self._gates.items() if gate.holding() for task in gate.tasks}
+
+    def stranded_tasks(self, seconds: float) -> Mapping[str, str]:
+        """The tasks whose partner has been down for `seconds`, whether or not a probe is due."""
+        down = [gate for gate in self._gates.values() if gate.down_for() > seconds]
+        return {task: gate.name for gate in down for task in gate.tasks}
+
+    def down_for(self, name: str) -> float:
+        return self._gate(name).down_for()
+
+    async def close(self) -> None:
+        for gate in self._gates.values():
+            gate.close()
+        while self._sessions:
+            await self._sessions.popitem()[1].close()
+
+    def _gate(self, name: str) -> Gate:
+        if name not in self._gates:
+            raise LanesError(f"The config has no [partners.{name}]. {suggest(name, self._gates)}")
+        return self._gates[name]
+
+    def _session(self, name: str) -> "Session":
+        if name not in self._sessions:
+            from lanes.runtime.partners.session import Session
+
+            self._sessions[name] = Session(self._configs[name])
+        return self._sessions[name]
