@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from lanes.cli.db import db
 from lanes.cli.options import root_options
 from lanes.model.errors import LanesError
 from lanes.model.redaction import redact
@@ -17,6 +18,7 @@ cli = typer.Typer(
 cli.callback()(root_options)
 
 # A command imports what is slow to load inside its function, so that --help stays quick.
+cli.add_typer(db, name="db")
 
 
 def main() -> None:

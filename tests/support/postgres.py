@@ -1,0 +1,53 @@
+"""Servers and databases for tests."""
+
+import asyncio
+import tempfile
+import uuid
+from contextlib import contextmanager
+from pathlib import Path
+
+import asyncpg
+import psycopg
+
+from lanes.store import schema
+from lanes.store.embedded import EmbeddedServer
+
+
+@contextmanager
+def throwaway_server(**settings):
+    """Not yet started. It does not sync, which only a crash of the whole machine would show."""
+    server = EmbeddedServer(Path(tempfile.mkdtemp(prefix="lanes-test-")), {"fsync": "off", **settings})
+    try:
+        yield server
+    finally:
+        server.destroy()
+
+
+def query(url, statement, params=None):
+    """The rows of one statement, committed on a connection of its own."""
+    with psycopg.connect(url, autocommit=True) as connection:
+        cursor = connection.execute(statement, params)
+        return cursor.fetchall() if cursor.description else []
+
+
+@contextmanager
+def temporary_database(server_url, template="template0"):
+    name = f"test_{uuid.uuid4().hex}"
+    query(server_url, f"create database {name} template {template}")
+    try:
+        yield f"{server_url.rpartition('/')[0]}/{name}"
+    finally:
+        query(server_url, f"drop database if exists {name} with (force)")
+
+
+def migrate(url):
+    """For sync code. An async test awaits `schema.migrate` itself."""
+
+    async def apply():
+        connection = await asyncpg.connect(url)
+        try:
+            await schema.migrate(connection)
+        finally:
+            await connection.close()
+
+    asyncio.run(apply())
