@@ -6,6 +6,7 @@ from lanes.model.errors import Fail, LanesError, Snooze
 from lanes.model.job import Conflict, Job
 from lanes.model.partner import PartnerError, Reply
 from lanes.model.task import Backoff, Task
+from lanes.model.writes import Sql, Update, Upsert
 
 __all__ = [
     "App",
@@ -18,5 +19,8 @@ __all__ = [
     "PartnerError",
     "Reply",
     "Snooze",
+    "Sql",
     "Task",
+    "Update",
+    "Upsert",
 ]

@@ -1,0 +1,129 @@
+"""Turns a column's value into JSON that PostgreSQL's input functions read back unchanged.
+
+The worker does not know the column's type. It notes which kinds of value it met, as bits, so that the
+writer can refuse those which that type would silently alter.
+"""
+
+import ipaddress
+import math
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+from lanes.model import limits
+from lanes.model.job import Job
+from lanes.model.writes import named_fields
+
+TEXT, NUMBER, BOOLEAN, NOT_FINITE, BYTES, LIST, DICT, RANGE = (1 << bit for bit in range(8))
+DATE, NAIVE_DATETIME, AWARE_DATETIME, NAIVE_TIME, AWARE_TIME, TIMEDELTA = (1 << bit for bit in range(8, 14))
+
+KIND_NAMES = {
+    TEXT: "text",
+    NUMBER: "a number",
+    BOOLEAN: "a bool",
+    NOT_FINITE: "NaN or infinity",
+    BYTES: "bytes",
+    LIST: "a list",
+    DICT: "a dict",
+    RANGE: "a range",
+    DATE: "a date",
+    NAIVE_DATETIME: "a datetime without a time zone",
+    AWARE_DATETIME: "a datetime with a time zone",
+    NAIVE_TIME: "a time without a time zone",
+    AWARE_TIME: "a time with a time zone",
+    TIMEDELTA: "a timedelta",
+}
+
+# The types that the JSON encoder always gets right.
+PLAIN_KINDS: dict[type, int] = {
+    type(None): 0,
+    str: TEXT,
+    int: NUMBER,
+    bool: BOOLEAN,
+    Decimal: NUMBER,
+    UUID: TEXT,
+    date: DATE,
+}
+
+_WRITTEN_AS_TEXT = (
+    UUID,
+    PurePath,
+    ipaddress.IPv4Address,
+    ipaddress.IPv6Address,
+    ipaddress.IPv4Network,
+    ipaddress.IPv6Network,
+)
+
+
+def convert(value: Any, depth: int = 0) -> tuple[Any, int]:
+    """The value to encode and the kinds in it. Raises ValueError with a phrase that says what it holds."""
+    if (kind := PLAIN_KINDS.get(type(value))) is not None:
+        return value, kind
+    if depth > limits.JSON_DEPTH:
+        raise ValueError(f"nesting deeper than {limits.JSON_DEPTH} levels")
+    match value:
+        case Enum():
+            return convert(value.value, depth + 1)
+        case float() if math.isfinite(value):
+            return float(value), NUMBER
+        case float():
+            return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity", NOT_FINITE
+        case datetime():
+            return value.isoformat(), NAIVE_DATETIME if value.utcoffset() is None else AWARE_DATETIME
+        case date():
+            return value.isoformat(), DATE
+        case time():
+            return value.isoformat(), NAIVE_TIME if value.utcoffset() is None else AWARE_TIME
+        case timedelta():
+            sign, span = "-" if value < timedelta() else "", abs(value)
+            return f"P{sign}{span.days}DT{sign}{span.seconds}.{span.microseconds:06}S", TIMEDELTA
+        case bytes() | bytearray() | memoryview():
+            return "\\x" + value.hex(), BYTES
+        case str():
+            return str.__str__(value), TEXT
+        case int():
+            return int(value), NUMBER
+        case Decimal():
+            return Decimal(value), NUMBER
+        case Job():
+            raise ValueError("a job, which belongs in the list of writes")
+    if (fields := named_fields(value)) is not None:
+        items, kinds = _convert_all(fields.values(), depth)
+        return dict(zip(fields, items, strict=True)), kinds | DICT
+    if isinstance(value, list | tuple | set | frozenset):
+        items, kinds = _convert_all(value, depth)
+        return items, kinds | LIST
+    if isinstance(value, _WRITTEN_AS_TEXT):
+        return str(value), TEXT
+    if hasattr(value, "lower_inc") and hasattr(value, "isempty"):
+        return _range(value, depth)
+    if hasattr(value, "dtype") and hasattr(value, "tolist"):
+        # NumPy gives times finer than a microsecond as bare integers.
+        if value.dtype.kind in "mM" and value.dtype.name.endswith(("[ns]", "[ps]", "[fs]", "[as]")):
+            value = value.astype(f"{value.dtype.kind}8[us]")
+        return convert(value.tolist(), depth + 1)
+    raise ValueError(f"a value of type {type(value).__name__}, which has no form in PostgreSQL")
+
+
+def _convert_all(values: Any, depth: int) -> tuple[list[Any], int]:
+    items, kinds = [], 0
+    for value in values:
+        item, kind = convert(value, depth + 1)
+        items.append(item)
+        kinds |= kind
+    return items, kinds
+
+
+def _range(value: Any, depth: int) -> tuple[str, int]:
+    """A Range of asyncpg or psycopg."""
+    if value.isempty:
+        return "empty", RANGE
+    bounds, kinds = _convert_all((value.lower, value.upper), depth)
+    lower, upper = (
+        "" if bound is None else '"' + str(bound).replace("\\", "\\\\").replace('"', '""') + '"'
+        for bound in bounds
+    )
+    return f"{'[' if value.lower_inc else '('}{lower},{upper}{']' if value.upper_inc else ')'}", kinds | RANGE

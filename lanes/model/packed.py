@@ -1,0 +1,57 @@
+"""Writes as they travel from a worker to the writer, with their rows already encoded."""
+
+from typing import NamedTuple, TypeAlias
+
+import msgspec
+
+# Encoded JSON holds no line break, so rows can be joined and parted without being decoded.
+ROW_SEPARATOR = b",\n"
+
+
+class Target(NamedTuple):
+    """What rows must have in common to share a statement. `table` is quoted."""
+
+    table: str
+    update_only: bool
+    columns: list[str]
+    key: list[str]
+    newer: str | None
+
+
+class PackedRows(msgspec.Struct, tag=0, array_like=True, gc=False):
+    """`target` is a Target as JSON. `kinds` has, for each of its columns, the kinds of value it holds."""
+
+    target: str
+    kinds: tuple[int, ...]
+    count: int
+    rows: bytes
+
+    @property
+    def weight(self) -> int:
+        return len(self.rows) + len(self.target)
+
+
+class PackedSql(msgspec.Struct, tag=1, array_like=True, gc=False):
+    """`params` is a pickled tuple. A script is several statements."""
+
+    statement: str
+    params: bytes
+    is_script: bool
+    changes_session: bool
+
+    @property
+    def weight(self) -> int:
+        return len(self.statement) + len(self.params)
+
+
+class PackedJobs(msgspec.Struct, tag=2, array_like=True, gc=False):
+    """Follow-up jobs, as a JSON array."""
+
+    jobs: bytes
+
+    @property
+    def weight(self) -> int:
+        return len(self.jobs)
+
+
+Packed: TypeAlias = PackedRows | PackedSql | PackedJobs

@@ -1,0 +1,1 @@
+"""Applies the writes that tasks return."""

@@ -1,0 +1,154 @@
+"""Applies a batch's writes with the effect of its jobs run one after another, in few statements."""
+
+import itertools
+import pickle
+import re
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import date
+from typing import Protocol, cast
+
+from lanes.model.packed import Packed, PackedJobs, PackedRows, PackedSql
+from lanes.model.window import Window
+from lanes.store.types import Connection
+from lanes.store.writes.catalog import Catalog, Table
+from lanes.store.writes.follow_ups import enqueue_follow_ups
+from lanes.store.writes.rows import read_target, write_rows
+from lanes.store.writes.user_sql import SqlRunner, json_text, session_kept
+
+_LOCKS_ROWS = re.compile(r"\b(?:update|delete|merge)\b", re.IGNORECASE)
+_KEEPS_SCHEMA = re.compile(r"\s*(?:insert|update|delete|merge|with|select)\b", re.IGNORECASE)
+
+
+class HasWrites(Protocol):
+    @property
+    def writes(self) -> list[Packed]: ...
+    @property
+    def night(self) -> date: ...
+    @property
+    def wave(self) -> int: ...
+
+
+def needs_own_transaction(writes: Sequence[Packed]) -> bool:
+    """Whether these writes may change settings, which other jobs' writes must not meet."""
+    for write in writes:  # noqa: SIM110 - runs for every job, and a generator costs more than the test
+        if type(write) is PackedSql and write.changes_session:
+            return True
+    return False
+
+
+class WriteApplier:
+    """One for a node. Its connections may use it at the same time."""
+
+    def __init__(self, window: Window) -> None:
+        self._window = window
+        self._catalog = Catalog()
+
+    async def prepare(self, connection: Connection) -> None:
+        """Lets dicts and lists stand for JSON parameters. JSON is still sent and read as a str too."""
+        for name in ("json", "jsonb"):
+            await connection.set_type_codec(name, schema="pg_catalog", encoder=json_text, decoder=str)
+
+    async def apply(self, connection: Connection, batch: Sequence[HasWrites]) -> list[float]:
+        """Runs in the caller's transaction, which must roll back on an error. Returns each job's seconds."""
+        groups: defaultdict[tuple[str, ...], list[int]] = defaultdict(list)
+        for place, job in enumerate(batch):
+            if writes := job.writes:
+                shape = (_step(writes[0]),) if len(writes) == 1 else tuple(map(_step, writes))
+                groups[shape].append(place)
+        shares = [0.0] * len(batch)
+        run = _Run(connection, self._catalog, self._window, alone=len(batch) == 1)
+        # Every connection takes the groups in one order, against deadlocks.
+        for shape in sorted(groups):
+            began = time.perf_counter()
+            await run.group([batch[place] for place in groups[shape]])
+            share = (time.perf_counter() - began) / len(groups[shape])
+            weights = [_weight(batch[place].writes) for place in groups[shape]]
+            mean = sum(weights) / len(weights)
+            for place, weight in zip(groups[shape], weights, strict=True):
+                shares[place] = share * weight / mean
+        return shares
+
+
+def _step(write: Packed) -> str:
+    """Equal for writes that one statement can serve."""
+    if isinstance(write, PackedRows):
+        return write.target
+    return write.statement if isinstance(write, PackedSql) else ""
+
+
+def _weight(writes: list[Packed]) -> int:
+    return writes[0].weight if len(writes) == 1 else sum(write.weight for write in writes)
+
+
+def _first_parameter(job: HasWrites) -> str:
+    return repr(pickle.loads(cast(PackedSql, job.writes[0]).params)[:1])
+
+
+class _Run:
+    """One batch on one connection."""
+
+    def __init__(self, connection: Connection, catalog: Catalog, window: Window, alone: bool) -> None:
+        self._connection = connection
+        self._catalog = catalog
+        self._window = window
+        self._alone = alone
+        self._tables: dict[str, Table] = {}
+        self._sql = SqlRunner(connection)
+
+    async def group(self, jobs: list[HasWrites]) -> None:
+        """Applies jobs whose writes are the same steps in the same order."""
+        model = jobs[0].writes
+        if needs_own_transaction(model):
+            for job in jobs:
+                async with session_kept(self._connection):
+                    await self._in_turn([(job, write) for write in job.writes])
+                self._forget_schema()
+            return
+        if len(jobs) > 1 and isinstance(model[0], PackedSql) and _LOCKS_ROWS.search(model[0].statement):
+            # The first parameter is most often the key, and batches that lock in one order do not deadlock.
+            jobs = sorted(jobs, key=_first_parameter)
+        # Follow-ups can wait for the end of the group unless a later statement might look for them.
+        last_sql = max((n for n, write in enumerate(model) if isinstance(write, PackedSql)), default=-1)
+        late = [n for n, write in enumerate(model) if isinstance(write, PackedJobs) and n > last_sql]
+        early = sorted(set(range(len(model))).difference(late))
+        steps = [list(places) for _, places in itertools.groupby(early, lambda n: _step(model[n]))]
+        if len(jobs) == 1 or len(steps) <= 1 or not await self._independent([model[s[0]] for s in steps]):
+            steps = [early]
+        await self._in_turn([(job, job.writes[n]) for step in (*steps, late) for job in jobs for n in step])
+
+    async def _independent(self, steps: list[Packed]) -> bool:
+        """Whether no step can see another's effect, so that all jobs may take one step before the next."""
+        rows = [step for step in steps if isinstance(step, PackedRows)]
+        if len(rows) < len(steps):
+            return False
+        tables = [await self._table(step) for step in rows]
+        return len({t.oid for t in tables}) == len(tables) and not any(
+            t.reacts or t.entangled for t in tables
+        )
+
+    async def _in_turn(self, writes: list[tuple[HasWrites, Packed]]) -> None:
+        for _, neighbours in itertools.groupby(writes, lambda pair: _step(pair[1])):
+            pairs = list(neighbours)
+            like = [write for _, write in pairs]
+            if isinstance(like[0], PackedRows):
+                table = await self._table(like[0])
+                await write_rows(self._connection, table, cast(list[PackedRows], like), self._alone)
+            elif isinstance(like[0], PackedSql):
+                await self._sql.run(cast(list[PackedSql], like))
+                if like[0].is_script or like[0].changes_session or not _KEEPS_SCHEMA.match(like[0].statement):
+                    self._forget_schema()
+            else:
+                chunks = ((cast(PackedJobs, write), job.night, job.wave) for job, write in pairs)
+                await enqueue_follow_ups(self._connection, self._window, chunks)
+
+    async def _table(self, write: PackedRows) -> Table:
+        name = read_target(write.target).table
+        if name not in self._tables:
+            self._tables[name] = await self._catalog.table(self._connection, name)
+        return self._tables[name]
+
+    def _forget_schema(self) -> None:
+        self._tables.clear()
+        self._sql.prepared.clear()
