@@ -1,11 +1,25 @@
 """The list of commands, and how errors become exit statuses."""
 
+import io
+import os
+import signal
 import sys
+from typing import NoReturn
 
 import typer
 
+from lanes.cli.actions import cancel, forget, retry
+from lanes.cli.database import interrupted_by
 from lanes.cli.db import db
+from lanes.cli.enqueue import enqueue
+from lanes.cli.init import init
+from lanes.cli.jobs import jobs
+from lanes.cli.migrate import migrate
 from lanes.cli.options import root_options
+from lanes.cli.pause import pause, resume
+from lanes.cli.show import show
+from lanes.cli.status import status
+from lanes.cli.terminal import plain_lines
 from lanes.model.errors import LanesError
 from lanes.model.redaction import redact
 
@@ -18,12 +32,35 @@ cli = typer.Typer(
 cli.callback()(root_options)
 
 # A command imports what is slow to load inside its function, so that --help stays quick.
+for command in (init, migrate, enqueue, status, jobs, show, retry, cancel, pause, resume, forget):
+    cli.command()(command)
 cli.add_typer(db, name="db")
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        cli(prog_name="lanes")
+        try:
+            cli(prog_name="lanes")
+        finally:
+            print(end="", flush=True)
     except LanesError as error:
-        print(redact(str(error)), file=sys.stderr)
-        sys.exit(2)
+        _refuse(error)
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
+    except BrokenPipeError:
+        # Python flushes once more as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except Exception as error:
+        from lanes.store.client_errors import DRIVER_ERRORS
+
+        if not isinstance(error, DRIVER_ERRORS):
+            raise
+        _refuse(interrupted_by(error))
+
+
+def _refuse(error: LanesError) -> NoReturn:
+    print(plain_lines(redact(str(error))), file=sys.stderr)
+    sys.exit(2)

@@ -1,0 +1,1 @@
+../lanes/cli/starter/jobs.py

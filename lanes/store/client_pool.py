@@ -1,0 +1,135 @@
+"""The few connections that a client opens for itself, each only when it is needed."""
+
+import asyncio
+import ctypes
+import os
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from lanes.model.config import Config
+from lanes.model.errors import DatabaseUnavailable
+from lanes.model.job import Job
+from lanes.store import producing
+from lanes.store.client_errors import DATABASE_ERRORS, cause_of, despite_deadlocks
+from lanes.store.connect import CONNECT_SECONDS, close_connection, open_connection
+from lanes.store.location import database_url
+from lanes.store.types import Connection, DirectConnection
+
+CONNECTIONS = 4
+# An insert rightly waits for another producer's open transaction that holds the same key.
+INSERT_SECONDS = 300
+
+
+class AsyncpgSession:
+    placeholders = ("$1", "$2")
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    async def fetch(self, statement: str, *parameters: object) -> Sequence[Sequence[Any]]:
+        return [tuple(row) for row in await self._connection.fetch(statement, *parameters)]
+
+
+@dataclass
+class _Shelf:
+    idle: list[DirectConnection] = field(default_factory=list)
+    turns: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(CONNECTIONS))
+
+
+class ClientPool:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        # A connection serves only the event loop that opened it.
+        self._shelves: dict[asyncio.AbstractEventLoop, _Shelf] = {}
+        _pools.add(self)
+
+    @property
+    def in_use(self) -> bool:
+        return bool(self._shelves)
+
+    async def send(self, jobs: list[Job], report_new: bool) -> producing.Answers:
+        loop = asyncio.get_running_loop()
+        shelf = self._shelves.get(loop) or self._add_shelf(loop)
+        async with shelf.turns:
+            connection, now = await self._take(shelf)
+            session, window = AsyncpgSession(connection), self._config.window
+            try:
+                with _bounded(connection, INSERT_SECONDS):
+                    answers = await despite_deadlocks(
+                        lambda: producing.insert(session, jobs, window, now, report_new)
+                    )
+            except DATABASE_ERRORS as error:
+                # Not sent again from here: it may have committed, and a second `replace` would count twice.
+                raise DatabaseUnavailable(
+                    f"The database did not confirm the enqueue: {cause_of(error)}. "
+                    "Enqueue the same jobs again: any that arrived will count as duplicates."
+                ) from None
+            if self._shelves.get(loop) is shelf:
+                shelf.idle.append(connection)
+            else:
+                await close_connection(connection)
+            return answers
+
+    async def close(self) -> None:
+        if shelf := self._shelves.pop(asyncio.get_running_loop(), None):
+            idle, shelf.idle = shelf.idle, []
+            await asyncio.gather(*map(close_connection, idle))
+
+    def disown(self) -> None:
+        """After a fork. Freeing a connection, even at exit, would hang up the parent's, so none is ever freed."""
+        if self._shelves:
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._shelves))
+            self._shelves = {}
+
+    def _add_shelf(self, loop: asyncio.AbstractEventLoop) -> _Shelf:
+        for ended in [other for other in list(self._shelves) if other.is_closed()]:
+            for connection in self._shelves.pop(ended, _Shelf()).idle:
+                with suppress(RuntimeError):
+                    connection.terminate()
+        return self._shelves.setdefault(loop, _Shelf())
+
+    async def _take(self, shelf: _Shelf) -> tuple[DirectConnection, datetime]:
+        """The greeting finds a dead connection while it is still safe to try another."""
+        if shelf.idle:
+            with suppress(*DATABASE_ERRORS):
+                return await _greeted(shelf.idle.pop())
+            while shelf.idle:
+                shelf.idle.pop().terminate()
+        url = await asyncio.to_thread(database_url, self._config)
+        try:
+            return await _greeted(await open_connection(url, "client", cache_statements=False))
+        except DATABASE_ERRORS as error:
+            raise DatabaseUnavailable(
+                f"Nothing was enqueued: {cause_of(error)}. Check the database and this user's rights."
+            ) from None
+
+
+async def _greeted(connection: DirectConnection) -> tuple[DirectConnection, datetime]:
+    with _bounded(connection, CONNECT_SECONDS):
+        return connection, await producing.greet(AsyncpgSession(connection))
+
+
+@contextmanager
+def _bounded(connection: DirectConnection, seconds: float) -> Iterator[None]:
+    """Drops the connection on any error or after `seconds`. A plain timeout hangs when packets vanish."""
+    timer = asyncio.get_running_loop().call_later(seconds, connection.terminate)
+    try:
+        yield
+    except BaseException:
+        connection.terminate()
+        raise
+    finally:
+        timer.cancel()
+
+
+def _disown_all() -> None:
+    for pool in _pools:
+        pool.disown()
+
+
+_pools: weakref.WeakSet[ClientPool] = weakref.WeakSet()
+os.register_at_fork(after_in_child=_disown_all)

@@ -1,0 +1,163 @@
+"""What enqueuing means, for the async client and the blocking one alike.
+
+These coroutines wait only on what they are handed. Given blocking parts, they finish with no event loop.
+"""
+
+import logging
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import cache
+from typing import Any, Protocol, TypeAlias
+
+import msgspec
+
+from lanes.model.errors import InvalidJob, SchemaMismatch
+from lanes.model.job import Conflict, Enqueued, EnqueueOptions, EnqueueReport, Job, option_fields
+from lanes.model.window import Window
+from lanes.store import schema
+from lanes.store.enqueue import STATEMENT, batch_text, read_answers
+
+CHUNK_JOBS = 5_000
+CHUNK_BYTES = 4 * 2**20
+_JOBS_BETWEEN_PAUSES = 50
+
+# The clock comes as a number, since a caller's driver may be set to drop time zones.
+_GREETING = "select extract(epoch from statement_timestamp())::float8, coalesce(max(version), 0) from lanes.migrations"
+_NO_SUCH_TABLE_OR_SCHEMA = ("42P01", "3F000")
+
+log = logging.getLogger("lanes.client")
+
+Jobs: TypeAlias = Iterable[Job] | AsyncIterable[Job]
+Answers: TypeAlias = list[Enqueued]
+
+
+class Session(Protocol):
+    """A connection of any driver."""
+
+    placeholders: tuple[str, str]
+
+    async def fetch(self, statement: str, *parameters: object) -> Sequence[Sequence[Any]]: ...
+
+
+async def greet(session: Session) -> datetime:
+    """Checks the schema, and returns the database's time."""
+    try:
+        ((epoch, version),) = await session.fetch(_GREETING)
+    except Exception as error:
+        if _sqlstate(error) in _NO_SUCH_TABLE_OR_SCHEMA:
+            raise SchemaMismatch(schema.MISSING) from None
+        raise
+    if version != (latest := _latest_version()):
+        mend = "Run `lanes migrate`." if version < latest else "Upgrade lanes."
+        raise SchemaMismatch(
+            f"The lanes schema is at version {version}, and this lanes needs {latest}. {mend}"
+        )
+    return datetime.fromtimestamp(epoch, UTC)
+
+
+async def insert(
+    session: Session, jobs: list[Job], window: Window, now: datetime, report_new: bool
+) -> Answers:
+    jobs = [job.in_night(window, now) if job.once_per_window else job for job in jobs]
+    rows = await session.fetch(STATEMENT.format(*session.placeholders), batch_text(jobs), report_new)
+    return read_answers(jobs, rows)
+
+
+async def send_on(session: Session, window: Window, jobs: list[Job], report_new: bool) -> Answers:
+    """Enqueues on the caller's connection. Its errors stay the driver's, for the caller's own handling."""
+    return await insert(session, jobs, window, await greet(session), report_new)
+
+
+async def enqueue_one(
+    send: Callable[[list[Job], bool], Awaitable[Answers]], job: Job, options: EnqueueOptions
+) -> Enqueued:
+    (answer,) = await send([_with_fields(job, option_fields(options))], True)
+    if answer.outcome == "conflict":
+        raise Conflict(answer)
+    return answer
+
+
+async def enqueue_stream(
+    start: Callable[[list[Job], bool], Awaitable[Answers]],
+    jobs: Jobs,
+    options: EnqueueOptions,
+    *,
+    overlap: bool,
+    pause: Callable[[], Awaitable[None]] | None = None,
+) -> EnqueueReport:
+    """With `overlap`, the next chunk is built before what `start` returned for the last one is awaited."""
+    report = EnqueueReport()
+    in_flight: list[tuple[int, Awaitable[Answers]]] = []
+
+    async def land() -> None:
+        if in_flight:
+            count, answers = in_flight.pop()
+            report.add(count, await answers)
+
+    try:
+        async for chunk in _chunks(jobs, option_fields(options), pause):
+            await land()
+            in_flight.append((len(chunk), start(chunk, False)))
+            if not overlap:
+                await land()
+        await land()
+    except Exception as error:
+        with suppress(Exception):
+            await land()
+        error.add_note(f"Before this error, enqueue_many had sent: {report}")
+        raise
+    finally:
+        _warn_of_conflicts(report)
+    return report
+
+
+async def _chunks(
+    jobs: Jobs, fields: dict[str, Any], pause: Callable[[], Awaitable[None]] | None
+) -> AsyncIterator[list[Job]]:
+    chunk: list[Job] = []
+    weight = 0
+    async for job in jobs if isinstance(jobs, AsyncIterable) else _one_by_one(jobs):
+        chunk.append(_with_fields(job, fields))
+        weight += len(job.args) + len(job.key)
+        if len(chunk) >= CHUNK_JOBS or weight >= CHUNK_BYTES:
+            yield chunk
+            chunk, weight = [], 0
+        elif pause and not len(chunk) % _JOBS_BETWEEN_PAUSES:
+            await pause()
+    if chunk:
+        yield chunk
+
+
+async def _one_by_one(jobs: Iterable[Job]) -> AsyncIterator[Job]:
+    if isinstance(jobs, Job):
+        raise InvalidJob("enqueue_many takes an iterable of jobs. For one job, call enqueue.")
+    for job in jobs:
+        yield job
+
+
+def _with_fields(job: Job, fields: dict[str, Any]) -> Job:
+    if not isinstance(job, Job):
+        raise InvalidJob(
+            f"Only a job can be enqueued, not a {type(job).__name__}. Make one with task.job(...)."
+        )
+    return msgspec.structs.replace(job, **fields) if fields else job
+
+
+def _warn_of_conflicts(report: EnqueueReport) -> None:
+    if report.conflicts:
+        first = next(entry for entry in report.examples if entry.outcome == "conflict")
+        log.warning(
+            "Jobs left out for a conflict: %d. The first: %s", report.conflicts, first.describe_conflict()
+        )
+
+
+@cache
+def _latest_version() -> int:
+    return max(schema.migrations())
+
+
+def _sqlstate(error: BaseException) -> str | None:
+    """asyncpg and psycopg 3 have `sqlstate`, psycopg 2 has `pgcode`, and Django wraps either."""
+    source = error.__cause__ or error
+    return getattr(source, "sqlstate", None) or getattr(source, "pgcode", None)

@@ -1,0 +1,75 @@
+"""Reads jobs and their attempts for people."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any, TypeAlias
+
+import msgspec
+
+from lanes.model.job import STATES
+from lanes.store.selection import Selection
+from lanes.store.types import Connection
+
+Row: TypeAlias = dict[str, Any]
+
+_SUMMARY = """
+    id, task, key, state::text, (select lane from lanes.tasks t where t.name = task) as lane,
+    (select name from lanes.nodes n where n.id = node_id) as node, priority, urgent, size, estimate,
+    generation, attempt, failures, enqueued_at, run_at, finished_at, error, args is null as pruned,
+    state = 'waiting' and run_at > now() as delayed
+"""
+
+# Through numeric, a real keeps the digits that it was stored with.
+_TIMINGS = ", ".join(
+    f"{phase}::numeric::float8 as {phase}"
+    for phase in ("queued", "elapsed", "compute", "wait", "stalled", "write")
+)
+_ATTEMPTS = f"""
+    select generation, number, outcome, charged, node, worker, started_at, {_TIMINGS}, peak_memory, error, traceback
+    from lanes.attempts where job_id = $1 order by claim
+"""
+
+
+@asynccontextmanager
+async def snapshot(connection: Connection) -> AsyncIterator[None]:
+    """Makes several statements describe one moment."""
+    async with connection.transaction(isolation="repeatable_read", readonly=True):
+        await connection.execute("set local jit = off")
+        yield
+
+
+async def task_lanes(connection: Connection) -> dict[str, str]:
+    return {row["name"]: row["lane"] for row in await connection.fetch("select name, lane from lanes.tasks")}
+
+
+async def has_jobs(connection: Connection, task: str) -> bool:
+    return bool(
+        await connection.fetchval("select 1 from lanes.jobs where task = $1 order by key limit 1", task)
+    )
+
+
+async def list_jobs(connection: Connection, selection: Selection, limit: int) -> list[Row]:
+    """Newest first. A pruned job is listed only if it is named, by id or by key."""
+    named = bool(selection.ids) or selection.key is not None
+    condition, parameters = selection.condition(selection.states or STATES, pruned=named)
+    rows = await connection.fetch(
+        f"select {_SUMMARY} from lanes.jobs where {condition} order by id desc limit {limit:d}", *parameters
+    )
+    return [dict(row) for row in rows]
+
+
+async def read_job(connection: Connection, selection: Selection) -> Row | None:
+    """One job with its attempts. Its arguments and result stay JSON text, so that no number is rounded."""
+    condition, parameters = selection.condition(STATES, pruned=True)
+    async with snapshot(connection):
+        row = await connection.fetchrow(
+            f"""select {_SUMMARY}, night, case when claim is not null then claimed_at end as claimed_at,
+                       replaced, args::text, result::text
+                from lanes.jobs where {condition}""",
+            *parameters,
+        )
+        if row is None:
+            return None
+        attempts = [dict(attempt) for attempt in await connection.fetch(_ATTEMPTS, row["id"])]
+    documents = {name: row[name] and msgspec.Raw(row[name].encode()) for name in ("args", "result")}
+    return dict(row) | documents | {"attempts": attempts}
