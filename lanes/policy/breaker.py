@@ -8,9 +8,8 @@ from lanes.policy.replies import LONGEST_PAUSE, Sign
 
 FIRST_PROBE = 0.5
 SLOWEST_PROBE = 30.0
-FAILURES_TO_OPEN = 3
-JOBS_TO_HOLD_ALL = 3
-ERRORS_TO_OPEN = 5
+# Failures in a row that open the breaker: for the failing jobs alone, or for all if each was another job's.
+FAILURES_TO_OPEN = 5
 # How long a job that has failed stands back, so that one that has not can be the probe.
 HEAD_START = 1.0
 FORGET_AFTER = 2 * LONGEST_PAUSE
@@ -66,7 +65,7 @@ class Breaker:
             return 0.0
         if self._probing:
             return max(self._interval, HEAD_START)
-        stands_back = HEAD_START if suspect and self._only_errors else 0.0
+        stands_back = HEAD_START if suspect and self._holds_all else 0.0
         return max(0.0, self.probe_at + stands_back - now)
 
     def begin(self, job: str, now: float) -> bool:
@@ -89,20 +88,18 @@ class Breaker:
     ) -> float | None:
         """Returns the seconds after which the job goes again uncharged, or None if it bears the outcome."""
         if sign is Sign.ALIVE:
-            self._last_good_start = max(self._last_good_start, started)
-            if started >= (self._last_failure if self.opened_at is None else self.opened_at):
-                self._close()
+            self._answered(job, started, now)
             return None
         suspect, known = self._suspect(job, now)
-        if sign is Sign.UNAVAILABLE and known and not self._holds_all:
-            suspect.at_fault |= self._last_good_start > suspect.last_failed
-        suspect.last_failed = now
-        if sign is Sign.ERROR and known and self._only_errors:
-            return None
-        if sign is Sign.UNAVAILABLE and suspect.at_fault and not self._holds_all:
-            return None
+        may_blame = sign is Sign.UNAVAILABLE and known and not self._holds_all
+        served_others, suspect.last_failed = self._last_good_start > suspect.last_failed, now
+        if (may_blame and suspect.at_fault) or (sign is Sign.ERROR and known and self._only_errors):
+            return None  # no news about the partner
         if started >= self._last_good_start:  # else the partner has since been seen working
             self._count(job, sign, now, probe)
+        if may_blame and served_others and not self._holds_all:
+            suspect.at_fault = True
+            return None
         if sign is Sign.BUSY:
             self.paused_until = max(self.paused_until, now + pause)
         if now >= min(self.gives_up_at(), suspect.first_failed + self._give_up_after):
@@ -112,6 +109,14 @@ class Breaker:
         if sign is Sign.ERROR and (known or not self._holds_all):
             return None
         return max(self.probe_at - now, FIRST_PROBE) + (HEAD_START if self._holds_all and probe else 0.0)
+
+    def _answered(self, job: str, started: float, now: float) -> None:
+        self._last_good_start = max(self._last_good_start, started)
+        if now < self.paused_until or (self.opened_at is not None and started < self.opened_at):
+            return  # it was under way before the trouble
+        if self.opened_at is not None and job in self._failed_jobs:
+            self._suspects.clear()  # it was an outage, which must not count against them in the next
+        self._close()
 
     def _suspect(self, job: str, now: float) -> tuple[_Suspect, bool]:
         suspect = self._suspects.pop(job, None)
@@ -128,13 +133,12 @@ class Breaker:
             self._trouble_since = now
         if sign is Sign.BUSY:
             return
-        if len(self._failed_jobs) < ERRORS_TO_OPEN:
+        if len(self._failed_jobs) < FAILURES_TO_OPEN:
             self._failed_jobs.add(job)
         if sign is not Sign.ERROR:
             self._failures += 1
             self._only_errors = False
-        enough_jobs = ERRORS_TO_OPEN if self._only_errors else JOBS_TO_HOLD_ALL
-        self._holds_all |= sign is Sign.UNREACHABLE or len(self._failed_jobs) >= enough_jobs
+        self._holds_all |= sign is Sign.UNREACHABLE or len(self._failed_jobs) >= FAILURES_TO_OPEN
         if self.opened_at is None:
             if self._holds_all or self._failures >= FAILURES_TO_OPEN:
                 self.opened_at, self.probe_at = now, now + self._interval

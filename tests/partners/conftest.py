@@ -1,0 +1,41 @@
+from pathlib import Path
+
+import pytest
+
+from lanes import Context
+from lanes.model.partner_config import PartnerConfig
+from lanes.model.settings import build
+from lanes.runtime.meter import Meter
+from lanes.runtime.partners.registry import Partners
+from lanes.testing.partner import FakePartner
+
+
+class Node(Partners):
+    """One partner, named ledger, and a record of what `held_tasks` said at each change."""
+
+    def __init__(self, table, folder=Path()):
+        self.changes = []
+        config = build(PartnerConfig, table, "partners.ledger", name="ledger", folder=folder)
+        super().__init__({"ledger": config}, lambda: self.changes.append(self.held_tasks()))
+
+    def attempt(self, key="job", meter=None, **context):
+        return self.client("ledger", Context("export", key, **context), meter or Meter())
+
+
+@pytest.fixture
+def fake():
+    with FakePartner() as partner:
+        yield partner
+
+
+@pytest.fixture
+async def start(fake, tmp_path):
+    nodes = []
+
+    def start(**table):
+        nodes.append(Node({"url": fake.url, **table}, tmp_path))
+        return nodes[-1]
+
+    yield start
+    for node in nodes:
+        await node.close()
