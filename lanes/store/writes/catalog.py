@@ -32,11 +32,13 @@ select
     or exists (select from pg_class where oid = $1 and relrowsecurity)
     or exists (select from pg_constraint where confrelid = $1 and confupdtype not in ('a', 'r')),
     exists (select from pg_constraint where conrelid = $1 and confrelid = $1),
-    (select count(*) > 1 from pg_index where indrelid = $1 and (indisunique or indisexclusion))
+    (select count(*) > 1 from pg_index where indrelid = $1 and (indisunique or indisexclusion)),
+    exists (select from pg_constraint join family on conrelid = id where contype in ('c', 'f', 'x'))
 """
 
 _COLUMNS = """
-select attname, atttypid, format_type(atttypid, atttypmod), nullif(attcollation, 0)::regcollation::text
+select attname, atttypid, format_type(atttypid, atttypmod), attnotnull,
+    nullif(attcollation, 0)::regcollation::text
 from pg_attribute where attrelid = $1 and attnum > 0 and not attisdropped
 """
 
@@ -52,6 +54,7 @@ _FIRST_USER_OID = 16384
 @dataclass(frozen=True)
 class Column:
     declared: str
+    required: bool
     collation: str | None
     type: ColumnType
 
@@ -66,6 +69,12 @@ class Table:
     entangled: bool
     refers_to_itself: bool
     has_several_uniques: bool
+    has_constraints: bool
+
+    @property
+    def heeds_every_row(self) -> bool:
+        """Whether a row that is overwritten at once can still fail, or leave a trace."""
+        return self.reacts or self.entangled or self.has_several_uniques or self.has_constraints
 
 
 class Catalog:
@@ -95,8 +104,8 @@ class Catalog:
 
     async def _columns(self, connection: Connection, relation: int) -> dict[str, Column]:
         return {
-            name: Column(declared, collation, await self._type(connection, type_id))
-            for name, type_id, declared, collation in await connection.fetch(_COLUMNS, relation)
+            name: Column(declared, required, collation, await self._type(connection, type_id))
+            for name, type_id, declared, required, collation in await connection.fetch(_COLUMNS, relation)
         }
 
     async def _type(self, connection: Connection, oid: int) -> ColumnType:

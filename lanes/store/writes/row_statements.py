@@ -17,12 +17,30 @@ def many_rows(target: Target, table: Table, in_order: bool) -> str:
     key = ", ".join(_alias(target, name) for name in target.key)
     due = "place < all (select min(place) from given where repeats having count(*) > 0)"
     due, order = (due, "place") if in_order else ("not repeats", key)
+    left = f"select * from given where not ({due})"
+    if not table.heeds_every_row:
+        left = _without_overwritten(target, table, key, left)
     return f"""
         with given as materialized (
             select *, row_number() over (partition by {key} order by place) > 1 as repeats
             from ({_given(target, table)}) g
         ), written as ({_write(target, f"(select * from given where {due} order by {order}) r")})
-        select array(select place from given where not ({due}) order by place)
+        select array(select place from ({left}) later order by place)
+    """
+
+
+def _without_overwritten(target: Target, table: Table, key: str, rows: str) -> str:
+    """Keeps each key's winner, and the rows that NOT NULL refuses.
+
+    Each write of a row makes PostgreSQL walk all the versions that this transaction has given it.
+    """
+    newest = f"{_alias(target, target.newer)} desc nulls last, " if target.newer else ""
+    required = ", ".join(_alias(target, name) for name in target.columns if table.columns[name].required)
+    return f"""
+        select place from (
+            select *, row_number() over (partition by {key} order by {newest}place desc) as standing
+            from ({rows}) r
+        ) ranked where standing = 1 or num_nulls(place, {required or "place"}) > 0
     """
 
 

@@ -1,0 +1,35 @@
+"""Sends what tasks return down the path that it takes on a node."""
+
+from datetime import date
+from types import SimpleNamespace
+
+import msgspec
+
+from lanes.model.packing import Packed, pack
+from lanes.model.window import Window
+from lanes.store.writes.apply import WriteApplier
+
+NIGHT = date(2031, 3, 4)
+
+
+def finished(returned, wave=0):
+    _, writes = pack(returned)
+    received = msgspec.msgpack.decode(msgspec.msgpack.encode(writes), type=list[Packed])
+    return SimpleNamespace(writes=received, night=NIGHT, wave=wave)
+
+
+async def committer(connection):
+    """A function that commits one batch, given what each of its jobs returned."""
+    applier = WriteApplier(Window())
+    await applier.prepare(connection)
+
+    async def commit(*returned, wave=0):
+        batch = [finished(value, wave) for value in returned]
+        async with connection.transaction():
+            return await applier.apply(connection, batch)
+
+    return commit
+
+
+async def rows_of(connection, query):
+    return [tuple(row) for row in await connection.fetch(query)]
