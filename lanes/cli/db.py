@@ -58,7 +58,7 @@ def shell(
     if password:
         os.environ["PGPASSWORD"] = password
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    os.execv(psql, [psql, "--dbname", address, *context.args])
+    os.execv(psql, [str(psql), "--dbname", address, *context.args])
 
 
 def _embedded_server(path: Path | None) -> "EmbeddedServer":

@@ -27,7 +27,7 @@ def query(url, statement, params=None):
     """The rows of one statement, committed on a connection of its own."""
     with psycopg.connect(url, autocommit=True) as connection:
         cursor = connection.execute(statement, params)
-        return cursor.fetchall() if cursor.description else []
+        return cursor.fetchall() if cursor.description is not None else []
 
 
 @contextmanager
