@@ -83,6 +83,8 @@ def _time_or_delay(text: str, zone: tzinfo) -> datetime | timedelta:
         raise InvalidJob(
             f"--run-at: {text!r} is neither a time, such as 2030-01-31T23:00, nor a delay, such as 10m."
         ) from None
+    if not 1970 <= moment.year < 9000:
+        raise InvalidJob(f"--run-at: the year must be from 1970 and before 9000, not {moment.year}.")
     return moment if moment.tzinfo else moment.replace(tzinfo=zone)
 
 

@@ -9,6 +9,7 @@ from typing import NoReturn
 import typer
 
 from lanes.cli.actions import cancel, forget, retry
+from lanes.cli.check import check
 from lanes.cli.database import interrupted_by
 from lanes.cli.db import db
 from lanes.cli.enqueue import enqueue
@@ -17,6 +18,7 @@ from lanes.cli.jobs import jobs
 from lanes.cli.migrate import migrate
 from lanes.cli.options import root_options
 from lanes.cli.pause import pause, resume
+from lanes.cli.run import run
 from lanes.cli.show import show
 from lanes.cli.status import status
 from lanes.cli.terminal import plain_lines
@@ -32,7 +34,7 @@ cli = typer.Typer(
 cli.callback()(root_options)
 
 # A command imports what is slow to load inside its function, so that --help stays quick.
-for command in (init, migrate, enqueue, status, jobs, show, retry, cancel, pause, resume, forget):
+for command in (init, check, migrate, run, enqueue, status, jobs, show, retry, cancel, pause, resume, forget):
     cli.command()(command)
 cli.add_typer(db, name="db")
 

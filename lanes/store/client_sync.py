@@ -7,6 +7,7 @@ an event loop, in one background thread for the whole process.
 import asyncio
 import os
 import threading
+import time
 import weakref
 from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterable
 from concurrent.futures import Future
@@ -56,7 +57,9 @@ class SyncQueue:
         if hasattr(jobs, "__aiter__") and not isinstance(jobs, Iterable):
             raise LanesError("This client cannot read an async iterable. Use lanes.connect().")
         return _finish(
-            producing.enqueue_stream(self._sender(conn), iter(jobs), options, overlap=conn is None)
+            producing.enqueue_stream(
+                self._sender(conn), iter(jobs), options, overlap=conn is None, pause=_share_the_gil
+            )
         )
 
     def _sender(
@@ -84,6 +87,11 @@ class _Blocking(Generic[T]):
             return self._future.result()
         finally:
             self._future.cancel()
+
+
+async def _share_the_gil() -> None:
+    """Else each step of the chunk in flight waits out a switch interval behind the building of the next."""
+    time.sleep(0)
 
 
 def _finish(coroutine: Coroutine[Any, Any, T]) -> T:

@@ -8,7 +8,9 @@ import msgspec
 from lanes.model.job import Enqueued, Job
 from lanes.store.types import Connection
 
-STATEMENT = "select place, id, outcome, state::text, finished_at from lanes.enqueue_batch({}::text::json, {})"
+STATEMENT = (
+    "select place, id, outcome, state::text, finished_at from lanes.enqueue_batch({}::text::jsonb, {})"
+)
 
 _encode = msgspec.json.Encoder().encode
 

@@ -84,7 +84,7 @@ async def enqueue_stream(
     options: EnqueueOptions,
     *,
     overlap: bool,
-    pause: Callable[[], Awaitable[None]] | None = None,
+    pause: Callable[[], Awaitable[None]],
 ) -> EnqueueReport:
     """With `overlap`, the next chunk is built before what `start` returned for the last one is awaited."""
     report = EnqueueReport()
@@ -113,7 +113,7 @@ async def enqueue_stream(
 
 
 async def _chunks(
-    jobs: Jobs, fields: dict[str, Any], pause: Callable[[], Awaitable[None]] | None
+    jobs: Jobs, fields: dict[str, Any], pause: Callable[[], Awaitable[None]]
 ) -> AsyncIterator[list[Job]]:
     chunk: list[Job] = []
     weight = 0
@@ -123,7 +123,7 @@ async def _chunks(
         if len(chunk) >= CHUNK_JOBS or weight >= CHUNK_BYTES:
             yield chunk
             chunk, weight = [], 0
-        elif pause and not len(chunk) % _JOBS_BETWEEN_PAUSES:
+        elif not len(chunk) % _JOBS_BETWEEN_PAUSES:
             await pause()
     if chunk:
         yield chunk

@@ -46,7 +46,8 @@ end $$;
 
 -- Takes a JSON array of lanes.new_job that the client has checked. Returns a row for each job whose key
 -- was taken, and with report_new for the others too. `place` counts from 1.
-create function lanes.enqueue_batch(jobs json, report_new boolean default false)
+-- It takes jsonb because records are filled from that three times faster than from json.
+create function lanes.enqueue_batch(jobs jsonb, report_new boolean default false)
 returns table (place integer, id bigint, outcome text, state lanes.job_state, finished_at timestamptz)
 language plpgsql
 set enable_seqscan = off set enable_hashjoin = off set enable_mergejoin = off set jit = off
@@ -58,10 +59,10 @@ declare
     inserted bigint;
     notices bigint;
     known record;
+    last_replaced bigint;
 begin
     -- Ids follow the order given, which breaks ties at the claim. Rows go in by key, against deadlocks.
-    select array_agg(g), array_agg(nextval('lanes.job_ids')) into given, ids
-    from json_populate_recordset(null::lanes.new_job, jobs) g;
+    ids := array(select nextval('lanes.job_ids') from generate_series(1, jsonb_array_length(jobs)));
 
     with added as (
         insert into lanes.jobs (id, task, key, args, args_bytes, size, estimate, priority, urgent, night, wave,
@@ -69,7 +70,7 @@ begin
         select g.id, g.task, g.key, g.args, pg_column_size(g.args), g.size, g.estimate, coalesce(g.priority, 0),
                coalesce(g.urgent, false), g.night, coalesce(g.wave, 0), statement_timestamp(),
                lanes.due(g.run_at, g.delay), lanes.due(g.run_at, g.delay) <= statement_timestamp()
-        from rows from (unnest(ids), unnest(given)) g (id)
+        from rows from (unnest(ids), jsonb_populate_recordset(null::lanes.new_job, jobs)) g (id)
         order by g.task collate "C", g.key collate "C", g.id
         on conflict (task, key) do nothing
         returning task, ready
@@ -77,17 +78,21 @@ begin
     select coalesce(sum(count), 0), count(announced) into inserted, notices
     from (select count(*), lanes.announce(task, ready)::text as announced from added group by task, ready) kinds;
 
-    if inserted = coalesce(cardinality(ids), 0) and not report_new then
+    if inserted = cardinality(ids) and not report_new then
         return;
     end if;
 
+    given := array(select g from jsonb_populate_recordset(null::lanes.new_job, jobs) g);
     for known in
         select g.place, g.job, g.id as offered_id, j.id, j.state, j.finished_at, j.wave,
                coalesce(j.args = (g.job).args, j.args_hash = lanes.hash_args((g.job).args)) as same,
                -- A key that stands twice in this batch is replaced by its wave only once.
                row_number() over (partition by j.id, (g.job).wave order by g.place) = 1 as first
         from (select unnest(ids) as id, unnest(given) as job, generate_series(1, cardinality(ids)) as place) g
-        left join lanes.jobs j on j.task = (g.job).task collate "C" and j.key = (g.job).key collate "C"
+        -- The limit keeps this one probe of the key's index, even in a plan made while the table was empty.
+        left join lateral (
+            select * from lanes.jobs where task = (g.job).task collate "C" and key = (g.job).key collate "C" limit 1
+        ) j on true
         order by j.task, j.key, g.place
     loop
         place := known.place; id := known.id; state := known.state; finished_at := known.finished_at;
@@ -98,8 +103,11 @@ begin
             outcome := 'new';
         elsif (known.job).replace or ((known.job).wave > known.wave and known.first) then
             outcome := 'replaced'; state := lanes.replace_job(known.id, known.job); finished_at := null;
-        elsif not known.first and (known.job).wave > known.wave then
-            select case when j.args = (known.job).args then 'duplicate' else 'conflict' end into outcome
+            last_replaced := known.id;
+        elsif known.id = last_replaced then
+            -- This loop has changed the row since it was read.
+            select case when j.args = (known.job).args then 'duplicate' else 'conflict' end, j.state, j.finished_at
+            into outcome, state, finished_at
             from lanes.jobs j where j.id = known.id;
         else
             outcome := case when known.same then 'duplicate' else 'conflict' end;
@@ -134,7 +142,7 @@ begin
         raise invalid_parameter_value using message = 'lanes.enqueue: ' || fault;
     end if;
     select b.id, b.outcome, b.state, b.finished_at into answer
-    from lanes.enqueue_batch(json_build_array(json_build_object(
+    from lanes.enqueue_batch(jsonb_build_array(jsonb_build_object(
         'task', task, 'key', coalesce(key, gen_random_uuid()::text), 'args', args, 'size', size,
         'priority', priority, 'run_at', run_at, 'estimate', estimate, 'urgent', urgent, 'replace', replace
     )), true) b;

@@ -1,0 +1,121 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import psycopg
+import pytest
+
+from lanes.store import actions
+from tests.support.postgres import query
+from tests.support.producers import add_attempts, add_jobs, add_node
+
+PRUNED = {"args": "null", "args_hash": "'x'"}
+
+
+def states(url):
+    return [state for (state,) in query(url, "select state::text from lanes.jobs order by id")]
+
+
+def test_retry_gives_new_attempts_in_the_same_generation(lanes, database_url, notices):
+    add_jobs(database_url, "failed", failures=5, attempt=6, generation=2, suspect="true", ready="false")
+    assert lanes("retry", 1).out == "1 job retried.\n"
+    row = "select state::text, failures, attempt, generation, suspect, ready, finished_at from lanes.jobs"
+    assert query(database_url, row) == [("waiting", 0, 6, 2, False, True, None)]
+    assert notices() == {"ready:render"}
+
+
+def test_retry_keeps_the_time_of_a_job_that_never_started(lanes, database_url, notices):
+    add_jobs(database_url, "cancelled", attempt=0, run_at="now() + interval '1 day'", ready="false")
+    lanes("retry", 1)
+    assert lanes("status", "--json").json["delayed"] == 1
+    assert notices() == {"delayed"}
+
+
+def test_uncertain_jobs_must_be_named(lanes, database_url):
+    for state in ("failed", "cancelled", "done", "uncertain", "uncertain"):
+        add_jobs(database_url, state)
+    assert "Uncertain jobs were left alone" in lanes("retry", "--all").err
+    lanes("forget", "--task", "render")
+    assert states(database_url) == ["waiting", "waiting", "uncertain", "uncertain"]
+    assert lanes("retry", 4, "--json").json["retried"] == 1
+    assert lanes("retry", "--state", "uncertain", "--json").json["retried"] == 1
+
+
+def test_a_named_job_that_cannot_be_acted_on_is_explained(lanes, database_url):
+    add_jobs(database_url, "done")
+    add_jobs(database_url, "cancelled", **PRUNED)
+    add_jobs(database_url, "failed")
+    ran = lanes("retry", 1, 2, 3, 4, "--json")
+    assert (ran.status, ran.json["retried"], ran.json["skipped"]) == (1, 1, [1, 2, 4])
+    assert "1 is done" in ran.err and "2 was pruned" in ran.err and "4 does not exist" in ran.err
+
+
+def test_cancel_revokes_running_jobs(lanes, database_url, notices):
+    node = add_node(database_url, "n1")
+    add_jobs(database_url, "waiting", ready="false")
+    add_jobs(database_url, "running", node_id=node)
+    add_jobs(database_url, "running", node_id=node, replaced="true")
+    add_jobs(database_url, "running", node_id=add_node(database_url, "n2"), if_cut_off="'uncertain'")
+    add_jobs(database_url, "done")
+    assert lanes("cancel", "--all", "--json").json["states"] == {"cancelled": 3, "uncertain": 1}
+    assert states(database_url) == ["cancelled", "cancelled", "cancelled", "uncertain", "done"]
+    attempts = query(database_url, "select job_id, outcome, node, charged from lanes.attempts order by 1")
+    assert attempts == [
+        (2, "cancelled", "n1", False),
+        (3, "cancelled", "n1", False),
+        (4, "cancelled", "n2", False),
+    ]
+    assert query(database_url, "select id from lanes.jobs where generation = 2") == [(3,)]
+    assert notices() == {"revoked"}
+
+
+def test_a_job_that_finishes_meanwhile_is_not_cancelled(lanes, database_url):
+    add_jobs(database_url, "running")
+    blocked = "select from pg_stat_activity where wait_event_type = 'Lock' and datname = current_database()"
+    with ThreadPoolExecutor(1) as thread, psycopg.connect(database_url) as writer:
+        writer.execute("update lanes.jobs set state = 'done', claim = null, finished_at = now()")
+        cancelling = thread.submit(lanes, "cancel", 1)
+        while not query(database_url, blocked):
+            assert not cancelling.done()
+    assert (cancelling.result().status, states(database_url)) == (1, ["done"])
+
+
+def test_many_jobs_go_in_batches(lanes, database_url, monkeypatch):
+    monkeypatch.setattr(actions, "BATCH", 7)
+    monkeypatch.setattr(actions, "_FOUND_AT_ONCE", 21)
+    add_jobs(database_url, "failed", 100, error="case when n % 2 = 0 then 'timed out' else 'other' end")
+    add_jobs(database_url, "failed", 5, task="note", error="'timed out'")
+    assert lanes("retry", "--lane", "heavy", "--error", "timed").out == "50 jobs retried.\n"
+    assert query(
+        database_url, "select count(*), count(distinct xmin::text) from lanes.jobs where error is null"
+    ) == [(50, 8)]
+
+
+def test_forget_frees_keys(lanes, database_url):
+    old = "now() - interval '100 days'"
+    add_jobs(database_url, "done", key="'7'", finished_at=old, **PRUNED)
+    add_jobs(database_url, "failed", finished_at=old)
+    add_jobs(database_url, "done")
+    add_jobs(database_url, "waiting", enqueued_at=old)
+    add_attempts(database_url)
+    assert lanes("forget", "--older-than", "90d").out == "2 jobs forgotten.\n"
+    assert query(database_url, "select job_id from lanes.attempts order by 1") == [(3,), (4,)]
+    assert lanes("enqueue", "render", "--args", '{"doc": 7}', "--json").json["outcome"] == "new"
+
+
+@pytest.mark.parametrize("command", ["retry", "cancel", "forget", "pause", "resume"])
+def test_everything_must_be_asked_for(lanes, command):
+    ran = lanes(command)
+    assert ran.status == 2 and "--all" in ran.err
+
+
+def test_pause_and_resume(lanes, database_url, notices):
+    assert lanes("pause", "heavy", "--task", "nightly").status == 0
+    assert "already paused" in lanes("pause", "--lane", "heavy").out
+    assert query(database_url, "select kind, name from lanes.pauses order by 1") == [
+        ("lane", "heavy"),
+        ("task", "nightly"),
+    ]
+    assert "Still paused: task nightly" in lanes("resume", "heavy").out
+    assert notices() == {"rescan"}
+    assert len(lanes("pause", "--all", "--json").json["paused"]) == 2
+    assert len(lanes("resume", "--all", "--json").json["resumed"]) == 3
+    assert lanes("status", "--json").json["pauses"] == []
