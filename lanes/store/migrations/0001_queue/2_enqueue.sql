@@ -54,7 +54,6 @@ set enable_seqscan = off set enable_hashjoin = off set enable_mergejoin = off se
 as $$
 #variable_conflict use_column
 declare
-    given lanes.new_job[];
     ids bigint[];
     inserted bigint;
     notices bigint;
@@ -82,33 +81,33 @@ begin
         return;
     end if;
 
-    given := array(select g from jsonb_populate_recordset(null::lanes.new_job, jobs) g);
+    -- By id, so that batches lock the rows that they replace in one order.
     for known in
-        select g.place, g.job, g.id as offered_id, j.id, j.state, j.finished_at, j.wave,
-               coalesce(j.args = (g.job).args, j.args_hash = lanes.hash_args((g.job).args)) as same,
-               -- A key that stands twice in this batch is replaced by its wave only once.
-               row_number() over (partition by j.id, (g.job).wave order by g.place) = 1 as first
-        from (select unnest(ids) as id, unnest(given) as job, generate_series(1, cardinality(ids)) as place) g
+        select g.ordinality as place, g.id as offered_id, g.replace, g.wave as offered_wave,
+               j.id, j.state, j.finished_at, j.wave,
+               coalesce(j.args = g.args, j.args_hash = lanes.hash_args(g.args)) as same
+        from rows from (unnest(ids), jsonb_populate_recordset(null::lanes.new_job, jobs)) with ordinality g (id)
         -- The limit keeps this one probe of the key's index, even in a plan made while the table was empty.
         left join lateral (
-            select * from lanes.jobs where task = (g.job).task collate "C" and key = (g.job).key collate "C" limit 1
+            select * from lanes.jobs where task = g.task collate "C" and key = g.key collate "C" limit 1
         ) j on true
-        order by j.task, j.key, g.place
+        order by j.id, g.ordinality
     loop
+        if known.id = last_replaced then
+            -- The key stands again in this batch, and its row has changed since it was read.
+            select j.state, j.finished_at, j.wave, j.args = (jobs -> (known.place::int - 1) -> 'args')
+            into known.state, known.finished_at, known.wave, known.same
+            from lanes.jobs j where j.id = known.id;
+        end if;
         place := known.place; id := known.id; state := known.state; finished_at := known.finished_at;
         if known.id is null then
             raise serialization_failure using message = 'a key was forgotten while it was being enqueued';
         elsif known.id = known.offered_id then
             continue when not report_new;
             outcome := 'new';
-        elsif (known.job).replace or ((known.job).wave > known.wave and known.first) then
-            outcome := 'replaced'; state := lanes.replace_job(known.id, known.job); finished_at := null;
-            last_replaced := known.id;
-        elsif known.id = last_replaced then
-            -- This loop has changed the row since it was read.
-            select case when j.args = (known.job).args then 'duplicate' else 'conflict' end, j.state, j.finished_at
-            into outcome, state, finished_at
-            from lanes.jobs j where j.id = known.id;
+        elsif known.replace or known.offered_wave > known.wave then
+            outcome := 'replaced'; finished_at := null; last_replaced := id;
+            state := lanes.replace_job(id, jsonb_populate_record(null::lanes.new_job, jobs -> (place - 1)));
         else
             outcome := case when known.same then 'duplicate' else 'conflict' end;
         end if;
