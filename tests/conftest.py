@@ -1,12 +1,14 @@
 """Each pytest process starts a PostgreSQL of its own when a test first needs one."""
 
 import os
+from contextlib import closing
 
 import asyncpg
 import hypothesis
 import pytest
 
 from tests.support.postgres import migrate, temporary_database, throwaway_server
+from tests.support.project import Project
 
 hypothesis.settings.register_profile(
     "lanes", derandomize=True, deadline=None, suppress_health_check=[hypothesis.HealthCheck.too_slow]
@@ -18,6 +20,8 @@ def pytest_configure():
     # A developer's own settings must not lead a test to a real database.
     for name in [name for name in os.environ if name.startswith(("LANES_", "PG"))]:
         del os.environ[name]
+    # Tests start hundreds of processes, each of which would compile the package again.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 @pytest.fixture(autouse=True)
@@ -75,3 +79,9 @@ async def db(database_url):
     connection = await asyncpg.connect(database_url)
     yield connection
     connection.terminate()
+
+
+@pytest.fixture
+def project(tmp_path, database_url):
+    with closing(Project(tmp_path, database_url)) as made:
+        yield made

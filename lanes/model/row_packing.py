@@ -31,7 +31,8 @@ def pack_rows(write: RowWrite) -> Iterator[PackedRows]:
             encoded, size = [], 0
         if not encoded:
             try:
-                target, no_kinds = _target(type(write), write.table, tuple(row), write.key, write.newer)
+                kind: type = type(write)
+                target, no_kinds = _target(kind, write.table, tuple(row), write.key, write.newer)
             except ValueError as error:
                 raise write.fault(str(error)) from None
             except TypeError:

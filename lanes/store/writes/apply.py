@@ -23,7 +23,7 @@ _KEEPS_SCHEMA = re.compile(r"\s*(?:insert|update|delete|merge|with|select)\b", r
 
 class HasWrites(Protocol):
     @property
-    def writes(self) -> list[Packed]: ...
+    def writes(self) -> Sequence[Packed]: ...
     @property
     def night(self) -> date: ...
     @property
@@ -78,7 +78,7 @@ def _step(write: Packed) -> str:
     return write.statement if isinstance(write, PackedSql) else ""
 
 
-def _weight(writes: list[Packed]) -> int:
+def _weight(writes: Sequence[Packed]) -> int:
     return writes[0].weight if len(writes) == 1 else sum(write.weight for write in writes)
 
 

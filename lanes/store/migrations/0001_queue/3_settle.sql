@@ -2,7 +2,8 @@
 -- Returns the places, from 1, of those that it refused.
 --
 -- The arrays run in parallel. A null outcome gives back a job that never started. `ages` are the seconds
--- since each start, so that no node's clock is ever stored.
+-- since each start, so that no node's clock is ever stored. `nights` pins a job to its night before a
+-- retry moves run_at.
 --
 -- The join names no state on purpose: with one, stale statistics lead the planner to the partial index on
 -- running jobs, and the update turns quadratic.
@@ -10,7 +11,7 @@ create function lanes.settle(
     node text, ids bigint[], claims bigint[], generations integer[], numbers integer[], states text[],
     outcomes text[], charges boolean[], delays float8[], results text[], errors text[], tracebacks text[],
     ages float8[], queued real[], elapsed real[], compute real[], wait real[], stalled real[], write real[],
-    peaks bigint[], workers smallint[]
+    peaks bigint[], workers smallint[], nights date[] default null
 ) returns integer[]
 language plpgsql
 set enable_seqscan = off set enable_hashjoin = off set enable_mergejoin = off set enable_bitmapscan = off
@@ -35,13 +36,14 @@ begin
             ready = case when j.replaced then j.run_at <= moment else coalesce(g.delay, 0) = 0 end,
             suspect = g.outcome is not distinct from 'lost'
                       or (j.suspect and coalesce(g.outcome, 'interrupted') = 'interrupted'),
+            night = case when j.replaced then j.night else coalesce(j.night, g.night) end,
             result = case when not j.replaced then g.result::jsonb end,
             error = case when j.replaced then null when g.outcome is null then j.error else g.error end
         from unnest(ids, claims, generations, numbers, states, outcomes, charges, delays, results, errors,
                     tracebacks, ages, settle.queued, settle.elapsed, settle.compute, settle.wait,
-                    settle.stalled, settle.write, peaks, workers) with ordinality
+                    settle.stalled, settle.write, peaks, workers, nights) with ordinality
              g (id, claim, generation, number, state, outcome, charged, delay, result, error,
-                traceback, age, queued, elapsed, compute, wait, stalled, write, peak, worker, place)
+                traceback, age, queued, elapsed, compute, wait, stalled, write, peak, worker, night, place)
         where j.id = g.id and j.claim = g.claim
         returning g.*, j.task, j.ready, j.state = 'waiting' as waits
     ), recorded as (

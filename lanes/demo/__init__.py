@@ -1,0 +1,1 @@
+"""The reference night, scaled down."""

@@ -1,0 +1,106 @@
+"""Finds, measures and ends all the processes that stem from a worker.
+
+Run as a script, this is the guardian, which does so for every worker when the supervisor dies.
+It imports only the standard library, so that the guardian stays small.
+"""
+
+import os
+import signal
+import sys
+from collections.abc import Collection
+from contextlib import suppress
+from typing import NamedTuple
+
+# Inherited by descendants, so that one that has left the session and lost its parent is still known.
+MARKER = "LANES_WORKER"
+
+_TICKS = os.sysconf("SC_CLK_TCK")
+_PAGE = os.sysconf("SC_PAGE_SIZE")
+
+
+class Process(NamedTuple):
+    pid: int
+    parent: int
+    session: int
+    cpu_seconds: float
+    resident_bytes: int
+    zombie: bool
+
+
+def read_proc(pid: int | str, name: str) -> bytes:
+    """Empty if the process is gone, or is not ours to read."""
+    try:
+        with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:  # noqa: PTH123
+            return file.read()
+    except OSError:
+        return b""
+
+
+def all_processes() -> list[Process]:
+    found = []
+    for name in os.listdir("/proc"):  # noqa: PTH208
+        if name.isdigit() and (stat := read_proc(name, "stat").rpartition(b")")[2].split()):
+            cpu = sum(map(int, stat[11:15])) / _TICKS
+            found.append(
+                Process(int(name), int(stat[1]), int(stat[3]), cpu, int(stat[21]) * _PAGE, stat[0] == b"Z")
+            )
+    return found
+
+
+def family_of(processes: list[Process], leaders: Collection[int], marker: str | None = None) -> list[Process]:
+    """The leaders' sessions, the bearers of a marker that starts with `marker`, and their descendants."""
+    mark = f"\0{MARKER}={marker}".encode()
+    family = [
+        process
+        for process in processes
+        if process.session in leaders or (marker and mark in b"\0" + read_proc(process.pid, "environ"))
+    ]
+    children: dict[int, list[Process]] = {}
+    for process in set(processes).difference(family):
+        children.setdefault(process.parent, []).append(process)
+    for member in family:
+        family.extend(children.pop(member.pid, ()))
+    return family
+
+
+def memory_of(family: list[Process]) -> int:
+    """Pages that members share, as they do after a fork, count once."""
+    if len(family) == 1:
+        return family[0].resident_bytes
+    rollups = (read_proc(member.pid, "smaps_rollup").partition(b"\nPss:")[2].split() for member in family)
+    return sum(int(words[0]) * 1024 for words in rollups if words)
+
+
+def kill_family(leaders: Collection[int], marker: str) -> None:
+    """Freezes them all first, so that none can fork, or orphan a child, between the search and the kill."""
+    frozen: set[int] = set()
+    for _ in range(100):
+        found = {member.pid for member in family_of(all_processes(), leaders, marker)} - frozen
+        if not found:
+            break
+        _signal(found, signal.SIGSTOP)
+        frozen |= found
+    _signal(frozen, signal.SIGKILL)
+
+
+def _signal(pids: set[int], number: int) -> None:
+    for pid in pids:
+        with suppress(OSError):
+            os.kill(pid, number)
+
+
+def _guard(marker: str) -> None:
+    """Reads a worker's pid when it starts and its negative when it is gone, until the pipe closes."""
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)
+    leaders: set[int] = set()
+    for pid in map(int, sys.stdin):
+        if pid > 0:
+            leaders.add(pid)
+        else:
+            leaders.discard(-pid)
+    kill_family(leaders, marker)
+
+
+if __name__ == "__main__":
+    _guard(sys.argv[1])

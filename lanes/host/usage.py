@@ -1,0 +1,73 @@
+"""A worker's own use of CPU and memory, read cheaply enough to do it for every job."""
+
+import contextlib
+import os
+import resource
+from pathlib import Path
+from time import perf_counter
+
+from lanes.host.family import all_processes, family_of, read_proc
+
+
+class Usage:
+    """Call `start` before a job and `stop` after it."""
+
+    def __init__(self) -> None:
+        self.cpu_seconds = 0.0
+        self._schedstat = None
+        with contextlib.suppress(OSError):  # a kernel may be built without it
+            self._schedstat = os.open("/proc/thread-self/schedstat", os.O_RDONLY)
+        self._started = self._stopped = self._run_queue = 0.0
+        self._faults = -1
+        self._child_peak = self._resident = 0
+        self._read_peak()
+
+    def start(self) -> None:
+        self._started = perf_counter()
+        if self._started - self._stopped > 0.001:  # else the last job's readings will do
+            self.cpu_seconds = self._read_cpu()[0]
+            self._run_queue = self._read_run_queue()
+            self._started = perf_counter()
+
+    def stop(self) -> tuple[float, float, float, int]:
+        """Returns seconds elapsed, on a CPU and queuing for one, and the peak memory in bytes."""
+        elapsed = perf_counter() - self._started
+        cpu, faults, child_peak = self._read_cpu()
+        run_queue = self._read_run_queue()
+        compute = max(0.0, cpu - self.cpu_seconds)
+        stalled = max(0.0, min(run_queue - self._run_queue, elapsed - compute))
+        # Memory cannot have grown without a page fault.
+        peak = self._resident if faults == self._faults else self._read_peak()
+        if child_peak > self._child_peak:
+            peak = max(peak, child_peak)
+        self.cpu_seconds, self._run_queue, self._faults, self._child_peak = cpu, run_queue, faults, child_peak
+        self._stopped = perf_counter()
+        return elapsed, compute, stalled, peak
+
+    def _read_cpu(self) -> tuple[float, int, int]:
+        own = resource.getrusage(resource.RUSAGE_SELF)
+        reaped = resource.getrusage(resource.RUSAGE_CHILDREN)
+        cpu = own.ru_utime + own.ru_stime + reaped.ru_utime + reaped.ru_stime
+        return cpu + _cpu_of_living_children(), own.ru_minflt + own.ru_majflt, reaped.ru_maxrss * 1024
+
+    def _read_run_queue(self) -> float:
+        return 0.0 if self._schedstat is None else int(os.pread(self._schedstat, 64, 0).split()[1]) / 1e9
+
+    def _read_peak(self) -> int:
+        """Reads the high-water mark, and resets it for the next job."""
+        status = read_proc("self", "status")
+        peak, self._resident = (int(status.partition(f)[2].split()[0]) * 1024 for f in (b"VmHWM:", b"VmRSS:"))
+        if peak > self._resident:
+            with contextlib.suppress(OSError):
+                Path("/proc/self/clear_refs").write_text("5")
+        return peak
+
+
+def _cpu_of_living_children() -> float:
+    """A pool that a task keeps open is never reaped, and so is missing from getrusage."""
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return 0.0
+    me = os.getpid()
+    return sum(member.cpu_seconds for member in family_of(all_processes(), [me]) if member.pid != me)

@@ -1,0 +1,38 @@
+"""How one attempt ended."""
+
+from collections.abc import Sequence
+from typing import Literal, TypeAlias
+
+import msgspec
+
+from lanes.model.packing import Packed
+
+Kind: TypeAlias = Literal[
+    "done", "error", "fail", "snooze", "held", "timeout", "crash", "write-error", "interrupted", "unstarted"
+]
+
+
+class Outcome(msgspec.Struct, array_like=True, gc=False):
+    """Times are in seconds. `stalled` is the part of `elapsed` spent queuing for a core or a permit."""
+
+    kind: Kind
+    result: str | None = None
+    writes: Sequence[Packed] = ()
+    error: str | None = None
+    traceback: str | None = None
+    delay: float = 0.0
+    permanent: bool = False
+    reply_lost: bool = False
+    elapsed: float = 0.0
+    compute: float = 0.0
+    stalled: float = 0.0
+    peak_memory: int | None = None
+
+    @property
+    def wait(self) -> float:
+        return max(0.0, self.elapsed - self.compute - self.stalled)
+
+    @property
+    def duration(self) -> float:
+        """How long it would have taken with a core and a permit to itself."""
+        return max(0.0, self.elapsed - self.stalled)

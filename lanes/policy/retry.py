@@ -1,0 +1,54 @@
+"""What becomes of a job after an attempt."""
+
+import math
+from typing import NamedTuple
+
+from lanes.model.job import State
+from lanes.model.outcome import Outcome
+from lanes.model.task import Backoff, Rules
+from lanes.model.units import to_seconds
+
+JITTER = 0.25
+
+
+class Verdict(NamedTuple):
+    state: State
+    charged: bool = False
+    delay: float | None = None
+
+
+DONE = Verdict("done")
+BACK_IN_LINE = Verdict("waiting")
+
+
+def backoff_seconds(backoff: Backoff, failures: int, chance: float) -> float:
+    """The wait after the `failures`-th charged attempt. `chance` is a random number from 0 to 1."""
+    first, most = to_seconds(backoff.first), to_seconds(backoff.most)
+    growth = math.exp(min((failures - 1) * math.log(backoff.factor), 100))
+    return min(first * growth, most) * (1 - JITTER * chance)
+
+
+def judge(outcome: Outcome, rules: Rules, failures: int, began: bool, chance: float) -> Verdict:
+    """`failures` were charged before this attempt. `began` is false if the function was never called."""
+    kind = outcome.kind
+    if kind == "done":
+        return DONE
+    if rules.at_most_once and began and kind not in ("snooze", "unstarted"):
+        cut_off = outcome.reply_lost or kind in ("timeout", "crash", "interrupted", "write-error")
+        return Verdict("uncertain" if cut_off else "failed", charged=True)
+    if kind in ("unstarted", "interrupted"):
+        return BACK_IN_LINE
+    if kind in ("snooze", "held"):
+        return Verdict("waiting", delay=outcome.delay)
+    if outcome.permanent or failures + 1 >= rules.attempts:
+        return Verdict("failed", charged=True)
+    return Verdict("waiting", True, max(outcome.delay, backoff_seconds(rules.backoff, failures + 1, chance)))
+
+
+def if_cut_off(rules: Rules, failures: int, alone: bool) -> State | None:
+    """The charged state that its node's death should leave a job in, or None if that proves nothing."""
+    if rules.at_most_once:
+        return "uncertain"
+    if alone:
+        return "failed" if failures + 1 >= rules.attempts else "waiting"
+    return None

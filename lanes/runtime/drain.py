@@ -1,0 +1,49 @@
+"""Tells when nothing that this node can run is left."""
+
+import asyncio
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from lanes.runtime.execution.lane import Lane
+from lanes.runtime.node import Node
+from lanes.store.leftovers import Leftover, leftovers
+
+PARTNER_DOWN_SECONDS = 120
+
+
+@dataclass
+class Summary:
+    """How a run of the supervisor ended."""
+
+    done: int = 0
+    failed: int = 0
+    uncertain: int = 0
+    drained: bool = False
+    left: list[Leftover] = field(default_factory=list)
+
+    @property
+    def fell_short(self) -> bool:
+        stuck = any(leftover.reason != "later" for leftover in self.left)
+        return stuck or not self.drained or self.failed + self.uncertain > 0
+
+
+async def wait_until_drained(node: Node, lanes: Collection[Lane]) -> list[Leftover]:
+    """Returns what is left. Jobs that run elsewhere count as work: they may come back, or bring follow-ups."""
+    names, lane_names = list(node.app.tasks), [task.lane for task in node.app.tasks.values()]
+    link = node.database.link("drain")
+    pause = 0.02
+    while True:
+        await asyncio.sleep(pause)
+        if any(lane.held for lane in lanes):
+            pause = 0.02
+            continue
+        stranded = node.partners.stranded_tasks(PARTNER_DOWN_SECONDS)
+        left = [
+            leftover._replace(reason="partner")
+            if leftover.task in stranded and leftover.reason == "due"
+            else leftover
+            for leftover in await link.insist(leftovers, names, lane_names)
+        ]
+        if not any(leftover.reason in ("due", "running") for leftover in left):
+            return left
+        pause = min(2 * pause, 0.5)

@@ -1,0 +1,103 @@
+"""All the lanes of a node, with their feeders."""
+
+import asyncio
+import os
+from time import monotonic
+
+import anyio
+
+from lanes.host.guardian import Guardian
+from lanes.runtime.execution.async_lane import AsyncLane
+from lanes.runtime.execution.feeder import Feeder
+from lanes.runtime.execution.lane import Lane
+from lanes.runtime.execution.metering import meter_child_tasks
+from lanes.runtime.execution.process_lane import ProcessLane
+from lanes.runtime.execution.quarantine import Quarantine
+from lanes.runtime.execution.sampling import sample_workers
+from lanes.runtime.execution.services import Facilities
+from lanes.runtime.node import Node
+from lanes.store.types import Pool
+
+
+class Crew:
+    def __init__(self, node: Node, guardian: Guardian, reads: Pool) -> None:
+        self._node = node
+        self._guardian = guardian
+        configs = node.config.lanes.values()
+        self.process_lanes = {c.name: ProcessLane(c, node, guardian) for c in configs if c.kind == "process"}
+        facilities, quarantine = Facilities(node.partners, reads, self.process_lanes), Quarantine()
+        self.async_lanes = {
+            c.name: AsyncLane(c, node, facilities, quarantine) for c in configs if c.kind == "async"
+        }
+        self.lanes: list[Lane] = [*self.process_lanes.values(), *self.async_lanes.values()]
+        self._feeders = {lane.name: Feeder(lane) for lane in self.lanes if lane.tasks}
+
+    @property
+    def unfinished(self) -> int:
+        return sum(lane.unfinished for lane in self.lanes)
+
+    @property
+    def held(self) -> int:
+        return sum(len(lane.held) for lane in self.lanes)
+
+    def describe(self) -> str:
+        pools = [f"{name} with {lane.pool.size} workers" for name, lane in self.process_lanes.items()]
+        return ", ".join(
+            pools + [f"{name} with {lane.slots} slots" for name, lane in self.async_lanes.items()]
+        )
+
+    async def start(self) -> None:
+        meter_child_tasks(asyncio.get_running_loop())
+        share = max(1, len(os.sched_getaffinity(0)) // max(1, len(self.process_lanes)))
+        await asyncio.gather(
+            *(lane.pool.start(lane.config.workers or share) for lane in self.process_lanes.values())
+        )
+
+    async def serve(self) -> None:
+        async with anyio.create_task_group() as duties:
+            for lane in self.lanes:
+                duties.start_soon(lane.serve)
+            for feeder in self._feeders.values():
+                duties.start_soon(feeder.serve)
+            duties.start_soon(sample_workers, self.process_lanes.values())
+            duties.start_soon(self._poll)
+
+    async def close(self) -> None:
+        await asyncio.gather(*(lane.pool.close(seconds=2) for lane in self.process_lanes.values()))
+
+    def announce(self, task: str) -> None:
+        if known := self._node.app.tasks.get(task):
+            self._feeders[known.lane].announce([task])
+
+    def rescan(self) -> None:
+        for feeder in self._feeders.values():
+            feeder.announce(feeder.lane.tasks)
+
+    def doubt(self) -> None:
+        for feeder in self._feeders.values():
+            feeder.doubt()
+
+    def wake(self) -> None:
+        for feeder in self._feeders.values():
+            feeder.wake()
+
+    def stop_starting(self) -> None:
+        self._node.stopping = True
+        for lane in self.lanes:
+            lane.give_back_unstarted()
+
+    def interrupt_all(self, reason: str) -> None:
+        for lane in self.lanes:
+            lane.interrupt(list(lane.held), reason)
+
+    async def _poll(self) -> None:
+        """Catches whatever a lost notice, or a claim that committed late, would leave unseen."""
+        settings = self._node.config.node
+        doubted = monotonic()
+        while True:
+            await asyncio.sleep(min(settings.poll, settings.lease))
+            self.rescan()
+            self._guardian.revive()
+            if monotonic() - doubted > settings.lease / 3:
+                doubted = monotonic()
+                self.doubt()

@@ -1,0 +1,146 @@
+"""Claims jobs for one lane, and keeps the lane's claims in step with the database."""
+
+import asyncio
+import functools
+import logging
+import math
+from collections import Counter
+from collections.abc import Iterable
+from datetime import UTC, date, datetime
+from operator import attrgetter
+from time import monotonic
+from typing import Any
+
+from lanes.model.errors import DatabaseUnavailable
+from lanes.model.task import AnyTask
+from lanes.policy.order import MOST_AHEAD, Head, Stream, choose, cost_ahead, order_key
+from lanes.runtime.execution.lane import Lane
+from lanes.runtime.run import Run
+from lanes.store import claims, settle
+from lanes.store.link import RECONNECT_SECONDS
+from lanes.store.types import DirectConnection
+
+log = logging.getLogger("lanes.lane")
+
+
+class Feeder:
+    def __init__(self, lane: Lane) -> None:
+        self.lane = lane
+        self._node = lane.node
+        self._link = self._node.database.link(f"lane {lane.name}")
+        # The streams that may have jobs, each with the place to read it from.
+        self._cursors: dict[Stream, claims.Cursor] = {}
+        self._announced = set(lane.tasks)
+        self._last_taken: Counter[Stream] = Counter()
+        self._front_needs_a_place = False
+        self._in_doubt = False
+        self._night_of = functools.lru_cache(maxsize=256)(self._find_night)
+
+    def announce(self, tasks: Iterable[str]) -> None:
+        """These tasks may have new jobs, anywhere in their order."""
+        self._announced.update(task for task in tasks if task in self.lane.tasks)
+        self.wake()
+
+    def doubt(self) -> None:
+        """The database may disagree about what this lane holds."""
+        self._in_doubt = True
+        self.wake()
+
+    def wake(self) -> None:
+        self.lane.room_changed.set()
+
+    async def serve(self) -> None:
+        while True:
+            try:
+                if self._in_doubt:
+                    await self._link.call(self._reconcile)
+                elif streams := self._streams_worth_reading():
+                    if not await self._link.call(self._feed, streams):
+                        await self.lane.room_changed.wait()
+                else:
+                    await self.lane.room_changed.wait()
+            except Exception as error:
+                if not isinstance(error, DatabaseUnavailable):
+                    log.error("Lane %s cannot claim: %s", self.lane.name, error)
+                    await asyncio.sleep(1)
+                self._in_doubt = True  # a claim may have committed unheard
+                await asyncio.sleep(RECONNECT_SECONDS)
+
+    def _streams_worth_reading(self) -> list[Stream]:
+        lane = self.lane
+        if self._node.stopping or lane.backed_up:
+            return []
+        top_up = lane.load.runs_low(lane.places) and not self._front_needs_a_place
+        if not top_up and not lane.load.free(lane.places):
+            return []
+        while self._announced:
+            task = self._announced.pop()
+            self._cursors |= {Stream(task, False): claims.FRONT, Stream(task, True): claims.FRONT}
+        caps = lane.caps()
+        return [stream for stream in self._cursors if caps.get(stream.task, 1)]
+
+    async def _feed(self, connection: DirectConnection, streams: list[Stream]) -> bool:
+        """False if nothing can be claimed until something changes."""
+        lane = self.lane
+        free = lane.load.free(lane.places)
+        depths = {s: min(max(free, 4 * self._last_taken[s]) + 8, MOST_AHEAD // 2) for s in streams}
+        heads = self._read_heads(streams, await claims.peek(connection, lane.name, depths, self._cursors))
+        cut_short = [s for s in heads if sum(head.jobs for head in heads[s]) == depths[s]]
+        chosen = choose(heads.values(), lane.load, lane.places, lane.caps(), cut_short)
+        self._front_needs_a_place = not chosen
+        if not chosen or self._node.stopping:
+            return False
+        rows = await claims.claim(connection, self._node.id, chosen, self._cursors)
+        for stream, jobs in chosen.items():
+            self._last_taken[stream] = jobs
+            if not rows:
+                del self._cursors[stream]  # others have them, and the next poll looks again
+        lane.accept(sorted(self._make_runs(rows), key=attrgetter("order")))
+        return True
+
+    def _read_heads(self, streams: list[Stream], rows: list[Any]) -> dict[Stream, list[Head]]:
+        heads: dict[Stream, list[Head]] = {}
+        for place, rank, shortness, first_id, jobs in rows:
+            stream = streams[place - 1]
+            if stream not in heads:
+                heads[stream] = []
+                self._cursors[stream] = rank, shortness, first_id
+            measure = None if shortness == -math.inf else -shortness
+            size, given = (None, measure) if stream.estimated else (measure, None)
+            estimate, cost = self._weigh(self.lane.tasks[stream.task], size, given)
+            heads[stream].append(Head(order_key(rank, estimate, size, first_id), stream, jobs, cost))
+        for stream in streams:
+            if stream not in heads:
+                del self._cursors[stream]
+        return heads
+
+    def _weigh(self, task: AnyTask, size: float | None, given: float | None) -> tuple[float, float | None]:
+        estimate = self._node.learner.fit(task).estimate(size) if given is None else given
+        return estimate, cost_ahead(estimate, task.rules.at_most_once or task.rules.partner is not None)
+
+    def _make_runs(self, rows: list[Any]) -> Iterable[Run]:
+        now, tasks, settled = monotonic(), self.lane.tasks, self.lane.settled
+        weigh = functools.cache(self._weigh)
+        for row in rows:
+            job_id, token, name, key, args, generation, attempt, failures = row[:8]
+            rank, size, given, suspect, wave, night, run_at, queued = row[8:]
+            task = tasks[name]
+            estimate, cost = weigh(task, size, given)
+            order = order_key(rank, estimate, size, job_id)
+            yield Run(
+                *(job_id, token, task, key, args, generation, attempt, failures, size, suspect, wave),
+                *(night or self._night_of(run_at), order, cost, now - queued, now, settled),
+            )
+
+    def _find_night(self, timestamp: float) -> date:
+        return self._node.config.window.night_of(datetime.fromtimestamp(timestamp, UTC))
+
+    async def _reconcile(self, connection: DirectConnection) -> None:
+        """Runs between claims, so none is in flight to confuse the comparison."""
+        self._in_doubt = False
+        held = {(run.id, run.claim): run for run in self.lane.held}
+        recorded = await claims.claims_of(connection, self._node.id, list(self.lane.tasks))
+        if gone := [run for claim, run in held.items() if claim not in recorded and not run.ended]:
+            self.lane.interrupt(gone, "The job was cancelled, or taken from this node.")
+        if unknown := recorded - held.keys():
+            await settle.give_back(connection, unknown)

@@ -1,0 +1,194 @@
+"""What every kind of lane does with the jobs that it has claimed."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections import Counter, deque
+from collections.abc import Iterable
+from contextlib import AsyncExitStack
+from time import monotonic
+
+from lanes.model.config import LaneConfig
+from lanes.model.context import Context
+from lanes.model.outcome import Outcome
+from lanes.model.units import format_seconds
+from lanes.policy.order import Load
+from lanes.policy.retry import if_cut_off
+from lanes.runtime.flag import Flag
+from lanes.runtime.meter import Meter
+from lanes.runtime.node import Node
+from lanes.runtime.run import UNSTARTED, Run
+from lanes.runtime.verdicts import conclude
+from lanes.store import claims
+
+TICK_SECONDS = 0.05
+# A job that was taken for tiny and has run this long has nothing queued behind it any more.
+STUCK_SECONDS = 0.25
+# A claimed job that has not started by now goes back, for any node to take.
+STALE_SECONDS = 2.0
+
+# Past any of these, a lane starts nothing until the writer has caught up.
+_UNWRITTEN_JOBS = 5000
+_UNWRITTEN_BYTES = 32 * 2**20
+_UNWRITTEN_SECONDS = 2.0
+
+
+class Lane(ABC):
+    def __init__(self, config: LaneConfig, node: Node) -> None:
+        self.name = config.name
+        self.config = config
+        self.node = node
+        self.tasks = {name: task for name, task in node.app.tasks.items() if task.lane == config.name}
+        self.load = Load()
+        # Every run from its claim to its commit, and those of them that have no place yet.
+        self.held: set[Run] = set()
+        self.buffer: deque[Run] = deque()
+        self.partner_jobs: Counter[str] = Counter()
+        self.room_changed = Flag()
+        self.backed_up = False
+        self._unwritten = self._unwritten_bytes = 0
+        self._unwritten_seconds = 0.0
+        self._busy = Flag()
+
+    @property
+    @abstractmethod
+    def places(self) -> int:
+        """How many jobs it can run at once just now."""
+
+    @abstractmethod
+    def dispatch(self) -> None:
+        """Starts what it can from the buffer."""
+
+    @abstractmethod
+    def recall(self) -> None:
+        """Brings every run that has not started back to the buffer."""
+
+    @abstractmethod
+    def abort(self, run: Run) -> None:
+        """Ends a started run, which is then finished as its `stopped_as`."""
+
+    @abstractmethod
+    def check_running(self, now: float) -> None:
+        """Called many times a second while the lane has work."""
+
+    @property
+    def unfinished(self) -> int:
+        return self.load.long + self.load.tiny
+
+    @property
+    def busy(self) -> bool:
+        return self.unfinished > 0
+
+    async def serve(self) -> None:
+        while True:
+            await self._busy.wait()
+            while self.busy:
+                due = monotonic() + TICK_SECONDS
+                await asyncio.sleep(TICK_SECONDS)
+                # After a stall, ends that happened in time are still unread. Let them in first.
+                if monotonic() - due > STUCK_SECONDS:
+                    await asyncio.sleep(0.005)
+                self.check_running(monotonic())
+
+    def caps(self) -> dict[str, int]:
+        """How many more jobs of some tasks to claim. Those that would only wait are left in the queue."""
+        partners = self.node.config.partners
+        caps = {
+            name: max(0, partners[partner].concurrency - self.partner_jobs[partner])
+            for name, task in self.tasks.items()
+            if (partner := task.rules.partner)
+        }
+        return caps | dict.fromkeys(self.node.partners.held_tasks(), 0)
+
+    def accept(self, runs: list[Run]) -> None:
+        self.held.update(runs)
+        for run in runs:
+            self.load.add(run.cost)
+            if run.task.rules.partner:
+                self.partner_jobs[run.task.rules.partner] += 1
+        self.buffer.extend(runs)
+        self._busy.set()
+        if self.node.stopping:
+            self.give_back_unstarted()
+        else:
+            self.dispatch()
+
+    def finish(self, run: Run, outcome: Outcome) -> None:
+        """The run's place is free from here on. The writer has the rest to do."""
+        run.ended, run.args = True, ""
+        self.load.add(run.cost, -1)
+        if run.task.rules.partner:
+            self.partner_jobs[run.task.rules.partner] -= 1
+        if outcome.kind == "done":
+            self.node.learner.observe(run.task.name, run.size, outcome.duration)
+        conclude(run, outcome)
+        self.node.writer.submit(run)
+        self._unwritten += 1
+        self._unwritten_bytes += run.write_bytes
+        self._unwritten_seconds += run.write_estimate
+        self.backed_up = self._writer_is_behind()
+        self.room_changed.set()
+
+    def settled(self, run: Run) -> None:
+        self.held.remove(run)
+        self._unwritten -= 1
+        self._unwritten_bytes -= run.write_bytes
+        self._unwritten_seconds -= run.write_estimate
+        if self.backed_up and not self._writer_is_behind():
+            self.backed_up = False
+            self.room_changed.set()
+            self.dispatch()
+
+    def give_back_stale(self, now: float) -> None:
+        while self.buffer and now - self.buffer[0].claimed_at > STALE_SECONDS:
+            self.finish(self.buffer.popleft(), UNSTARTED)
+
+    def give_back_unstarted(self) -> None:
+        self.recall()
+        while self.buffer:
+            self.finish(self.buffer.popleft(), UNSTARTED)
+
+    def interrupt(self, runs: Iterable[Run], reason: str) -> None:
+        """Stops runs through no fault of theirs."""
+        self.recall()
+        doomed = {run for run in runs if not run.ended}
+        unstarted = doomed.intersection(self.buffer)
+        self.buffer = deque(run for run in self.buffer if run not in unstarted)
+        for run in unstarted:
+            self.finish(run, UNSTARTED)
+        for run in doomed - unstarted:
+            self._stop(run, Outcome("interrupted", error=reason))
+        self.dispatch()
+
+    async def clear_for_start(
+        self, run: Run, context: Context, meter: Meter, permits: AsyncExitStack, alone: bool = False
+    ) -> bool:
+        """Takes the task's permit, and commits the start where that is needed. False if the claim is gone."""
+        rules = run.task.rules
+        if rules.partner:
+            await permits.enter_async_context(self.node.partners.permit(rules.partner, context, meter))
+        if state := if_cut_off(rules, run.failures, alone):
+            with meter.queuing():
+                return await self.node.marks.insist(claims.mark_start, run.id, run.claim, state)
+        return True
+
+    def _watch(self, run: Run, running_for: float) -> None:
+        if run.cost is not None and running_for > STUCK_SECONDS:
+            self.load.add(run.cost, -1)
+            run.cost = None
+            self.load.add(None)
+        if running_for > (timeout := run.task.rules.timeout):
+            self._stop(
+                run, Outcome("timeout", error=f"It ran past its timeout of {format_seconds(timeout)}.")
+            )
+
+    def _stop(self, run: Run, outcome: Outcome) -> None:
+        if run.stopped_as is None:
+            run.stopped_as = outcome
+            self.abort(run)
+
+    def _writer_is_behind(self) -> bool:
+        return (
+            self._unwritten > _UNWRITTEN_JOBS
+            or self._unwritten_bytes > _UNWRITTEN_BYTES
+            or self._unwritten_seconds > _UNWRITTEN_SECONDS * self.node.writer.sessions
+        )

@@ -1,0 +1,61 @@
+"""Counts the CPU time of async jobs, which all share one thread, step by step."""
+
+import asyncio
+import types
+from collections.abc import Coroutine, Generator
+from contextvars import ContextVar
+from time import thread_time
+from typing import Any, TypeVar
+
+from lanes.model.context import Context
+from lanes.runtime.meter import Meter
+
+T = TypeVar("T")
+
+current_account: ContextVar[tuple[Context, Meter] | None] = ContextVar("current_account", default=None)
+
+
+class Stepping:
+    """Read from another thread, to name the job that blocks the loop."""
+
+    job: Context | None = None
+
+
+@types.coroutine
+def metered(coroutine: Coroutine[Any, Any, T], context: Context, meter: Meter) -> Generator[Any, Any, T]:
+    thrown: BaseException | None = None
+    while True:
+        Stepping.job, started = context, thread_time()
+        try:
+            awaited = coroutine.send(None) if thrown is None else coroutine.throw(thrown)
+        except StopIteration as finished:
+            result: T = finished.value
+            return result
+        except (SystemExit, KeyboardInterrupt) as error:  # asyncio would let these end the node
+            raise RuntimeError(f"a task that the job started raised {error!r}") from error
+        finally:
+            Stepping.job, thrown = None, None
+            meter.compute += thread_time() - started
+        try:
+            yield awaited
+        except BaseException as error:
+            if isinstance(error, GeneratorExit):
+                raise
+            thrown = error
+
+
+def meter_child_tasks(loop: asyncio.AbstractEventLoop) -> None:
+    """Tasks that a job starts, as `gather` does, count toward that job."""
+
+    def make_task(loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any) -> "asyncio.Task[Any]":
+        if (account := current_account.get()) is None:
+            return asyncio.Task(coroutine, loop=loop, **options)
+        task = asyncio.Task(_as_coroutine(coroutine, *account), loop=loop, **options)
+        task.add_done_callback(lambda _: coroutine.close())  # if it was cancelled before its first step
+        return task
+
+    loop.set_task_factory(make_task)
+
+
+async def _as_coroutine(coroutine: Coroutine[Any, Any, T], context: Context, meter: Meter) -> T:
+    return await metered(coroutine, context, meter)

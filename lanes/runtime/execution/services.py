@@ -1,0 +1,78 @@
+"""What `ctx.partner`, `ctx.db` and `ctx.compute` reach in the supervisor."""
+
+import pickle
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TypeVar, cast
+
+from lanes.model.context import Context
+from lanes.model.errors import LanesError, suggest
+from lanes.model.partner import Partner
+from lanes.runtime.execution.process_lane import ProcessLane
+from lanes.runtime.logs import current_job
+from lanes.runtime.meter import Meter
+from lanes.runtime.partners.registry import Partners
+from lanes.store.types import Pool
+
+T = TypeVar("T")
+
+
+@dataclass
+class Facilities:
+    partners: Partners
+    reads: Pool
+    process_lanes: Mapping[str, ProcessLane]
+
+    def lane_for_compute(self, name: str | None) -> ProcessLane:
+        lanes = self.process_lanes
+        if not lanes:
+            raise LanesError(
+                'ctx.compute needs a process lane. Add one, such as [lanes.light] kind = "process".'
+            )
+        if name is None:
+            if all(lane.config.memory for lane in lanes.values()):
+                return min(lanes.values(), key=lambda lane: lane.config.memory or 0)
+            return lanes.get("light") or list(lanes.values())[-1]
+        if name not in lanes:
+            raise LanesError(f"ctx.compute: there is no process lane {name!r}. {suggest(name, lanes)}")
+        return lanes[name]
+
+
+class AttemptServices:
+    __slots__ = ("_clients", "_facilities", "_meter")
+
+    def __init__(self, facilities: Facilities, meter: Meter) -> None:
+        self._facilities = facilities
+        self._meter = meter
+        self._clients: dict[str, Partner] = {}
+
+    def partner(self, context: Context, name: str) -> Partner:
+        if name not in self._clients:
+            self._clients[name] = self._facilities.partners.client(name, context, self._meter)
+        return self._clients[name]
+
+    def database(self) -> Pool:
+        return self._facilities.reads
+
+    async def compute(self, call: Callable[[], T], lane: str | None) -> T:
+        job = current_job.get() or Context()
+        try:
+            pickled = pickle.dumps(((job.task, job.key, job.attempt, job.generation, job.job_id), call))
+        except Exception as error:
+            raise LanesError(
+                f"ctx.compute cannot send this call to a worker: {error}. "
+                "Use a function at the top level of a module, with arguments that can be pickled."
+            ) from None
+        report = await self._facilities.lane_for_compute(lane).call(pickled, self._meter)
+        outcome = report.outcome
+        self._meter.compute += outcome.compute
+        self._meter.add_stall(outcome.stalled)
+        if outcome.kind == "done":
+            return cast(T, pickle.loads(report.value))
+        try:
+            raised: Exception = pickle.loads(report.value)
+        except Exception:
+            raised = RuntimeError(f"ctx.compute: {outcome.error}")
+        if outcome.traceback:
+            raised.add_note(f"In the worker:\n{outcome.traceback}")
+        raise raised

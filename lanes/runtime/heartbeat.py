@@ -1,0 +1,84 @@
+"""Renews the node's lease from a thread of its own, so that a busy event loop cannot lose it."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Callable
+from time import monotonic
+
+from lanes.store import nodes
+from lanes.store.link import RECONNECT_SECONDS, Database
+from lanes.store.types import DirectConnection
+
+log = logging.getLogger("lanes.node")
+
+
+class Heartbeat:
+    """The callbacks run on the supervisor's loop."""
+
+    def __init__(
+        self,
+        database: Database,
+        node_id: int,
+        on_regained: Callable[[], None],
+        on_replaced: Callable[[], None],
+    ) -> None:
+        self._database = Database(database.config)
+        self._node_id = node_id
+        self._lease = database.config.node.lease
+        self._interval = min(self._lease / 6, 5.0)
+        self._on_regained = on_regained
+        self._on_replaced = on_replaced
+        self._supervisor_loop = asyncio.get_running_loop()
+        self._stopped = threading.Event()
+        self._beating = threading.Lock()
+        self._last_beat = self._contact_since = monotonic()
+        self._away = False
+
+    @property
+    def in_contact_for(self) -> float:
+        """Seconds of unbroken contact with the database. A freeze of this process breaks it too."""
+        if self._away or monotonic() - self._last_beat > self._lease / 2:
+            return 0.0
+        return self._last_beat - self._contact_since
+
+    def start(self) -> None:
+        threading.Thread(target=lambda: asyncio.run(self._serve()), name="heartbeat", daemon=True).start()
+
+    def stop(self) -> None:
+        """Waits briefly for a beat in flight, which would otherwise mark a retired node as live."""
+        self._stopped.set()
+        self._beating.acquire(timeout=0.5)
+
+    async def _serve(self) -> None:
+        link = self._database.link("heartbeat", _skip_flush, brief=True)
+        while self._beating.acquire() and not self._stopped.is_set():
+            try:
+                self._heard(await link.call(nodes.beat, self._node_id))
+            except Exception as error:
+                if not self._away:
+                    log.warning("Lost contact with the database. Running jobs go on. %s", error)
+                self._away = True
+            finally:
+                self._beating.release()
+            self._stopped.wait(min(RECONNECT_SECONDS, self._interval) if self._away else self._interval)
+        await link.close()
+
+    def _heard(self, lapsed: bool | None) -> None:
+        now = monotonic()
+        if lapsed is None:
+            self._stopped.set()
+            self._supervisor_loop.call_soon_threadsafe(self._on_replaced)
+        elif lapsed or self._away or now - self._last_beat > self._lease / 2:
+            if lapsed:
+                log.warning("The lease had run out, and another node took this one's jobs back.")
+            elif self._away:
+                log.info("The database is back.")
+            self._contact_since = now
+            self._supervisor_loop.call_soon_threadsafe(self._on_regained)
+        self._last_beat, self._away = now, False
+
+
+async def _skip_flush(connection: DirectConnection) -> None:
+    """A beat that a crash loses does no harm, and one that waits for a busy disk might."""
+    await connection.execute("set synchronous_commit = off")

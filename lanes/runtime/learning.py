@@ -1,0 +1,57 @@
+"""Learns durations from finished jobs, and shares them through the database."""
+
+from lanes.model.task import AnyTask
+from lanes.policy.estimates import MEMORY, Band, Fit, band_of, blend
+from lanes.store import durations
+from lanes.store.types import Connection
+
+
+class Learner:
+    def __init__(self) -> None:
+        self._stored: dict[str, dict[int, Band]] = {}
+        # Sums of jobs, sizes and seconds that the database does not have yet.
+        self._recent: dict[str, dict[int, list[float]]] = {}
+        self._fits: dict[str, Fit] = {}
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self._recent)
+
+    def observe(self, task: str, size: float | None, seconds: float) -> None:
+        sums = self._recent.setdefault(task, {}).setdefault(band_of(size), [0, 0, 0])
+        sums[0] += 1
+        sums[1] += size or 0
+        sums[2] += seconds
+        self._fits.pop(task, None)
+
+    def fit(self, task: AnyTask) -> Fit:
+        if task.name not in self._fits:
+            self._fits[task.name] = Fit(self._bands(task.name).values(), task.rules.estimate)
+        return self._fits[task.name]
+
+    async def exchange(self, connection: Connection) -> None:
+        """Saves what is new, and loads what all nodes know."""
+        rows = [
+            (task, band, *_means(band, sums))
+            for task in self._recent
+            for band, sums in self._recent[task].items()
+        ]
+        self._stored |= {task: self._bands(task) for task in self._recent}
+        self._recent = {}
+        if rows:
+            await durations.add_bands(connection, rows, MEMORY)
+        stored: dict[str, dict[int, Band]] = {}
+        for task, band, jobs, size, seconds in await durations.load_bands(connection):
+            stored.setdefault(task, {})[band] = Band(jobs, size, seconds)
+        self._stored, self._fits = stored, {}
+
+    def _bands(self, task: str) -> dict[int, Band]:
+        bands = dict(self._stored.get(task, {}))
+        for band, sums in self._recent.get(task, {}).items():
+            bands[band] = blend(bands.get(band), _means(band, sums))
+        return bands
+
+
+def _means(band: int, sums: list[float]) -> Band:
+    jobs, sizes, seconds = sums
+    return Band(jobs, None if band == band_of(None) else sizes / jobs, seconds / jobs)

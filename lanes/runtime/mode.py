@@ -1,0 +1,9 @@
+"""What a node was started to do."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Mode:
+    # End when nothing that this node can run is left.
+    drain: bool = False

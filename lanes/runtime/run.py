@@ -1,0 +1,83 @@
+"""A job that this node has claimed, from the claim to the commit."""
+
+from collections.abc import Callable, Sequence
+from datetime import date
+from typing import Any
+
+import msgspec
+
+from lanes.model.context import Context, Services
+from lanes.model.outcome import Outcome
+from lanes.model.packing import Packed
+from lanes.model.task import AnyTask
+from lanes.policy.order import OrderKey
+from lanes.policy.retry import BACK_IN_LINE, Verdict
+
+UNSTARTED = Outcome("unstarted")
+
+
+class Run(msgspec.Struct, eq=False, gc=False):
+    """Moments are on the monotonic clock."""
+
+    id: int
+    claim: int
+    task: AnyTask
+    key: str
+    args: str
+    generation: int
+    attempt: int
+    failures: int
+    size: float | None
+    suspect: bool
+    wave: int
+    night: date
+    order: OrderKey
+    cost: float | None
+    due_at: float
+    claimed_at: float
+    on_settled: Callable[["Run"], None]
+    started_at: float = 0.0
+    began: bool = False
+    worker: int | None = None
+    # Set when the node ends the attempt from outside: the outcome that it is to have.
+    stopped_as: Outcome | None = None
+    ended: bool = False
+    outcome: Outcome = msgspec.field(default_factory=lambda: UNSTARTED)
+    verdict: Verdict = BACK_IN_LINE
+    write_bytes: int = 0
+    write_estimate: float = 0.0
+    write_tries: int = 0
+    dropped_connections: int = 0
+
+    @property
+    def writes(self) -> Sequence[Packed]:
+        return self.outcome.writes
+
+    def context(self, services: Services | None = None) -> Context:
+        task = self.task
+        return Context(
+            task.name,
+            self.key,
+            self.attempt,
+            self.generation,
+            self.id,
+            self.night,
+            task.rules.at_most_once,
+            services,
+        )
+
+    def log_extra(self) -> dict[str, object]:
+        return {"lanes_job": self.context()}
+
+    def settlement(self, now: float, write_seconds: float) -> tuple[Any, ...]:
+        """One value for each array of `lanes.settle`."""
+        outcome = self.outcome
+        state, charged, delay = self.verdict
+        kind = None if outcome.kind == "unstarted" else outcome.kind
+        started = self.started_at or now
+        return (
+            *(self.id, self.claim, self.generation, self.attempt, state, kind, charged, delay),
+            *(outcome.result, outcome.error, outcome.traceback, now - started, started - self.due_at),
+            *(outcome.elapsed, outcome.compute, outcome.wait, outcome.stalled, write_seconds),
+            *(outcome.peak_memory, self.worker, None if state == "done" else self.night),
+        )

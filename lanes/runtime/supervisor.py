@@ -1,0 +1,191 @@
+"""One node's life: join the queue, run the lanes, stop in good order."""
+
+import asyncio
+import logging
+import os
+from collections.abc import Callable
+from contextlib import AsyncExitStack, closing, suppress
+from time import monotonic
+
+import anyio
+
+from lanes.host.guardian import Guardian
+from lanes.model.app import App
+from lanes.model.config import Config
+from lanes.model.errors import DatabaseUnavailable, LanesError
+from lanes.model.units import format_seconds
+from lanes.runtime import joining
+from lanes.runtime.drain import Summary, wait_until_drained
+from lanes.runtime.execution.crew import Crew
+from lanes.runtime.heartbeat import Heartbeat
+from lanes.runtime.learning import Learner
+from lanes.runtime.listener import keep_listening
+from lanes.runtime.loop_watch import LoopWatch
+from lanes.runtime.mode import Mode
+from lanes.runtime.node import Node
+from lanes.runtime.partners.registry import Partners
+from lanes.runtime.upkeep import Upkeep
+from lanes.runtime.writer import Writer
+from lanes.store import nodes, notices, schema
+from lanes.store.connect import close_connection, open_connection
+from lanes.store.leftovers import ended_badly_since
+from lanes.store.link import Database
+from lanes.store.reads import read_pool
+from lanes.store.types import DirectConnection
+
+log = logging.getLogger("lanes.node")
+
+# After the grace period, how long stopped jobs and the last commits may take. A second signal cuts it.
+_LAST_COMMITS_SECONDS = 10.0
+_HURRIED_SECONDS = 1.0
+
+
+class Supervisor:
+    """Make it inside the event loop that runs it."""
+
+    def __init__(self, config: Config, app: App, mode: Mode, name: str | None = None) -> None:
+        self.config = config
+        self.app = app
+        self.name = name or config.node.name
+        self.started = asyncio.Event()
+        self._mode = mode
+        self._summary = Summary()
+        self._stop_asked = asyncio.Event()
+        self._hurried_at: float | None = None
+        self._replaced = False
+        self._starting = anyio.CancelScope()
+
+    def stop(self) -> None:
+        """The first call gives running jobs the grace period. The second ends them now."""
+        if self._stop_asked.is_set():
+            self._hurried_at = self._hurried_at or monotonic()
+        self._stop_asked.set()
+        self._starting.cancel()
+        if self.started.is_set():
+            self.crew.stop_starting()
+
+    async def run(self) -> Summary:
+        async with AsyncExitStack() as resources:
+            with self._starting:
+                await self._start(resources)
+            if self.started.is_set():
+                await self._serve()
+        if self._replaced:
+            raise LanesError(f"Another node took the name {self.name} while this one was out of contact.")
+        return self._summary
+
+    async def _start(self, resources: AsyncExitStack) -> None:
+        config = self.config
+        partners = Partners(config.partners, on_change=lambda: self.crew.wake())
+        resources.push_async_callback(partners.close)
+        database = Database(config)
+        resources.push_async_callback(database.close)
+        connection = await open_connection(database.url, "start", cache_statements=False)
+        try:
+            await schema.require_current(connection)
+            await notices.require_own_session(connection, database.url)
+            lock = resources.enter_context(await joining.lock_name(connection, self.name))
+            guardian = resources.enter_context(closing(Guardian(lock.fileno())))
+            learner = Learner()
+            await learner.exchange(connection)
+            node_id = await joining.join(connection, self.name, config.node.lease, self.app)
+        finally:
+            await close_connection(connection)
+        writer = Writer(config, database, self.name)
+        self.node = Node(
+            node_id,
+            self.name,
+            self._mode,
+            config,
+            self.app,
+            database,
+            database.link("marks"),
+            writer,
+            learner,
+            partners,
+        )
+        resources.push_async_callback(self._leave)
+        reads = await read_pool(database)
+        resources.callback(reads.terminate)
+        self.crew = Crew(self.node, guardian, reads)
+        self._heartbeat = Heartbeat(database, node_id, self.crew.doubt, self._give_way)
+        self._heartbeat.start()
+        resources.callback(self._heartbeat.stop)
+        resources.push_async_callback(self.crew.close)
+        os.environ["LANES_CONFIG"] = str(config.path)  # so that tasks reach this queue with lanes.connect()
+        await self.crew.start()
+        log.info("Node %s is running: %s.", self.name, self.crew.describe())
+        self.started.set()
+
+    async def _serve(self) -> None:
+        self._upkeep = Upkeep(self.node, self._heartbeat)
+        async with anyio.create_task_group() as duties:
+            duties.start_soon(LoopWatch(self.config.node.lease).serve)
+            duties.start_soon(self.node.database.watch)
+            duties.start_soon(keep_listening, self.node.database, self._hear)
+            duties.start_soon(self.node.writer.serve)
+            duties.start_soon(self.crew.serve)
+            duties.start_soon(self._upkeep.serve)
+            if self._mode.drain:
+                duties.start_soon(self._stop_when_drained)
+            await self._stop_asked.wait()
+            await self._wind_down()
+            duties.cancel_scope.cancel()
+
+    def _hear(self, notice: str) -> None:
+        if notice.startswith(notices.READY):
+            self.crew.announce(notice.removeprefix(notices.READY))
+        elif notice == notices.DELAYED:
+            self._upkeep.delayed.set()
+        elif notice == notices.REVOKED:
+            self.crew.doubt()
+        elif notice == notices.RESCAN:
+            self.crew.rescan()
+
+    async def _stop_when_drained(self) -> None:
+        self._summary.left = await wait_until_drained(self.node, self.crew.lanes)
+        self._summary.drained = True
+        self._stop_asked.set()
+
+    def _give_way(self) -> None:
+        self._replaced = True
+        self.stop()
+        self.stop()
+
+    async def _wind_down(self) -> None:
+        crew, grace = self.crew, self.config.node.grace
+        crew.stop_starting()
+        if crew.unfinished:
+            log.info(
+                "Stopping. %d running jobs have %s to finish; a second signal ends them now.",
+                crew.unfinished,
+                format_seconds(grace),
+            )
+        await self._wait(lambda: not crew.held, grace, when_hurried=0)
+        crew.interrupt_all("Its node was stopped.")
+        await self._wait(lambda: not crew.held, _LAST_COMMITS_SECONDS, when_hurried=_HURRIED_SECONDS)
+
+    async def _wait(self, condition: Callable[[], bool], seconds: float, when_hurried: float) -> None:
+        deadline = monotonic() + seconds
+        while not condition() and monotonic() < min(deadline, (self._hurried_at or deadline) + when_hurried):
+            await asyncio.sleep(0.005)
+
+    async def _leave(self) -> None:
+        states = self.node.writer.states
+        self._summary.done, self._summary.failed = states["done"], states["failed"]
+        self._summary.uncertain = states["uncertain"]
+        with anyio.move_on_after(_HURRIED_SECONDS if self._hurried_at else 3), suppress(DatabaseUnavailable):
+            await self.node.database.link("stop").call(self._sign_off)
+            log.info("Node %s has stopped.", self.name)
+            return
+        log.warning("Stopped without reaching the database. What this node held goes back after the lease.")
+
+    async def _sign_off(self, connection: DirectConnection) -> None:
+        await self.node.learner.exchange(connection)
+        await nodes.retire(
+            connection, self.node.id, f"Node {self.name} stopped before it could record this job."
+        )
+        if self._mode.drain:
+            # Also those that a dead node left failed or uncertain.
+            ended = await ended_badly_since(connection, self.node.id)
+            self._summary.failed, self._summary.uncertain = ended.get("failed", 0), ended.get("uncertain", 0)

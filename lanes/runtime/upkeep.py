@@ -1,0 +1,80 @@
+"""The chores that any node may do for the whole queue. None needs a leader."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from time import monotonic
+
+import anyio
+
+from lanes.model.errors import DatabaseUnavailable
+from lanes.runtime.flag import Flag
+from lanes.runtime.heartbeat import Heartbeat
+from lanes.runtime.node import Node
+from lanes.store import nodes, retention, timers
+from lanes.store.link import Link
+from lanes.store.types import DirectConnection
+
+log = logging.getLogger("lanes.node")
+
+# Does a part of its work, and returns the seconds until it should be called again.
+Chore = Callable[[DirectConnection], Awaitable[float]]
+
+_PRUNE_BATCH = 1000
+_SHARE_SECONDS = 30
+
+
+class Upkeep:
+    def __init__(self, node: Node, heartbeat: Heartbeat) -> None:
+        self.delayed = Flag()
+        self._node = node
+        self._heartbeat = heartbeat
+        self._shared_at = monotonic()
+
+    async def serve(self) -> None:
+        # Scans of the whole queue get their own session, so that they never hold up a due job.
+        quick, slow = self._node.database.link("upkeep"), self._node.database.link("sweeps")
+        async with anyio.create_task_group() as chores:
+            chores.start_soon(_repeat, quick, self._release_due, self.delayed)
+            chores.start_soon(_repeat, quick, self._bury_dead, Flag())
+            chores.start_soon(_repeat, quick, self._share_durations, Flag())
+            chores.start_soon(_repeat, slow, self._mark_overdue, Flag())
+            chores.start_soon(_repeat, slow, self._prune, Flag())
+
+    async def _release_due(self, connection: DirectConnection) -> float:
+        next_due = await timers.release_due(connection)
+        poll = self._node.config.node.poll
+        return poll if next_due is None else min(next_due, poll)
+
+    async def _bury_dead(self, connection: DirectConnection) -> float:
+        for name, jobs in await nodes.bury_dead(connection, self._node.id, self._heartbeat.in_contact_for):
+            log.warning("Node %s is gone. Took back its %d jobs.", name, jobs)
+        return min(self._node.config.node.lease / 6, 5)
+
+    async def _share_durations(self, connection: DirectConnection) -> float:
+        if self._node.learner.has_news or monotonic() - self._shared_at > _SHARE_SECONDS:
+            self._shared_at = monotonic()
+            await self._node.learner.exchange(connection)
+        return 1
+
+    async def _mark_overdue(self, connection: DirectConnection) -> float:
+        window = self._node.config.window.seconds
+        return 0 if await timers.mark_overdue(connection, window) else max(window / 32, 0.25)
+
+    async def _prune(self, connection: DirectConnection) -> float:
+        keep = self._node.config.database.keep_finished
+        pruned = await retention.prune(connection, keep, _PRUNE_BATCH)
+        return 0.1 if pruned == _PRUNE_BATCH else min(max(keep / 2, 1), 600)
+
+
+async def _repeat(link: Link, chore: Chore, sooner: Flag) -> None:
+    while True:
+        try:
+            pause = await link.call(chore)
+        except DatabaseUnavailable:
+            pause = 0.5
+        except Exception as error:
+            log.error("Upkeep (%s) failed, and will be tried again: %s", chore.__name__.strip("_"), error)
+            pause = 5
+        await asyncio.sleep(0.005)  # a flood of notices must not make this a busy loop
+        await sooner.wait(pause)

@@ -1,0 +1,41 @@
+"""Gives an ended run its verdict, and says so in the log."""
+
+import logging
+import random
+
+from lanes.model.outcome import Outcome
+from lanes.model.units import format_seconds
+from lanes.policy.retry import DONE, judge
+from lanes.runtime.run import Run
+
+log = logging.getLogger("lanes.job")
+
+# Quicker jobs come by the thousand, and are logged only at the debug level.
+_NOTABLE_SECONDS = 10
+
+
+def conclude(run: Run, outcome: Outcome) -> None:
+    run.outcome = outcome
+    if outcome.kind == "done":
+        run.verdict = DONE
+    else:
+        run.verdict = judge(outcome, run.task.rules, run.failures, run.began, random.random())
+
+
+def log_verdict(run: Run) -> None:
+    """Called once the verdict has committed."""
+    outcome, verdict = run.outcome, run.verdict
+    if outcome.kind == "done":
+        level = logging.INFO if outcome.elapsed >= _NOTABLE_SECONDS else logging.DEBUG
+        if log.isEnabledFor(level):
+            log.log(level, "Done in %s.", format_seconds(outcome.elapsed), extra=run.log_extra())
+    elif verdict.state != "waiting":
+        state = verdict.state.capitalize()
+        log.error("%s (lanes show %d): %s", state, run.id, outcome.error, extra=run.log_extra())
+    elif verdict.charged:
+        log.warning(
+            "Retry in %s: %s", format_seconds(verdict.delay or 0), outcome.error, extra=run.log_extra()
+        )
+    elif outcome.kind != "unstarted":
+        level = logging.INFO if outcome.kind == "interrupted" else logging.DEBUG
+        log.log(level, "Back in the queue, uncharged: %s", outcome.error or "snoozed", extra=run.log_extra())

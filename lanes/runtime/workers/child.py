@@ -1,0 +1,145 @@
+"""The worker process. It takes a ticket, runs that order, and reports, until its channel closes."""
+
+import contextvars
+import ctypes
+import faulthandler
+import os
+import pickle
+import select
+import signal
+import socket
+import sys
+from collections import deque
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from lanes.host.usage import Usage
+from lanes.model.app import App
+from lanes.model.app_loading import import_app
+from lanes.model.context import Context
+from lanes.model.outcome import Outcome
+from lanes.model.redaction import keep_secret
+from lanes.runtime.calling import call_task, run_hook
+from lanes.runtime.failures import outcome_of
+from lanes.runtime.logs import current_job, set_up_logging
+from lanes.runtime.workers.messages import LENGTH, TICKET, CallOrder, JobOrder, Report, Setup, frame
+
+_PR_SET_PDEATHSIG = 1
+_UNKNOWN_TASK_SECONDS = 30
+
+
+class Channel:
+    def __init__(self, socket_descriptor: int, tickets: int) -> None:
+        for descriptor in (socket_descriptor, tickets):
+            os.set_inheritable(descriptor, False)
+        self._socket = socket.socket(fileno=socket_descriptor)
+        self._reader = self._socket.makefile("rb")
+        self._tickets = tickets
+        self._pid = os.getpid()
+
+    def receive(self) -> bytes:
+        if not (header := self._reader.read(LENGTH.size)):
+            sys.exit(0)
+        return self._reader.read(LENGTH.unpack(header)[0])
+
+    def send(self, report: Report) -> None:
+        if os.getpid() != self._pid:
+            os._exit(0)  # a task forked, and its child returned too
+        self._socket.sendall(frame(report))
+
+    def orders(self) -> Iterator[JobOrder | CallOrder]:
+        decode = msgspec.msgpack.Decoder(list[JobOrder | CallOrder]).decode
+        received: deque[JobOrder | CallOrder] = deque()
+        arrival = select.poll()
+        arrival.register(self._tickets, select.POLLIN)
+        while True:
+            try:
+                taken = os.read(self._tickets, TICKET.size)
+            except BlockingIOError:
+                arrival.poll()
+                continue
+            if not taken:
+                return
+            (ticket,) = TICKET.unpack(taken)
+            while True:
+                if not received:
+                    received.extend(decode(self.receive()))
+                if (order := received.popleft()).ticket == ticket:  # those before it were recalled
+                    yield order
+                    break
+
+
+def start(setup: Setup) -> App:
+    sys.path[:] = setup.search_path
+    for secret in setup.secrets:
+        keep_secret(secret)
+    set_up_logging(setup.log, setup.node)
+    app = import_app(setup.app, Path(setup.folder))
+    set_up_logging(setup.log, setup.node)  # the import may have changed it
+    for hook in app.hooks.worker_start:
+        run_hook(hook)
+    return app
+
+
+def run_job(app: App, order: JobOrder) -> Outcome:
+    if (task := app.tasks.get(order.task)) is None or task.is_async:
+        error = "The code on disk no longer has this task as it was. Restart the node."
+        return Outcome("held", error=error, delay=_UNKNOWN_TASK_SECONDS)
+    context = Context(
+        order.task,
+        order.key,
+        order.attempt,
+        order.generation,
+        order.job_id,
+        order.night,
+        task.rules.at_most_once,
+    )
+    current_job.set(context)
+    try:
+        call_task(task, app.hooks, context, order.args).send(None)
+    except StopIteration as finished:
+        outcome: Outcome = finished.value
+        return outcome
+    raise AssertionError("a plain function cannot suspend")
+
+
+def run_call(order: CallOrder) -> tuple[Outcome, bytes]:
+    try:
+        identity, call = pickle.loads(order.call)
+        current_job.set(Context(*identity))
+        return Outcome("done"), pickle.dumps(call())
+    except BaseException as error:
+        try:
+            return outcome_of(error), pickle.dumps(error) if isinstance(error, Exception) else b""
+        except Exception:
+            return outcome_of(error), b""
+
+
+def main() -> None:
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    faulthandler.enable()
+    channel = Channel(int(sys.argv[1]), int(sys.argv[2]))
+    setup = msgspec.msgpack.decode(channel.receive(), type=Setup)
+    try:
+        app = start(setup)
+    except BaseException as error:
+        channel.send(Report(outcome_of(error), 0))
+        sys.exit(1)
+    usage = Usage()
+    usage.start()
+    channel.send(Report(Outcome("done"), usage.cpu_seconds))
+    for order in channel.orders():
+        usage.start()
+        if isinstance(order, JobOrder):
+            outcome, value = contextvars.copy_context().run(run_job, app, order), b""
+        else:
+            outcome, value = contextvars.copy_context().run(run_call, order)
+        outcome.elapsed, outcome.compute, outcome.stalled, outcome.peak_memory = usage.stop()
+        channel.send(Report(outcome, usage.cpu_seconds, value))
+        del outcome, value, order  # large writes must not count toward the next job's memory
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,185 @@
+"""Commits ended runs in groups, and finds the one at fault when a group fails."""
+
+import asyncio
+import logging
+import random
+from collections import Counter, deque
+from collections.abc import Iterator
+from contextlib import suppress
+from time import monotonic
+
+import anyio
+import msgspec
+
+from lanes.model.config import Config
+from lanes.model.errors import DatabaseUnavailable
+from lanes.runtime.failures import outcome_of
+from lanes.runtime.flag import Flag
+from lanes.runtime.run import Run
+from lanes.runtime.verdicts import conclude, log_verdict
+from lanes.store import settle
+from lanes.store.commit import Committer, is_passing, is_slow
+from lanes.store.link import RECONNECT_SECONDS, ConnectionDropped, Database, Link
+from lanes.store.writes.apply import needs_own_transaction
+
+log = logging.getLogger("lanes.writer")
+
+BATCH_JOBS = 2000
+BATCH_BYTES = 4 * 2**20
+BATCH_SECONDS = 0.25
+# Runs gather behind a commit for this long before another session opens for them.
+GATHER_SECONDS = 0.02
+# A connection that breaks this often under the same jobs is being broken by one of them.
+_DROPS_BEFORE_SPLIT = 3
+_DROPS_BEFORE_BLAME = 20
+
+
+class Writer:
+    def __init__(self, config: Config, database: Database, node: str) -> None:
+        self.sessions = config.database.write_sessions
+        self.states: Counter[str] = Counter()
+        self._committer = Committer[Run](node, config.window)
+        self._idle = [database.link("writer", self._committer.prepare) for _ in range(self.sessions)]
+        self._fresh: deque[Run] = deque()
+        # Parts of failed batches. They never take every session, nor every turn of a single one.
+        self._troubled: deque[list[Run]] = deque()
+        self._troubled_sessions = 0
+        self._troubled_turn = False
+        self._last_start = 0.0
+        self._write_seconds: dict[str, float] = {}
+        self._flag = Flag()
+
+    def submit(self, run: Run) -> None:
+        if writes := run.outcome.writes:
+            run.write_bytes = sum([write.weight for write in writes])
+            run.write_estimate = self._write_seconds.get(run.task.name, 0.0)
+        run.write_bytes += len(run.outcome.result or run.outcome.traceback or "")
+        self._fresh.append(run)
+        if len(self._fresh) in (1, BATCH_JOBS):
+            self._flag.set()
+
+    async def serve(self) -> None:
+        async with anyio.create_task_group() as commits:
+            while True:
+                for batch, troubled in self._batches_to_start():
+                    self._troubled_sessions += troubled
+                    commits.start_soon(self._commit, self._idle.pop(), batch, troubled)
+                await self._flag.wait(GATHER_SECONDS if self._fresh and self._idle else None)
+
+    def _batches_to_start(self) -> Iterator[tuple[list[Run], bool]]:
+        more = False
+        while self._idle:
+            now = monotonic()
+            gathered = more or len(self._fresh) >= BATCH_JOBS or now - self._last_start >= GATHER_SECONDS
+            fresh = bool(self._fresh) and (
+                gathered or len(self._idle) + self._troubled_sessions == self.sessions
+            )
+            troubled = bool(self._troubled) and self._troubled_sessions < max(1, self.sessions // 2)
+            if troubled and (self._troubled_turn or not fresh):
+                self._troubled_turn = False
+                yield self._troubled.popleft(), True
+            elif fresh:
+                self._troubled_turn, self._last_start, more = True, now, True
+                yield self._take_fresh(), False
+            else:
+                return
+
+    def _take_fresh(self) -> list[Run]:
+        batch: list[Run] = []
+        size, seconds = 0, 0.0
+        while self._fresh and len(batch) < BATCH_JOBS:
+            run = self._fresh[0]
+            size += run.write_bytes
+            seconds += run.write_estimate
+            alone = bool(run.outcome.writes) and needs_own_transaction(run.outcome.writes)
+            if batch and (alone or size > BATCH_BYTES or seconds > BATCH_SECONDS):
+                break
+            batch.append(self._fresh.popleft())
+            if alone:
+                break
+        return batch
+
+    async def _commit(self, link: Link, batch: list[Run], troubled: bool) -> None:
+        try:
+            shares, refused = await link.call(self._committer.commit, batch)
+        except DatabaseUnavailable as error:
+            await asyncio.sleep(RECONNECT_SECONDS)
+            self._after_outage(batch, error)
+        except Exception as error:
+            self._after_failure(batch, error)
+        else:
+            await self._after_commit(link, batch, shares, refused)
+        self._idle.append(link)
+        self._troubled_sessions -= troubled
+        self._flag.set()
+
+    async def _after_commit(
+        self, link: Link, batch: list[Run], shares: list[float], refused: list[Run]
+    ) -> None:
+        lost = set(refused)
+        if unsure := {(run.id, run.claim): run for run in refused if run.dropped_connections}:
+            with suppress(DatabaseUnavailable):
+                lost -= {unsure[claim] for claim in await link.call(settle.was_recorded, unsure)}
+        for run, share in zip(batch, shares, strict=True):
+            if run not in lost:
+                self.states[run.verdict.state] += 1
+                log_verdict(run)
+            elif run.outcome.kind != "unstarted":
+                log.warning(
+                    "This node no longer holds the job, so nothing was written.", extra=run.log_extra()
+                )
+            if share:
+                past = self._write_seconds.get(run.task.name, share)
+                self._write_seconds[run.task.name] = past + (share - past) / 5
+            run.on_settled(run)
+
+    def _after_outage(self, batch: list[Run], error: DatabaseUnavailable) -> None:
+        """The commit may have happened. The fence makes it safe to send again."""
+        for run in batch:
+            run.dropped_connections += isinstance(error, ConnectionDropped)
+        drops = max(run.dropped_connections for run in batch)
+        if drops < _DROPS_BEFORE_SPLIT or not isinstance(error, ConnectionDropped):
+            self._fresh.extendleft(reversed(batch))
+        elif len(batch) > 1:
+            self._split(batch, parts=2)
+        elif drops >= _DROPS_BEFORE_BLAME and batch[0].writes:
+            self._blame(batch[0], error)
+        else:
+            self._troubled.append(batch)
+
+    def _after_failure(self, batch: list[Run], error: Exception) -> None:
+        if len(batch) > 1:
+            self._split(batch, parts=len(batch) if is_slow(error) else 8 if is_passing(error) else 2)
+            return
+        run = batch[0]
+        run.write_tries += 1
+        waited = monotonic() - run.started_at - run.outcome.elapsed
+        patient = is_passing(error) and waited < max(run.task.rules.timeout, 600)
+        if run.outcome.kind == "done" and not patient:
+            self._blame(run, error)
+            return
+        if run.write_tries in (3, 30, 300):
+            log.warning("Its commit keeps being put off: %s", error, extra=run.log_extra())
+        delay = min(0.02 * 2 ** min(run.write_tries, 10), 2) * random.uniform(0.5, 1)
+        asyncio.get_running_loop().call_later(delay, self._try_again, batch)
+
+    def _split(self, batch: list[Run], parts: int) -> None:
+        size = -(-len(batch) // parts)
+        self._troubled.extendleft(batch[start : start + size] for start in range(0, len(batch), size))
+
+    def _try_again(self, batch: list[Run]) -> None:
+        self._troubled.append(batch)
+        self._flag.set()
+
+    def _blame(self, run: Run, error: Exception) -> None:
+        fault = outcome_of(error)
+        outcome = msgspec.structs.replace(
+            run.outcome,
+            kind="write-error",
+            result=None,
+            writes=(),
+            error=f"Its writes were refused: {fault.error}",
+            permanent=fault.permanent,
+        )
+        conclude(run, outcome)
+        self._fresh.append(run)

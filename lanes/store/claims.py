@@ -1,0 +1,90 @@
+"""Looking at the front of the queue, and taking jobs from it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import asyncpg
+
+from lanes.model.job import State
+from lanes.store.types import Connection
+
+# (rank, shortness, id) in the index jobs_ready. Reading from here skips the dead entries that an open
+# snapshot, such as a backup's, keeps at the front.
+Cursor: TypeAlias = tuple[int, float, int]
+FRONT: Cursor = (-(2**63), -float("inf"), 0)
+
+_ARGUMENT_BYTES_PER_CLAIM = 8 * 2**20
+
+_STREAMS = """
+    unnest($1::text[], $2::boolean[], $3::bigint[], $4::float8[], $5::bigint[], $6::integer[])
+    with ordinality s (task, estimated, rank, shortness, id, most, place)
+"""
+_FRONT_OF_STREAM = """
+    from lanes.jobs j
+    where j.state = 'waiting' and j.ready and j.task = s.task collate "C"
+      and (j.estimate is not null) = s.estimated and (j.rank, j.shortness, j.id) >= (s.rank, s.shortness, s.id)
+    order by j.rank, j.shortness, j.id
+    limit s.most
+"""
+_PEEK = f"""
+    select s.place::int, h.rank, h.shortness, min(h.id), count(*)::int
+    from {_STREAMS}, lateral (select j.rank, j.shortness, j.id {_FRONT_OF_STREAM}) h
+    where not exists (select from lanes.pauses p where (p.kind, p.name) in (('lane', $7), ('task', s.task)))
+    group by 1, 2, 3 order by 1, 2, 3
+"""
+_CLAIM = f"""
+    with locked as materialized (
+        select h.* from {_STREAMS},
+            lateral (select j.id, j.args_bytes {_FRONT_OF_STREAM} for update skip locked) h
+        where exists (select from lanes.nodes where id = $7 and stopped_at is null)
+    ), token as materialized (select nextval('lanes.claim_tokens') as claim)
+    update lanes.jobs j
+    set state = 'running', claim = (select claim from token), claimed_at = now(), node_id = $7,
+        attempt = j.attempt + 1
+    where j.id = any(array(
+        select id from (select id, sum(args_bytes) over (rows unbounded preceding) - args_bytes as before
+                        from locked) sized
+        where before < {_ARGUMENT_BYTES_PER_CLAIM}
+    ))
+    returning j.id, j.claim, j.task, j.key, j.args::text, j.generation, j.attempt, j.failures, j.rank, j.size,
+              j.estimate, j.suspect, j.wave, j.night, date_part('epoch', j.run_at),
+              date_part('epoch', now() - j.run_at)
+"""
+
+
+def _columns(wanted: Mapping[Any, int], cursors: Mapping[Any, Cursor]) -> list[Sequence[Any]]:
+    return list(zip(*((*stream, *cursors[stream], most) for stream, most in wanted.items()), strict=True))
+
+
+async def peek(
+    connection: Connection, lane: str, wanted: Mapping[Any, int], cursors: Mapping[Any, Cursor]
+) -> list[asyncpg.Record]:
+    """Rows of (stream's place from 1, rank, shortness, first id, jobs), for like jobs at each stream's front."""
+    return await connection.fetch(_PEEK, *_columns(wanted, cursors), lane)
+
+
+async def claim(
+    connection: Connection, node_id: int, wanted: Mapping[Any, int], cursors: Mapping[Any, Cursor]
+) -> list[asyncpg.Record]:
+    """Takes up to the wanted number from the front of each stream, passing over what others are taking."""
+    return await connection.fetch(_CLAIM, *_columns(wanted, cursors), node_id)
+
+
+async def claims_of(connection: Connection, node_id: int, tasks: Sequence[str]) -> set[tuple[int, int]]:
+    rows = await connection.fetch(
+        "select id, claim from lanes.jobs where state = 'running' and node_id = $1 and task = any($2)",
+        node_id,
+        tasks,
+    )
+    return {(job_id, token) for job_id, token in rows}
+
+
+async def mark_start(connection: Connection, job_id: int, token: int, if_cut_off: State | None) -> bool:
+    """Records what the node's death would now mean for a job. False if the claim is gone."""
+    marked = await connection.fetchval(
+        "update lanes.jobs set if_cut_off = $3 where id = $1 and claim = $2 returning true",
+        job_id,
+        token,
+        if_cut_off,
+    )
+    return bool(marked)

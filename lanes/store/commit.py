@@ -1,0 +1,93 @@
+"""One fenced transaction: the writes of a batch of jobs, and the end of their attempts."""
+
+from collections.abc import Sequence
+from time import monotonic
+from typing import Any, Generic, Protocol, TypeVar
+
+import asyncpg
+
+from lanes.model.task import AnyTask
+from lanes.model.window import Window
+from lanes.store.settle import settle
+from lanes.store.types import DirectConnection
+from lanes.store.writes.apply import HasWrites, WriteApplier
+
+# A batch gives up early, so that it can be split. A job that tries again outwaits the deadlock check.
+_BEGIN = "begin; set local lock_timeout = '{}ms'; set local statement_timeout = '{}ms'"
+_BATCH_LOCK_MS, _RETRY_LOCK_MS = 250, 1500
+_BATCH_STATEMENT_MS = 10_000
+_LONGEST_STATEMENT_MS = 2**31 - 1
+
+
+class Ended(HasWrites, Protocol):
+    @property
+    def task(self) -> AnyTask: ...
+
+    @property
+    def write_tries(self) -> int: ...
+
+    def settlement(self, now: float, write_seconds: float) -> tuple[Any, ...]: ...
+
+
+E = TypeVar("E", bound=Ended)
+
+
+class Committer(Generic[E]):
+    def __init__(self, node: str, window: Window) -> None:
+        self._node = node
+        self._applier = WriteApplier(window)
+        # A commit cannot record its own duration, so each job is given its share of the last one's.
+        self._closing_seconds = 0.0
+        self._closing_jobs = 1
+
+    async def prepare(self, connection: DirectConnection) -> None:
+        await connection.execute(f"set lock_timeout = {_BATCH_LOCK_MS}")
+        await self._applier.prepare(connection)
+
+    async def commit(self, connection: DirectConnection, batch: Sequence[E]) -> tuple[list[float], list[E]]:
+        """Returns the seconds that each job's writes took, and the jobs whose claims were gone.
+
+        The fence is checked last, and almost always holds. If it does not, the transaction is rolled
+        back and made again without the jobs that it refused.
+        """
+        shares: dict[int, float] = {}
+        refused: list[E] = []
+        held = list(batch)
+        while held:
+            if writing := [job for job in held if job.writes]:
+                await connection.execute(_begin(held))
+                shares = dict(
+                    zip(map(id, writing), await self._applier.apply(connection, writing), strict=True)
+                )
+            now = monotonic()
+            closing = self._closing_seconds / max(self._closing_jobs, len(held))
+            rows = [job.settlement(now, closing + shares.get(id(job), 0.0)) for job in held]
+            gone = set(await settle(connection, self._node, rows))
+            refused += [held[index] for index in gone]
+            if any(held[index].writes for index in gone):
+                await connection.execute("rollback")
+                held = [job for index, job in enumerate(held) if index not in gone]
+                continue
+            if writing:
+                await connection.execute("commit")
+            self._closing_seconds, self._closing_jobs = monotonic() - now, len(held)
+            break
+        return [shares.get(id(job), 0.0) for job in batch], refused
+
+
+def _begin(batch: Sequence[Ended]) -> str:
+    if len(batch) > 1:
+        return _BEGIN.format(_BATCH_LOCK_MS, _BATCH_STATEMENT_MS)
+    timeout = max(round(1000 * batch[0].task.rules.timeout), _BATCH_STATEMENT_MS)
+    lock = _RETRY_LOCK_MS if batch[0].write_tries else _BATCH_LOCK_MS
+    return _BEGIN.format(lock, min(timeout, _LONGEST_STATEMENT_MS))
+
+
+def is_passing(error: Exception) -> bool:
+    """A deadlock, a lock held by someone else, or a server short of disk or memory: no job's fault."""
+    state = getattr(error, "sqlstate", None) or ""
+    return state in ("40001", "40P01", "55P03") or state.startswith(("53", "58"))
+
+
+def is_slow(error: Exception) -> bool:
+    return isinstance(error, asyncpg.QueryCanceledError)

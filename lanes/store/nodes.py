@@ -1,0 +1,109 @@
+"""Nodes joining, beating and leaving, and what happens to the jobs of one that died."""
+
+import os
+from collections.abc import Mapping
+from datetime import datetime
+from typing import NamedTuple
+
+import asyncpg
+
+from lanes.model.version import VERSION
+from lanes.store.types import Connection
+
+
+class Namesake(NamedTuple):
+    id: int
+    host: str
+    heartbeat_at: datetime
+    expired: bool
+
+
+async def queue_id(connection: Connection) -> str:
+    """Includes the database, since a copy made from a template or a dump keeps the row."""
+    return str(await connection.fetchval("select id || '/' || current_database() from lanes.queue"))
+
+
+async def namesake(connection: Connection, name: str) -> Namesake | None:
+    row = await connection.fetchrow(
+        """
+        select id, host, heartbeat_at, greatest(heartbeat_at, pg_postmaster_start_time()) + lease < now()
+        from lanes.nodes where name = $1 and stopped_at is null
+        """,
+        name,
+    )
+    return Namesake(*row) if row else None
+
+
+async def join(
+    connection: Connection, name: str, host: str, lease: float, lanes_of_tasks: Mapping[str, str]
+) -> int | None:
+    """Returns the new node's id, or None if the name is in use."""
+    node_id: int | None = await connection.fetchval(
+        """
+        with placed as (
+            insert into lanes.tasks select * from unnest($6::text[], $7::text[]) order by 1
+            on conflict (name) do update set lane = excluded.lane
+        )
+        insert into lanes.nodes (name, host, pid, version, lease, tasks)
+        values ($1, $2, $3, $4, make_interval(secs => $5), $6)
+        on conflict do nothing returning id
+        """,
+        name,
+        host,
+        os.getpid(),
+        VERSION,
+        lease,
+        list(lanes_of_tasks),
+        list(lanes_of_tasks.values()),
+    )
+    return node_id
+
+
+async def beat(connection: Connection, node_id: int) -> bool | None:
+    """Renews the lease. Returns whether it had lapsed, or None if another node has taken the name."""
+    try:
+        lapsed: bool | None = await connection.fetchval(
+            """
+            update lanes.nodes n set heartbeat_at = now(), stopped_at = null
+            from (select * from lanes.nodes where id = $1 for update) before where n.id = before.id
+            returning before.stopped_at is not null
+            """,
+            node_id,
+        )
+    except asyncpg.UniqueViolationError:
+        return None
+    return lapsed
+
+
+async def retire(connection: Connection, node_id: int, reason: str) -> int:
+    """Marks a node as stopped, and returns how many jobs it still held."""
+    taken = await connection.fetchval(
+        "update lanes.nodes set stopped_at = now() where id = $1 returning lanes.take_back(id, $2)",
+        node_id,
+        reason,
+    )
+    return int(taken or 0)
+
+
+async def bury_dead(connection: Connection, own_id: int, in_contact_for: float) -> list[tuple[str, int]]:
+    """Takes back the jobs of stopped nodes, and of those silent for a lease that we were there to see.
+
+    The condition is checked again under the row lock, so a heartbeat that gets in first wins.
+    """
+    rows = await connection.fetch(
+        """
+        update lanes.nodes n set stopped_at = coalesce(stopped_at, now())
+        where id = any(array(
+            select id from lanes.nodes d
+            where id <> $1 and case
+                when stopped_at is null then heartbeat_at + lease < now() and lease <= make_interval(secs => $2)
+                else
+                    exists (select from lanes.jobs where state = 'running' and node_id = d.id) end
+            for update skip locked
+        ))
+        returning name, lanes.take_back(id, format('Node %s stopped answering while it held this job.', name))
+        """,
+        own_id,
+        in_contact_for,
+    )
+    return [(name, taken) for name, taken in rows]

@@ -1,0 +1,42 @@
+"""The channel on which nodes hear of changes."""
+
+import asyncio
+import os
+from collections.abc import Callable
+
+from lanes.model.errors import DatabaseUnavailable
+from lanes.store.connect import close_connection, open_connection
+from lanes.store.types import Connection
+
+READY = "ready:"  # followed by the task
+DELAYED = "delayed"
+REVOKED = "revoked"
+RESCAN = "rescan"
+
+
+async def listen(connection: Connection, hear: Callable[[str], None], channel: str = "lanes") -> None:
+    await connection.add_listener(channel, lambda _connection, _pid, _channel, notice: hear(str(notice)))
+
+
+async def ping(connection: Connection) -> None:
+    await connection.execute("select")
+
+
+async def require_own_session(connection: Connection, url: str) -> None:
+    """Refuses a pooler in transaction mode, which is known by the notices that it swallows."""
+    if await connection.fetchval("select pg_backend_pid()") == connection.get_server_pid():
+        return
+    heard, channel = asyncio.Event(), f"lanes_{os.urandom(8).hex()}"
+    sender = await open_connection(url, "check", cache_statements=False)
+    try:
+        await listen(connection, lambda _: heard.set(), channel)
+        await sender.execute(f"notify {channel}")
+        await asyncio.wait_for(heard.wait(), 3)
+    except TimeoutError:
+        raise DatabaseUnavailable(
+            "The database is behind a pooler in transaction mode, such as PgBouncer, which drops the "
+            "notifications and session settings that a node needs. Connect the node straight to PostgreSQL "
+            "or through session mode. Producers may keep using the pooler."
+        ) from None
+    finally:
+        await close_connection(sender)

@@ -1,0 +1,51 @@
+"""What the passing of time does to waiting jobs."""
+
+from lanes.store.types import Connection
+
+BATCH = 5000
+
+
+async def release_due(connection: Connection) -> float | None:
+    """Makes a batch of delayed jobs ready. Returns the seconds until there is more to do, if ever."""
+    seconds: float | None = await connection.fetchval(
+        f"""
+        with released as (
+            update lanes.jobs set ready = true
+            where id = any(array(
+                select id from lanes.jobs where state = 'waiting' and not ready and run_at <= now()
+                order by run_at limit {BATCH} for update skip locked
+            ))
+            returning task
+        )
+        select case when (select count(*) from released) = {BATCH} then 0
+                    else (select date_part('epoch', min(run_at) - now()) from lanes.jobs
+                          where state = 'waiting' and not ready and run_at > now()) end,
+               (select count(lanes.announce(task, true)::text) from (select distinct task from released) tasks)
+        """
+    )
+    return seconds
+
+
+async def mark_overdue(connection: Connection, window_seconds: float) -> bool:
+    """Moves a batch of jobs ahead by the whole windows that they have waited. True if there may be more.
+
+    With a plain flag, long jobs that were overdue too would starve the short ones all over again.
+    """
+    windows = "least(floor(date_part('epoch', now() - run_at) / $1), 32767)"
+    marked = await connection.fetchval(
+        f"""
+        with marked as (
+            update lanes.jobs set overdue = {windows}
+            where id = any(array(
+                select id from lanes.jobs where state = 'waiting' and ready and overdue < {windows}
+                limit {10 * BATCH} for update skip locked
+            ))
+            returning task
+        )
+        select count(*), (select count(lanes.announce(task, true)::text)
+                          from (select distinct task from marked) tasks)
+        from marked
+        """,
+        window_seconds,
+    )
+    return bool(marked == 10 * BATCH)
