@@ -45,6 +45,14 @@ async def test_a_batch_acts_as_its_jobs_would_one_by_one(db):
     assert await outcomes(db, []) == []
 
 
+async def test_a_large_batch_may_hold_taken_keys(db):
+    assert await enqueue_batch(db, [render.job(doc) for doc in range(1000)]) == []
+    async with db.transaction():
+        known = await enqueue_batch(db, [render.job(doc) for doc in (*range(999, 2500), 2000)])
+    assert [(answer.key, answer.outcome) for answer in known] == [("999", "duplicate"), ("2000", "duplicate")]
+    assert await db.fetchval("select count(*) from lanes.jobs") == 2500
+
+
 async def test_a_wave_replaces_a_job_once(db):
     await enqueue_batch(db, [render.job(1)])
     follow_up = msgspec.structs.replace(render.job(1, pages=2), wave=5)

@@ -44,6 +44,31 @@ begin
     return new_state;
 end $$;
 
+-- Inserts by key, against deadlocks, and returns how many rows went in.
+create function lanes.insert_jobs(ids bigint[], jobs jsonb, skip_taken boolean) returns bigint
+language plpgsql as $$
+declare
+    inserted bigint;
+begin
+    execute format($insert$
+        with added as (
+            insert into lanes.jobs (id, task, key, args, args_bytes, size, estimate, priority, urgent, night,
+                                    wave, enqueued_at, run_at, ready)
+            select id, task, key, args, pg_column_size(args), size, estimate, coalesce(priority, 0),
+                   coalesce(urgent, false), night, coalesce(wave, 0), statement_timestamp(),
+                   lanes.due(run_at, delay), lanes.due(run_at, delay) <= statement_timestamp()
+            from rows from (unnest($1), jsonb_populate_recordset(null::lanes.new_job, $2)) g (id)
+            order by task collate "C", key collate "C", id
+            %s
+            returning task, ready
+        )
+        select coalesce(sum(count), 0), count(announced)
+        from (select count(*), lanes.announce(task, ready)::text as announced from added group by task, ready) kinds
+    $insert$, case when skip_taken then 'on conflict (task, key) do nothing' end)
+    into inserted using ids, jobs;
+    return inserted;
+end $$;
+
 -- Takes a JSON array of lanes.new_job that the client has checked. Returns a row for each job whose key
 -- was taken, and with report_new for the others too. `place` counts from 1.
 -- It takes jsonb because records are filled from that three times faster than from json.
@@ -56,26 +81,20 @@ as $$
 declare
     ids bigint[];
     inserted bigint;
-    notices bigint;
     known record;
     last_replaced bigint;
 begin
-    -- Ids follow the order given, which breaks ties at the claim. Rows go in by key, against deadlocks.
+    -- Ids follow the order given, which breaks ties at the claim.
     ids := array(select nextval('lanes.job_ids') from generate_series(1, jsonb_array_length(jobs)));
 
-    with added as (
-        insert into lanes.jobs (id, task, key, args, args_bytes, size, estimate, priority, urgent, night, wave,
-                                enqueued_at, run_at, ready)
-        select g.id, g.task, g.key, g.args, pg_column_size(g.args), g.size, g.estimate, coalesce(g.priority, 0),
-               coalesce(g.urgent, false), g.night, coalesce(g.wave, 0), statement_timestamp(),
-               lanes.due(g.run_at, g.delay), lanes.due(g.run_at, g.delay) <= statement_timestamp()
-        from rows from (unnest(ids), jsonb_populate_recordset(null::lanes.new_job, jobs)) g (id)
-        order by g.task collate "C", g.key collate "C", g.id
-        on conflict (task, key) do nothing
-        returning task, ready
-    )
-    select coalesce(sum(count), 0), count(announced) into inserted, notices
-    from (select count(*), lanes.announce(task, ready)::text as announced from added group by task, ready) kinds;
+    -- ON CONFLICT costs a fifth more, so a large batch first tries without it.
+    if cardinality(ids) >= 1000 then
+        begin
+            inserted := lanes.insert_jobs(ids, jobs, skip_taken => false);
+        exception when unique_violation then null;
+        end;
+    end if;
+    inserted := coalesce(inserted, lanes.insert_jobs(ids, jobs, skip_taken => true));
 
     if inserted = cardinality(ids) and not report_new then
         return;
