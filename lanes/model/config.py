@@ -8,7 +8,19 @@ from typing import Annotated, Any, Literal
 
 from lanes.model.errors import ConfigError
 from lanes.model.partner_config import PartnerConfig
-from lanes.model.settings import Text, build, choice, duration, named_tables, read_toml, size, text, whole
+from lanes.model.settings import (
+    Text,
+    build,
+    choice,
+    duration,
+    named_tables,
+    number,
+    read_toml,
+    size,
+    some_memory,
+    text,
+    whole,
+)
 from lanes.model.window import Window
 
 EMBEDDED = "embedded"
@@ -42,6 +54,10 @@ class NodeConfig:
     lease: Annotated[float, duration("1s")] = 30.0
     grace: Annotated[float, duration()] = 60.0
     poll: Annotated[float, duration("10ms")] = 1.0
+    cpus: Annotated[float | None, number(0.1, 4096)] = None
+    memory: Annotated[int | None, some_memory] = None
+    reserve_cpus: Annotated[float | None, number(0, 4096)] = None
+    reserve_memory: Annotated[int | None, size] = None
 
 
 @dataclass(frozen=True)
@@ -56,13 +72,20 @@ class LaneConfig:
     kind: Annotated[Literal["process", "async"], choice("process", "async")]
     workers: Annotated[int | None, whole(1, 1024)] = None
     slots: Annotated[int | None, whole(1, 10_000)] = None
-    memory: Annotated[int | None, size] = None
+    memory: Annotated[int | None, some_memory] = None
+    max_workers: Annotated[int | None, whole(1, 1024)] = None
+    max_cpus: Annotated[float | None, number(0.01, 4096)] = None
+    cpu_weight: Annotated[int | None, whole(1, 10_000)] = None
     recycle_after: Annotated[int | None, whole(1, 10**9)] = None
 
     def __post_init__(self) -> None:
         if self.kind == "process" and self.slots:
             raise ValueError("is a process lane, which has workers, not slots. Rename the key.")
-        for key in ("workers", "recycle_after"):
+        if self.workers and self.max_workers and self.max_workers < self.workers:
+            raise ValueError(
+                f"has max_workers below workers. Set it to {self.workers} or more, or remove it."
+            )
+        for key in ("workers", "max_workers", "max_cpus", "cpu_weight", "recycle_after"):
             if self.kind == "async" and getattr(self, key):
                 raise ValueError(f"is an async lane, which has slots and no workers. Remove {key}.")
 

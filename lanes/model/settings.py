@@ -96,6 +96,12 @@ def size(value: object) -> int:
     return to_bytes(str(value))
 
 
+def some_memory(value: object) -> int:
+    if (amount := size(value)) < 1000:
+        raise ValueError(f'{value!r} is too little memory. Write a size such as "300MB".')
+    return amount
+
+
 def choice(*options: str) -> Parser:
     def parse(value: object) -> str:
         if value not in options:

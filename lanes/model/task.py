@@ -43,6 +43,7 @@ class TaskOptions(TypedDict, total=False):
     timeout: Duration
     attempts: int
     backoff: Duration | Backoff
+    memory: str
     at_most_once: bool
     once_per: Literal["window"]
     partner: str
@@ -68,6 +69,7 @@ class Rules:
     estimate: Annotated[float | None, to_seconds] = None
     attempts: Annotated[int, settings.whole(1, 10**9)] = 5
     backoff: Annotated[Backoff, _backoff] = Backoff()
+    memory: Annotated[int | None, settings.some_memory] = None
     at_most_once: settings.Flag = False
     once_per: Annotated[str | None, settings.choice("window")] = None
     partner: Annotated[str | None, settings.text] = None
