@@ -6,7 +6,7 @@ PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.1
 BIN = .venv/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint
+.PHONY: demo test lint chaos
 .NOTPARALLEL:
 
 demo: .venv/has-lanes
@@ -14,6 +14,9 @@ demo: .venv/has-lanes
 
 test: .venv/has-tools
 	$(BIN)/pytest -n 3 $(ARGS)
+
+chaos: .venv/has-tools
+	$(BIN)/python -m tests.chaos $(SEED:%=--seed %) $(JOBS:%=--jobs %) $(FAULTS:%=--faults %) $(ARGS)
 
 lint: .venv/has-tools
 	$(BIN)/ruff check .

@@ -1,0 +1,188 @@
+"""A durable PostgreSQL, a partner, and nodes that are started again when they end, as systemd would."""
+
+import os
+import shutil
+import subprocess
+import threading
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import psutil
+import psycopg
+from psycopg.rows import namedtuple_row
+
+from lanes.testing.partner import FakePartner
+from tests.chaos.wrong_clock import hour_ahead
+from tests.support.postgres import migrate, throwaway_server
+from tests.support.project import LANES, alive
+from tests.support.proxy import Proxy
+
+LEASE = 2
+_MARK = "CHAOS_LIFE"
+_CONFIG = """
+app = "tasks:app"
+node = {{ lease = "{lease}s", grace = "500ms" }}
+lanes.light = {{ kind = "process", workers = 2 }}
+lanes.heavy = {{ kind = "process", workers = 3 }}
+lanes.external = {{ kind = "async", slots = 12 }}
+partners.ledger = {{ url = "{partner}", concurrency = 6, timeout = "1s", max_reply = "100kB" }}
+"""
+_CLEAN_UP_SECONDS = 15
+
+
+class Life:
+    """One run of `lanes run`. Its whole family carries its mark in the environment."""
+
+    def __init__(self, node, log):
+        self.name = node.name
+        self.mark = str(log)
+        self.may_end_with = set()  # exit statuses
+        self.ended_at = None
+        self._log = log
+        with log.open("w") as output:
+            self.process = subprocess.Popen(
+                [*LANES, "run", "--node", node.name],
+                cwd=log.parent,
+                env=os.environ | node.environment | {_MARK: self.mark, "LANES_DATABASE_URL": node.proxy.url},
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+        self.pid = self.process.pid
+
+    def __str__(self):
+        return f"{self.name} ({self._log.name})"
+
+    @property
+    def log(self):
+        return self._log.read_text(errors="replace")
+
+    @property
+    def over(self):
+        return self.process.poll() is not None
+
+    @property
+    def started(self):
+        return f"Node {self.name} is running" in self.log
+
+    def family(self):
+        marked = psutil.process_iter(["environ"])
+        return [p for p in marked if (p.info["environ"] or {}).get(_MARK) == self.mark and alive(p.pid)]
+
+
+class Node:
+    def __init__(self, name, proxy, environment):
+        self.name = name
+        self.proxy = proxy
+        self.environment = environment
+        self.life = None
+
+
+class Cluster(ExitStack):
+    def __init__(self, folder):
+        super().__init__()
+        self.folder = folder
+        self.nodes = []
+        self.lives = []
+        self.misbehaviour = []
+        self.outlived = []
+        self._sessions = {}
+
+    def set_up(self, nodes):
+        self.server = self.enter_context(throwaway_server(fsync="on", max_connections=str(50 + 40 * nodes)))
+        self.url = self.server.start()
+        migrate(self.url)
+        self.partner = self.enter_context(FakePartner())
+        shutil.copy(Path(__file__).with_name("tasks.py"), self.folder)
+        (self.folder / "lanes.toml").write_text(_CONFIG.format(lease=LEASE, partner=self.partner.url))
+        for number in range(nodes):
+            environment = {} if number else hour_ahead(self.folder)
+            self.nodes.append(Node(f"node{number}", self.enter_context(Proxy(self.url)), environment))
+        self.callback(self._end_everything)
+
+    def execute(self, statement, params=None):
+        """Bypasses the proxies, and tries again through restarts of the server."""
+        thread, deadline = threading.get_ident(), time.monotonic() + 90
+        while True:
+            try:
+                if thread not in self._sessions or self._sessions[thread].closed:
+                    self._sessions[thread] = psycopg.connect(
+                        self.url, autocommit=True, row_factory=namedtuple_row
+                    )
+                cursor = self._sessions[thread].execute(statement, params)
+                return cursor.fetchall() if cursor.description is not None else []
+            except psycopg.OperationalError:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.05)
+
+    def value(self, statement, params=None):
+        rows = self.execute(statement, params)
+        return rows[0][0] if rows else None
+
+    def noted(self, file):
+        path = self.folder / file
+        return [int(line) for line in path.read_text().split()] if path.exists() else []
+
+    def keep_up(self):
+        """Starts each node that is not running, and looks for what the dead ones left behind."""
+        for node in self.nodes:
+            if node.life is None or node.life.over:
+                if node.life:
+                    self._judge_end(node.life)
+                node.life = Life(node, self.folder / f"life-{len(self.lives)}.log")
+                self.lives.append(node.life)
+        for life in self.lives:
+            if life.ended_at and time.monotonic() - life.ended_at > _CLEAN_UP_SECONDS:
+                self._look_for_leftovers(life)
+
+    def stop_nodes(self):
+        for node in self.nodes:
+            self.ask_to_stop(node.life)
+        for node in self.nodes:
+            self.await_end(node.life)
+            self._judge_end(node.life)
+        for life in self.lives:
+            while life.ended_at and life.family() and time.monotonic() - life.ended_at < _CLEAN_UP_SECONDS:
+                time.sleep(0.1)
+            if life.ended_at:
+                self._look_for_leftovers(life)
+
+    def ask_to_stop(self, life):
+        life.may_end_with.add(0)
+        life.process.terminate()
+
+    def await_end(self, life, seconds=40):
+        try:
+            life.process.wait(seconds)
+        except subprocess.TimeoutExpired:
+            self.misbehaviour.append(f"{life} was still there {seconds} s after it was told to stop")
+            life.process.kill()
+            life.process.wait()
+
+    def _judge_end(self, life):
+        life.ended_at = time.monotonic()
+        status = life.process.returncode
+        by_a_job = life.pid in self.noted("doomed")
+        # A node that cannot reach the database at its start says so and leaves.
+        refused = status == 2 and not life.started and "database" in life.log.lower()
+        if status not in life.may_end_with and not by_a_job and not refused:
+            self.misbehaviour.append(f"{life} ended with status {status}: {life.log[-300:]}")
+
+    def _look_for_leftovers(self, life):
+        life.ended_at = None
+        for process in life.family():
+            with suppress(psutil.Error):
+                self.outlived.append(f"{process.cmdline()} outlived {life}")
+                process.kill()
+
+    def _end_everything(self):
+        for life in self.lives:
+            if life.ended_at or not life.over:
+                for process in life.family():
+                    with suppress(psutil.Error):
+                        process.kill()
+                life.process.wait()
+        for session in self._sessions.values():
+            session.close()

@@ -1,0 +1,74 @@
+"""Faults of PostgreSQL and of the way to it. Each returns whether it hit jobs in flight."""
+
+import time
+
+import psycopg
+
+from tests.chaos.aiming import Missed, busy_life, soon
+from tests.chaos.cluster import LEASE
+
+# Only the answer to a claim holds a job's arguments.
+_IN_A_CLAIM = b'{"n": '
+
+
+def cut_connections(soak, _, node):
+    busy_life(soak, node)
+    return node.proxy.cut() > 0
+
+
+def lose_answer_to_commit(soak, _, node):
+    return _lose_answer(soak, node, b"COMMIT")
+
+
+def lose_answer_to_claim(soak, _, node):
+    return _lose_answer(soak, node, _IN_A_CLAIM)
+
+
+def _lose_answer(soak, node, containing):
+    busy_life(soak, node)
+    before = node.proxy.answers_lost
+    node.proxy.lose_answer(containing)
+    soon(lambda: node.proxy.answers_lost > before, 3)
+    node.proxy.lose_answer(None)
+    return node.proxy.answers_lost > before
+
+
+def swallow_packets(soak, chance, node):
+    """Of one role's connections, or of all that are open. New ones get through."""
+    busy_life(soak, node)
+    return node.proxy.swallow(chance.choice(["", "writer", "listen", "heartbeat", "lane", "marks"])) > 0
+
+
+def partition_node(soak, chance, node):
+    busy_life(soak, node)
+    node.proxy.partition()
+    time.sleep(chance.uniform(0.5, 2) * LEASE)
+    node.proxy.heal()
+    return True
+
+
+def restart_postgresql(soak, chance, _):
+    return _outage(soak, chance, "fast")
+
+
+def crash_postgresql(soak, chance, _):
+    return _outage(soak, chance, "immediate")
+
+
+def _outage(soak, chance, mode):
+    if not soon(lambda: soak.cluster.value("select count(*) from lanes.jobs where state = 'running'"), 5):
+        raise Missed
+    soak.cluster.server.stop(mode)
+    time.sleep(chance.choice([0, 0, 1.5 * LEASE]))
+    soak.cluster.server.start()
+    return True
+
+
+def lock_rows(soak, chance, _):
+    """Counts only if a commit had to wait for them."""
+    waiting = "select count(*) from pg_stat_activity where %s = any(pg_blocking_pids(pid))"
+    with psycopg.connect(soak.cluster.url) as holder:
+        holder.execute("select from accounts for update skip locked")
+        hit = soon(lambda: soak.cluster.value(waiting, [holder.info.backend_pid]), 3)
+        time.sleep(chance.uniform(0.3, LEASE))
+    return hit

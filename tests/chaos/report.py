@@ -1,0 +1,29 @@
+"""What a soak did and found, as text."""
+
+_EXAMPLES = 5
+
+
+def describe(soak, broken):
+    cluster, storm = soak.cluster, soak.storm
+    refused = sum(life.log.count("no longer holds the job") for life in cluster.lives)
+    clock = "one with its clock an hour ahead" if cluster.nodes[0].environment else "all with the right time"
+    lines = [
+        f"{sum(soak.states.values()):,} jobs and {storm.landed.total()} faults in {soak.seconds:.0f} s, "
+        f"on {len(cluster.nodes)} nodes ({clock}) that were started {len(cluster.lives)} times.",
+        "",
+        f"{'fault':<32}{'hit':>5}{'missed':>8}",
+        *(f"{name:<32}{hits:>5}{storm.missed[name]:>8}" for name, hits in sorted(storm.landed.items())),
+        "",
+        f"Jobs: {_counts(soak.states)}.",
+        f"Attempts: {_counts(soak.outcomes)}. The fence refused {refused:,} more.",
+        f"Partner: {len(cluster.partner.requests):,} requests, {len(cluster.partner.applied):,} applied.",
+        "",
+    ]
+    for promise, cases in broken.items():
+        lines.append(f"FAILED  {promise}: {len(cases):,} cases" if cases else f"ok      {promise}")
+        lines += [f"          {case!s:.600}" for case in cases[:_EXAMPLES]]
+    return "\n".join(lines)
+
+
+def _counts(counts):
+    return ", ".join(f"{n:,} {name}" for name, n in sorted(counts.items(), key=lambda entry: -entry[1]))

@@ -1,0 +1,90 @@
+"""One soak: feed jobs, deal faults, let the queue drain, and check."""
+
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from tests.chaos.aiming import soon
+from tests.chaos.checks import run_checks
+from tests.chaos.cluster import Cluster
+from tests.chaos.faults import AT_ONCE, Storm
+from tests.chaos.workload import Workload
+
+_FENCE = " and j.claim = g.claim"
+_STANDSTILL_SECONDS = 60
+
+
+class Soak:
+    """The seed fixes the jobs and the order of the faults. Where each one lands is up to the scheduler."""
+
+    def __init__(self, folder, seed, jobs, faults, nodes=3, fence=True):
+        self.cluster = Cluster(folder)
+        self.storm = Storm(self, seed, faults)
+        self.aborted = threading.Event()
+        # What the faults did, which excuses a good job that is not done.
+        self.cancelled, self.refused_for_good, self.workers_killed = set(), set(), 0
+        self._seed, self._jobs, self._nodes, self._fence = seed, jobs, nodes, fence
+
+    def run(self):
+        """Returns the cases that break each promise."""
+        began = time.monotonic()
+        with self.cluster as cluster:
+            cluster.set_up(self._nodes)
+            if not self._fence:
+                self._take_out_fence()
+            self.workload = Workload(cluster, self._seed, self._jobs)
+            with ThreadPoolExecutor(AT_ONCE + 1) as threads:
+                try:
+                    self._weather(threads)
+                finally:
+                    self.aborted.set()
+                    self.workload.last_call.set()
+            self._drain()
+            cluster.stop_nodes()
+            self.states = dict(cluster.execute("select state::text, count(*) from lanes.jobs group by 1"))
+            self.outcomes = dict(cluster.execute("select outcome, count(*) from lanes.attempts group by 1"))
+            self.seconds = time.monotonic() - began
+            return run_checks(self)
+
+    def record(self, event, began):
+        """In local time, like the nodes' logs."""
+        with (self.cluster.folder / "faults.log").open("a") as log:
+            log.write(f"{time.strftime('%H:%M:%S')} {event}, after {time.monotonic() - began:.1f} s\n")
+
+    def _weather(self, threads):
+        self._await_nodes()
+        producer = threads.submit(self.workload.feed)
+        strikers = [threads.submit(self.storm.rage) for _ in range(AT_ONCE)]
+        while not producer.done():
+            self.cluster.keep_up()
+            ended = [striker.result() for striker in strikers if striker.done()]
+            if len(ended) == AT_ONCE:
+                self.workload.last_call.set()
+            time.sleep(0.05)
+        producer.result()
+
+    def _drain(self):
+        """Gives up when nothing has finished for long. The checks then name what is left."""
+
+        def unfinished():
+            self.cluster.keep_up()
+            return self.cluster.value("select count(*) from lanes.jobs where finished_at is null")
+
+        while left := unfinished():
+            if not soon(lambda: unfinished() < left, _STANDSTILL_SECONDS):
+                break
+            time.sleep(0.2)
+        self._await_nodes()
+
+    def _await_nodes(self):
+        def all_started():
+            self.cluster.keep_up()
+            return all(node.life.started for node in self.cluster.nodes)
+
+        if not soon(all_started, _STANDSTILL_SECONDS):
+            raise RuntimeError(f"Not all nodes start. Their logs are in {self.cluster.folder}.")
+
+    def _take_out_fence(self):
+        fenced = self.cluster.value("select pg_get_functiondef('lanes.settle'::regproc)")
+        assert _FENCE in fenced, "The fence in lanes.settle is spelt differently now."
+        self.cluster.execute(fenced.replace(_FENCE, ""))

@@ -1,0 +1,92 @@
+"""The seeded mix of jobs, and the producer that feeds it in step with the faults."""
+
+import itertools
+import json
+import random
+import threading
+
+from tests.chaos.cluster import LEASE
+
+ACCOUNTS = 50
+TABLES = f"""
+    create table tally (job_id bigint, generation int, version int, n int, primary key (job_id, generation));
+    create table accounts (id int primary key, n int not null check (n >= 0));
+    insert into accounts select generate_series(0, {ACCOUNTS - 1}), 0;
+"""
+# Each way to be a bad job, with words that its error must hold.
+BAD_WAYS = {
+    "segfault": "SIGSEGV",
+    "os._exit": "3",
+    "sys.exit": "sys.exit(4)",
+    "unprintable": "Unprintable",
+    "unstorable error": "NUL \\x00",
+    "hang": "timeout",
+    "constraint": "accounts_n_check",
+    "wrong type": "many",
+    "NUL write": "",
+    "NUL result": "NUL",
+    "NaN result": "",
+}
+_LOOKS_TINY = {"estimate": 0.0005}
+
+# (how many in 10,000, task, its arguments from a random source, enqueue options)
+_MIX = [
+    (8500, "tiny", lambda _: {}, {}),
+    (2, "tiny", lambda _: {"seconds": 1.5}, _LOOKS_TINY),
+    (150, "slow", lambda chance: {"seconds": chance.uniform(0.1, 0.7)}, {}),
+    (2, "slow", lambda _: {"seconds": 3 * LEASE}, {}),
+    (300, "parent", lambda _: {}, {}),
+    (60, "transfer", lambda chance: {"accounts": chance.sample(range(ACCOUNTS), 2)}, {}),
+    (3, "untidy", lambda _: {}, {}),
+    (400, "nap", lambda chance: {"seconds": chance.uniform(0, 0.2)}, {}),
+    (400, "export", lambda _: {}, {}),
+    (100, "once", lambda chance: {"seconds": chance.uniform(0, 0.2)}, {}),
+    (61, "export_once", lambda _: {}, {}),
+    *((2, "bad", lambda _, how=how: {"how": how}, _LOOKS_TINY) for how in BAD_WAYS),
+]
+_BATCH = 50
+_MOST_WAITING = 5000
+
+
+class Workload:
+    def __init__(self, cluster, seed, jobs):
+        self.accepted = set()
+        self.share_due = 0.0  # of `jobs`; it rises as faults land
+        self.last_call = threading.Event()
+        self._cluster = cluster
+        self._jobs = jobs
+        self._stream = _job_stream(random.Random(f"jobs {seed}"))
+        self._extra_keys = itertools.count(-1, -1)
+        cluster.execute(TABLES)
+        cluster.execute("select setval('lanes.job_ids', %s)", [2**31 - jobs // 2])
+
+    def feed(self):
+        """Never dries up before the last call, so that the next fault always has something to hit."""
+        while not self.last_call.wait(0.08 if len(self.accepted) < self.share_due * self._jobs else 0.3):
+            waiting = self._cluster.value("select count(*) from lanes.jobs where state = 'waiting' and ready")
+            if waiting < _MOST_WAITING:
+                self._send(list(itertools.islice(self._stream, _BATCH)))
+        while len(self.accepted) < self._jobs:
+            self._send(list(itertools.islice(self._stream, 10 * _BATCH)))
+
+    def add(self, task, **args):
+        """One urgent job from outside the mix. Returns its id."""
+        n = next(self._extra_keys)
+        self._send([_job(task, n, args, {"urgent": True})])
+        return self._cluster.value("select id from lanes.jobs where task = %s and key = %s", [task, str(n)])
+
+    def _send(self, jobs):
+        self._cluster.execute("select from lanes.enqueue_batch(%s::jsonb)", [json.dumps(jobs)])
+        self.accepted.update([(job["task"], job["key"]) for job in jobs])
+
+
+def _job_stream(chance):
+    """Starts with one job of each kind, so that a short run has them all."""
+    weights = [kind[0] for kind in _MIX]
+    for n in itertools.count():
+        _, task, arguments, options = _MIX[n] if n < len(_MIX) else chance.choices(_MIX, weights)[0]
+        yield _job(task, n, arguments(chance), options)
+
+
+def _job(task, n, args, options):
+    return {"task": task, "key": str(n), "args": {"n": n, **args}, **options}
