@@ -20,7 +20,7 @@ class Heartbeat:
         self,
         database: Database,
         node_id: int,
-        on_regained: Callable[[], None],
+        on_regained: Callable[[bool], None],
         on_replaced: Callable[[], None],
     ) -> None:
         self._database = Database(database.config)
@@ -75,7 +75,7 @@ class Heartbeat:
             elif self._away:
                 log.info("The database is back.")
             self._contact_since = now
-            self._supervisor_loop.call_soon_threadsafe(self._on_regained)
+            self._supervisor_loop.call_soon_threadsafe(self._on_regained, self._away)
         self._last_beat, self._away = now, False
 
 

@@ -11,10 +11,12 @@ class Meter:
     A job may have several calls under way. It is stalled while some are queuing and none is being served.
     """
 
-    __slots__ = ("_queuing", "_served", "_since", "_stalled", "compute")
+    __slots__ = ("_queuing", "_served", "_since", "_stalled", "compute", "met_outage")
 
     def __init__(self) -> None:
         self.compute = 0.0
+        # Its `ctx.db` connection broke.
+        self.met_outage = False
         self._stalled = 0.0
         self._since: float | None = None
         self._queuing = 0
@@ -23,6 +25,9 @@ class Meter:
     @property
     def stalled(self) -> float:
         return self._stalled + (0 if self._since is None else monotonic() - self._since)
+
+    def note_outage(self) -> None:
+        self.met_outage = True
 
     def add_stall(self, seconds: float) -> None:
         self._stalled += seconds

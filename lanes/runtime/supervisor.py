@@ -30,7 +30,6 @@ from lanes.store import nodes, notices, schema
 from lanes.store.connect import close_connection, open_connection
 from lanes.store.leftovers import ended_badly_since
 from lanes.store.link import Database
-from lanes.store.reads import read_pool
 from lanes.store.types import DirectConnection
 
 log = logging.getLogger("lanes.node")
@@ -88,6 +87,7 @@ class Supervisor:
             guardian = resources.enter_context(closing(Guardian(lock.fileno())))
             learner = Learner()
             await learner.exchange(connection)
+            self._since = await nodes.clock(connection)
             node_id = await joining.join(connection, self.name, config.node.lease, self.app)
         finally:
             await close_connection(connection)
@@ -105,10 +105,8 @@ class Supervisor:
             partners,
         )
         resources.push_async_callback(self._leave)
-        reads = await read_pool(database)
-        resources.callback(reads.terminate)
-        self.crew = Crew(self.node, guardian, reads)
-        self._heartbeat = Heartbeat(database, node_id, self.crew.doubt, self._give_way)
+        self.crew = Crew(self.node, guardian)
+        self._heartbeat = Heartbeat(database, node_id, self.crew.recover, self._give_way)
         self._heartbeat.start()
         resources.callback(self._heartbeat.stop)
         resources.push_async_callback(self.crew.close)
@@ -163,7 +161,8 @@ class Supervisor:
             )
         await self._wait(lambda: not crew.held, grace, when_hurried=0)
         crew.interrupt_all("Its node was stopped.")
-        await self._wait(lambda: not crew.held, _LAST_COMMITS_SECONDS, when_hurried=_HURRIED_SECONDS)
+        last_commits = min(_LAST_COMMITS_SECONDS, self.config.node.lease)
+        await self._wait(lambda: not crew.held, last_commits, when_hurried=_HURRIED_SECONDS)
 
     async def _wait(self, condition: Callable[[], bool], seconds: float, when_hurried: float) -> None:
         deadline = monotonic() + seconds
@@ -187,5 +186,5 @@ class Supervisor:
         )
         if self._mode.drain:
             # Also those that a dead node left failed or uncertain.
-            ended = await ended_badly_since(connection, self.node.id)
+            ended = await ended_badly_since(connection, self._since)
             self._summary.failed, self._summary.uncertain = ended.get("failed", 0), ended.get("uncertain", 0)

@@ -1,5 +1,6 @@
 """What is not finished, as a draining node needs to know it."""
 
+from datetime import datetime
 from typing import Literal, NamedTuple
 
 from lanes.store.types import Connection
@@ -43,15 +44,14 @@ async def leftovers(connection: Connection, tasks: list[str], lanes: list[str]) 
     return [Leftover(*row) for row in rows]
 
 
-async def ended_badly_since(connection: Connection, node_id: int) -> dict[str, int]:
-    """Counts the jobs that became failed or uncertain, anywhere, since this node started."""
+async def ended_badly_since(connection: Connection, since: datetime) -> dict[str, int]:
+    """Counts the jobs that became failed or uncertain, on any node."""
     rows = await connection.fetch(
         """
         select state::text, count(*) from lanes.jobs
-        where state in ('failed', 'uncertain') and args is not null
-          and finished_at >= (select started_at from lanes.nodes where id = $1)
+        where state in ('failed', 'uncertain') and args is not null and finished_at >= $1
         group by 1
         """,
-        node_id,
+        since,
     )
     return {row[0]: row[1] for row in rows}

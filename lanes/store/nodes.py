@@ -18,6 +18,11 @@ class Namesake(NamedTuple):
     expired: bool
 
 
+async def clock(connection: Connection) -> datetime:
+    now: datetime = await connection.fetchval("select now()")
+    return now
+
+
 async def queue_id(connection: Connection) -> str:
     """Includes the database, since a copy made from a template or a dump keeps the row."""
     return str(await connection.fetchval("select id || '/' || current_database() from lanes.queue"))

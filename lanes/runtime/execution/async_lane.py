@@ -3,7 +3,7 @@
 import asyncio
 import contextvars
 import logging
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from time import monotonic
 
@@ -27,6 +27,8 @@ log = logging.getLogger("lanes.lane")
 DEFAULT_SLOTS = 8
 # A cancelled job has this long to clean up, and as long again after a second cancellation.
 _UNWIND_SECONDS = 2.0
+# A broken `ctx.db` connection is not the job's fault, unless it keeps happening to that job.
+_FREE_OUTAGES = 20
 
 
 @dataclass(slots=True)
@@ -116,6 +118,11 @@ class AsyncLane(Lane):
         current_account.set((context, meter))
         outcome = await metered(call_task(run.task, self.node.app.hooks, context, run.args), context, meter)
         current_account.set(None)
+        if outcome.kind == "error":
+            with suppress(asyncio.CancelledError):
+                await asyncio.sleep(0)  # the news of a broken connection comes a turn after its error
+            if meter.met_outage and run.attempt - run.failures <= _FREE_OUTAGES:
+                outcome.kind, outcome.delay = "held", 1.0
         return outcome
 
     async def _call_when_cleared(self, run: Run, context: Context, meter: Meter, alone: bool) -> Outcome:

@@ -14,18 +14,19 @@ from lanes.runtime.execution.metering import meter_child_tasks
 from lanes.runtime.execution.process_lane import ProcessLane
 from lanes.runtime.execution.quarantine import Quarantine
 from lanes.runtime.execution.sampling import sample_workers
-from lanes.runtime.execution.services import Facilities
+from lanes.runtime.execution.services import Facilities, note_borrower
 from lanes.runtime.node import Node
-from lanes.store.types import Pool
+from lanes.store.reads import Reads
 
 
 class Crew:
-    def __init__(self, node: Node, guardian: Guardian, reads: Pool) -> None:
+    def __init__(self, node: Node, guardian: Guardian) -> None:
         self._node = node
         self._guardian = guardian
+        self._reads = Reads(node.database, note_borrower)
         configs = node.config.lanes.values()
         self.process_lanes = {c.name: ProcessLane(c, node, guardian) for c in configs if c.kind == "process"}
-        facilities, quarantine = Facilities(node.partners, reads, self.process_lanes), Quarantine()
+        facilities, quarantine = Facilities(node.partners, self._reads.pool, self.process_lanes), Quarantine()
         self.async_lanes = {
             c.name: AsyncLane(c, node, facilities, quarantine) for c in configs if c.kind == "async"
         }
@@ -48,6 +49,7 @@ class Crew:
 
     async def start(self) -> None:
         meter_child_tasks(asyncio.get_running_loop())
+        await self._reads.start()
         share = max(1, len(os.sched_getaffinity(0)) // max(1, len(self.process_lanes)))
         await asyncio.gather(
             *(lane.pool.start(lane.config.workers or share) for lane in self.process_lanes.values())
@@ -63,6 +65,7 @@ class Crew:
             duties.start_soon(self._poll)
 
     async def close(self) -> None:
+        self._reads.cut()
         await asyncio.gather(*(lane.pool.close(seconds=2) for lane in self.process_lanes.values()))
 
     def announce(self, task: str) -> None:
@@ -76,6 +79,12 @@ class Crew:
     def doubt(self) -> None:
         for feeder in self._feeders.values():
             feeder.doubt()
+
+    def recover(self, was_away: bool) -> None:
+        """Contact with the database is back, after an outage or a pause of this process."""
+        if was_away:
+            self._reads.cut()
+        self.doubt()
 
     def wake(self) -> None:
         for feeder in self._feeders.values():

@@ -8,6 +8,7 @@ from typing import TypeVar, cast
 from lanes.model.context import Context
 from lanes.model.errors import LanesError, suggest
 from lanes.model.partner import Partner
+from lanes.runtime.execution.metering import current_account
 from lanes.runtime.execution.process_lane import ProcessLane
 from lanes.runtime.logs import current_job
 from lanes.runtime.meter import Meter
@@ -36,6 +37,11 @@ class Facilities:
         if name not in lanes:
             raise LanesError(f"ctx.compute: there is no process lane {name!r}. {suggest(name, lanes)}")
         return lanes[name]
+
+
+def note_borrower() -> Callable[[], None] | None:
+    account = current_account.get()
+    return account[1].note_outage if account else None
 
 
 class AttemptServices:

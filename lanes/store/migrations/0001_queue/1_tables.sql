@@ -62,7 +62,8 @@ create index jobs_ready on lanes.jobs (task, (estimate is not null), rank, short
     where state = 'waiting' and ready;
 create index jobs_delayed on lanes.jobs (run_at) where state = 'waiting' and not ready;
 create index jobs_running on lanes.jobs (node_id) where state = 'running';
-create index jobs_finished on lanes.jobs (state, finished_at) where finished_at is not null and args is not null;
+create index jobs_finished on lanes.jobs (state, finished_at, task)
+    where finished_at is not null and args is not null;
 
 -- One row a run, written when it ends. Times are in seconds, and null where the node died unheard.
 create table lanes.attempts (

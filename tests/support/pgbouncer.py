@@ -1,0 +1,39 @@
+"""A real PgBouncer in front of a test's database."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import psycopg
+import pytest
+
+from tests.support.waiting import wait_for
+
+PGBOUNCER = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
+needs_pgbouncer = pytest.mark.skipif(not PGBOUNCER, reason="PgBouncer is not installed")
+
+
+@contextmanager
+def pooler(database_url, mode, size=2):
+    with psycopg.connect(database_url) as direct, tempfile.TemporaryDirectory() as folder:
+        # PgBouncer refuses root, so it runs as the server's user, with a link to the socket that it can reach.
+        info = direct.info
+        socket = Path(info.host, f".s.PGSQL.{info.port}")
+        owner = socket.stat().st_uid
+        os.chown(folder, owner, -1)
+        Path(folder, socket.name).hardlink_to(socket)
+        target = f"host={folder} port={info.port} user={info.user} dbname={info.dbname}"
+        settings = Path(folder, "pgbouncer.ini")
+        settings.write_text(
+            f"[databases]\npooled = {target}\n[pgbouncer]\nunix_socket_dir = {folder}\nauth_type = any\n"
+            f"pool_mode = {mode}\ndefault_pool_size = {size}\nserver_round_robin = 1\n"
+        )
+        with subprocess.Popen([PGBOUNCER, "-q", settings], user=owner) as process:
+            try:
+                wait_for(Path(folder, ".s.PGSQL.6432").exists)
+                yield f"postgresql://any@/pooled?host={folder}&port=6432"
+            finally:
+                process.kill()
