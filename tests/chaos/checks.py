@@ -67,6 +67,14 @@ def good_jobs_done(soak, jobs):
             yield job
 
 
+def cancels_stand(soak, _):
+    return soak.cluster.execute(
+        """select id, task, state::text from lanes.jobs j
+           where state not in ('cancelled', 'uncertain') and exists (
+               select from lanes.attempts where (job_id, generation, outcome) = (j.id, j.generation, 'cancelled'))"""
+    )
+
+
 def good_jobs_uncharged(soak, _):
     """A killed worker costs its one job an attempt. So does a node's death, for a suspect that ran alone."""
     charged = soak.cluster.execute(
@@ -108,6 +116,7 @@ CHECKS = {
     "the partner applied each operation once": applied_once,
     "no at_most_once function began twice": began_once,
     "good jobs are done": good_jobs_done,
+    "a cancelled job stays so": cancels_stand,
     "no good job paid for another's fault": good_jobs_uncharged,
     "bad jobs failed, with the cause named": bad_jobs_failed,
     "no process is left": no_process_left,

@@ -54,7 +54,7 @@ FAULTS = [
 RARE = Fault(job_faults.job_hangs_node, "loop")
 AT_ONCE = 3
 _MISSES_ALLOWED = 5
-_PAUSE_SECONDS = 0.5
+_RECOVERY_SECONDS = 0.6
 
 
 def deal(seed, count):
@@ -83,7 +83,7 @@ class Storm:
         while self._to_come and not self._soak.aborted.is_set():
             if turn := self._take_turn():
                 self._strike(*turn)
-            time.sleep(_PAUSE_SECONDS)
+            time.sleep(0.05)
 
     def _take_turn(self):
         with self._lock:
@@ -106,6 +106,8 @@ class Storm:
             hit = False
         where = getattr(target, "name", target)
         self._soak.record(f"{fault.name} on {where}: {'hit' if hit else 'missed'}", began)
+        # The next fault must not wipe out this one's damage before it reaches the database.
+        time.sleep(_RECOVERY_SECONDS if hit else 0)
         with self._lock:
             self._taken.remove(target)
             (self.landed if hit else self.missed)[fault.name] += 1

@@ -12,17 +12,18 @@ from tests.chaos.cluster import LEASE
 
 
 def kill_worker(soak, chance, node):
-    """Most workers are idle at any moment, so it goes on until a job is charged."""
-    life = busy_life(soak, node)
-    victims = "select count(*) from lanes.attempts where node = %s and error like '%%SIGKILL%%'"
-    before = soak.cluster.value(victims, [life.name])
-    workers = [p for p in psutil.Process(life.pid).children() if "lanes.runtime.workers.child" in p.cmdline()]
-    for worker in chance.sample(workers, len(workers)):
-        soak.workers_killed += 1
-        worker.kill()
-        if soon(lambda: soak.cluster.value(victims, [life.name]) > before, 0.4):
-            return True
-    return False
+    """One that has just begun a job, and any other. Counts only if a job is charged."""
+    life, cluster = busy_life(soak, node), soak.cluster
+    charged = "select count(*) from lanes.attempts where outcome = 'crash' and error like '%SIGKILL%'"
+    children = psutil.Process(life.pid).children()
+    workers = {child.pid: child for child in children if "lanes.runtime.workers.child" in child.cmdline()}
+    before, old = cluster.value(charged), len(cluster.noted("busy"))
+    if not (busy := soon(lambda: [pid for pid in cluster.noted("busy")[old:] if pid in workers], 3)):
+        return False
+    victims = {workers[busy[-1]], chance.choice(list(workers.values()))}
+    soak.workers_killed += len(victims)
+    _signal_all(victims, signal.SIGKILL)
+    return soon(lambda: cluster.value(charged) > before, 3)
 
 
 def kill_supervisor(soak, _, node):

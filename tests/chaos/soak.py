@@ -88,3 +88,8 @@ class Soak:
         fenced = self.cluster.value("select pg_get_functiondef('lanes.settle'::regproc)")
         assert _FENCE in fenced, "The fence in lanes.settle is spelt differently now."
         self.cluster.execute(fenced.replace(_FENCE, ""))
+        # This key is a second fence: a claim can be recorded only once.
+        self.cluster.execute(
+            "alter table lanes.attempts drop constraint attempts_pkey;"
+            "create index on lanes.attempts (job_id, claim)"
+        )

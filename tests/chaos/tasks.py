@@ -40,6 +40,7 @@ def tiny(ctx: lanes.Context, n: int, seconds: float = 0):
 
 @app.task(lane="heavy", **GOOD)
 def slow(ctx: lanes.Context, n: int, seconds: float, version: int = 1):
+    note("busy", os.getpid())
     time.sleep(seconds)
     return count(ctx, version)
 

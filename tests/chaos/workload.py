@@ -28,20 +28,22 @@ BAD_WAYS = {
     "NaN result": "",
 }
 _LOOKS_TINY = {"estimate": 0.0005}
+# Else longer jobs would keep these waiting until the faults are over.
+_FIRST = {"priority": 1}
 
 # (how many in 10,000, task, its arguments from a random source, enqueue options)
 _MIX = [
-    (8500, "tiny", lambda _: {}, {}),
+    (8530, "tiny", lambda _: {}, {}),
     (2, "tiny", lambda _: {"seconds": 1.5}, _LOOKS_TINY),
-    (150, "slow", lambda chance: {"seconds": chance.uniform(0.1, 0.7)}, {}),
+    (120, "slow", lambda chance: {"seconds": chance.uniform(0.1, 0.7)}, {}),
     (2, "slow", lambda _: {"seconds": 3 * LEASE}, {}),
     (300, "parent", lambda _: {}, {}),
     (60, "transfer", lambda chance: {"accounts": chance.sample(range(ACCOUNTS), 2)}, {}),
     (3, "untidy", lambda _: {}, {}),
     (400, "nap", lambda chance: {"seconds": chance.uniform(0, 0.2)}, {}),
     (400, "export", lambda _: {}, {}),
-    (100, "once", lambda chance: {"seconds": chance.uniform(0, 0.2)}, {}),
-    (61, "export_once", lambda _: {}, {}),
+    (100, "once", lambda chance: {"seconds": chance.uniform(0, 0.2)}, _FIRST),
+    (61, "export_once", lambda _: {}, _FIRST),
     *((2, "bad", lambda _, how=how: {"how": how}, _LOOKS_TINY) for how in BAD_WAYS),
 ]
 _BATCH = 50
