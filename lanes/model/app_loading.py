@@ -9,6 +9,9 @@ from lanes.model.app import App
 from lanes.model.config import Config
 from lanes.model.errors import ConfigError, LanesError, suggest
 
+_PACKAGE = Path(__file__).parents[1]
+from lanes.model.schedule import tick_jobs
+
 
 def load_app(config: Config) -> App:
     try:
@@ -23,6 +26,8 @@ def import_app(reference: str, folder: Path) -> App:
     module_name, _, attribute = reference.partition(":")
     if not attribute.isidentifier() or not all(part.isidentifier() for part in module_name.split(".")):
         raise ConfigError(f'app = "{reference}" must name a module and a variable, such as "jobs:app".')
+    if module_name.endswith(".py") and (folder / module_name).is_file():
+        raise ConfigError(f'app = "{reference}" names a file. Write "{module_name[:-3]}:{attribute}".')
     if str(folder) not in sys.path:
         sys.path.insert(0, str(folder))
     try:
@@ -45,6 +50,7 @@ def import_app(reference: str, folder: Path) -> App:
 
 
 def check_app(app: App, config: Config) -> None:
+    tick_jobs(config.schedules, app.tasks, config.window)
     for task in app.tasks.values():
         lane = config.lanes.get(task.lane)
         if lane is None:
@@ -73,6 +79,7 @@ def _place(error: BaseException, folder: Path) -> str:
     """The user's own line nearest to the error."""
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
         path = Path(frame.filename)
-        if path.is_relative_to(folder) and not path.is_relative_to(sys.prefix):
+        installed = "site-packages" in path.parts or path.is_relative_to(_PACKAGE)
+        if path.is_relative_to(folder) and not installed:
             return f" at {path.relative_to(folder)}:{frame.lineno}"
     return ""

@@ -4,17 +4,19 @@ import inspect
 import re
 from collections.abc import Callable, Mapping
 from pathlib import PurePath
-from typing import Any, get_type_hints
+from types import UnionType
+from typing import Any, Union, get_args, get_origin, get_type_hints
 
 import msgspec
 
 from lanes.model import limits
 from lanes.model.context import Context
 from lanes.model.errors import ConfigError, InvalidJob, suggest
-from lanes.model.json_text import storable_json
+from lanes.model.json_text import canonical_json, storable_json
 
-_PLAIN = (str, int, float, list, tuple, dict, type(None))
-_encode = msgspec.json.Encoder(order="deterministic").encode
+_SCALARS = (str, int, float, type(None))
+_LOOSE = (list, tuple, dict, Union, UnionType)
+_BINARY = (bytes, bytearray, memoryview)
 
 
 class Signature:
@@ -31,7 +33,7 @@ class Signature:
         self.types: dict[str, Any] = {parameter.name: hints[parameter.name] for parameter in parameters}
         self.defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
         self._positional = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
-        self._untyped = [name for name, hint in self.types.items() if hint is Any]
+        self._untyped = [name for name, hint in self.types.items() if _is_untyped(hint)]
         struct = msgspec.defstruct("Arguments", list(self.types.items()), forbid_unknown_fields=True)
         self._decode = msgspec.json.Decoder(struct).decode
 
@@ -42,15 +44,18 @@ class Signature:
             if len(leading) < len(positional) or leading.keys() & named.keys():
                 raise InvalidJob(f"{self._task} was given too many arguments. It takes {self._describe()}.")
             named = leading | named
+        given = self._complete(named)
+        values = self._convert(given)
         for name in self._untyped:
-            if not isinstance(named.get(name), _PLAIN):
-                kind = type(named[name]).__name__
+            if changed := _changed_by_json(given[name]):
                 raise InvalidJob(
-                    f"{self._task}: {name} is a {kind}, which would reach the task as plain JSON. "
-                    f"Annotate the parameter: `{name}: {kind}`."
+                    f"{self._task}: {name} holds {changed}, which would reach the task as something else. "
+                    "Annotate the parameter in full, such as `day: date` or `totals: dict[int, Decimal]`."
                 )
-        values = self._convert(self._complete(named))
-        return values, _encode(values)
+        for name, value in given.items():
+            if type(value) in _BINARY and isinstance(values[name], str):
+                raise InvalidJob(f"{self._task}: {name} takes text, not bytes. Decode it first.")
+        return values, canonical_json(values)
 
     def load(self, stored: bytes | str) -> dict[str, Any]:
         """The values to call the task with."""
@@ -84,6 +89,37 @@ class Signature:
         return ", ".join(described) or "no arguments"
 
 
+def _is_untyped(hint: Any) -> bool:
+    """Whether it leaves the value's own types unsaid, as `dict` and `dict[str, Any]` do."""
+    if hint in (Any, list, tuple, dict):
+        return True
+    parts = [part for part in get_args(hint) if part not in (str, type(None), ...)]
+    return get_origin(hint) in _LOOSE and bool(parts) and all(map(_is_untyped, parts))
+
+
+def _changed_by_json(value: object) -> str | None:
+    """Names a part that would not come back as it was given. A tuple may come back as a list."""
+    if isinstance(value, dict):
+        if odd := [key for key in value if not isinstance(key, str)]:
+            return f"a key of type {type(odd[0]).__name__}"
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        return next(filter(None, map(_changed_by_json, value)), None)
+    return None if isinstance(value, _SCALARS) else f"a {type(value).__name__}"
+
+
+def _has_custom_type(node: object, seen: set[int]) -> bool:
+    """Looks through the tree that msgspec.inspect makes of a type, which may have cycles."""
+    if isinstance(node, tuple):
+        return any(_has_custom_type(part, seen) for part in node)
+    if not isinstance(node, msgspec.inspect.Type | msgspec.inspect.Field) or id(node) in seen:
+        return False
+    seen.add(id(node))
+    return isinstance(node, msgspec.inspect.CustomType) or _has_custom_type(
+        msgspec.structs.astuple(node), seen
+    )
+
+
 def _parameter_hints(
     task: str, function: Callable[..., object], parameters: list[inspect.Parameter]
 ) -> dict[str, Any]:
@@ -92,7 +128,7 @@ def _parameter_hints(
     holder = type("Parameters", (), {"__annotations__": annotations})
     try:
         return get_type_hints(holder, getattr(inspect.unwrap(function), "__globals__", {}), {}, True)
-    except NameError as error:
+    except (NameError, AttributeError, SyntaxError, TypeError) as error:
         raise ConfigError(
             f"Task {task}: an annotation cannot be resolved: {error}. "
             "Import or define it at the top level of the module, above the task."
@@ -107,9 +143,13 @@ def _check_parameter(task: str, parameter: inspect.Parameter, hint: Any) -> None
         )
     if hint is Context:
         raise ConfigError(f"Task {task}: move {parameter.name}, the lanes.Context, to the first place.")
+    if parameter.name == "ctx" and parameter.annotation is parameter.empty:
+        raise ConfigError(
+            f"Task {task}: ctx has no annotation. Write `ctx: lanes.Context`, in the first place."
+        )
     try:
-        storable = not isinstance(msgspec.inspect.type_info(hint), msgspec.inspect.CustomType)
-    except TypeError:
+        storable = not _has_custom_type(msgspec.inspect.type_info(hint), set())
+    except (TypeError, NameError):
         storable = False
     if not storable:
         mend = (

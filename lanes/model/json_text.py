@@ -1,5 +1,6 @@
 """JSON that PostgreSQL will store unchanged."""
 
+import dataclasses
 import math
 from typing import Any
 
@@ -9,6 +10,7 @@ from lanes.model import limits
 from lanes.model.units import format_bytes
 
 _encode = msgspec.json.Encoder().encode
+_encode_in_order = msgspec.json.Encoder(order="deterministic").encode
 
 
 def storable_json(value: object, most_bytes: int) -> bytes:
@@ -32,6 +34,27 @@ def storable_json(value: object, most_bytes: int) -> bytes:
     if deep or b"null" in encoded or b"\\u0000" in encoded:
         _inspect(msgspec.to_builtins(value), 0)
     return encoded
+
+
+def canonical_json(value: object) -> bytes:
+    """The same text for equal values, in every process."""
+    try:
+        return _encode_in_order(value)
+    except TypeError:
+        # msgspec orders only keys that are text, and sets whose items can be compared.
+        return _encode_in_order(_orderable(value))
+
+
+def _orderable(value: Any) -> object:
+    if isinstance(value, set | frozenset):
+        return sorted(map(_orderable, value), key=_encode_in_order)
+    if isinstance(value, list | tuple):
+        return list(map(_orderable, value))
+    if isinstance(value, dict):
+        value = {key: _orderable(item) for key, item in value.items()}
+    elif dataclasses.is_dataclass(value):
+        value = {field.name: _orderable(getattr(value, field.name)) for field in dataclasses.fields(value)}
+    return msgspec.to_builtins(value, str_keys=True)
 
 
 def _inspect(value: Any, depth: int) -> None:

@@ -13,6 +13,7 @@ import msgspec
 
 from lanes.model import limits
 from lanes.model.errors import ConfigError, InvalidJob, suggest
+from lanes.model.json_text import canonical_json
 
 KeySpec: TypeAlias = str | Callable[..., object] | None
 OfArguments: TypeAlias = Callable[[Mapping[str, Any]], Any]
@@ -42,7 +43,12 @@ def of_arguments(
     task: str, option: str, function: Callable[..., object], parameters: Collection[str]
 ) -> OfArguments:
     """Wraps a user's function so that it is given the arguments that it names."""
-    wanted = inspect.signature(function).parameters.values()
+    try:
+        wanted = inspect.signature(function).parameters.values()
+    except ValueError:
+        raise ConfigError(
+            f"Task {task}: the {option} function must name the arguments that it takes. Wrap it in a lambda."
+        ) from None
     for parameter in wanted:
         optional = parameter.kind is parameter.VAR_KEYWORD or parameter.default is not parameter.empty
         if parameter.name not in parameters and not optional:
@@ -117,7 +123,10 @@ def _spell(value: object) -> str:
         return str(value)
     if isinstance(value, datetime) and value.tzinfo:
         value = value.astimezone(UTC)
-    elif isinstance(value, Decimal) and "." in str(value) and "E" not in str(value):
-        return str(value).rstrip("0").rstrip(".")
-    plain = msgspec.to_builtins(value, order="sorted")
-    return plain if isinstance(plain, str) else msgspec.json.encode(plain).decode()
+    elif isinstance(value, Decimal) and abs(value.adjusted()) <= limits.KEY_BYTES:
+        digits = f"{value or Decimal():f}"
+        return digits.rstrip("0").rstrip(".") if "." in digits else digits
+    elif isinstance(value, float):
+        value += 0.0  # -0.0 becomes 0.0
+    text = canonical_json(value)
+    return msgspec.json.decode(text, type=str) if text.startswith(b'"') else text.decode()

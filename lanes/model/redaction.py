@@ -5,11 +5,13 @@ from urllib.parse import unquote
 
 _HIDDEN = "***"
 _SHORTEST_SECRET = 4
+_NAMES = "password|passwd|secret|token|(?:api|secret|access)[_-]?key"
 _PATTERNS = re.compile(
-    r"""(://[^/\s:@]{0,256}:)[^/\s]{1,512}(?=@)
-      | (\b(?:Bearer|Basic)\ )(?=[\w.~+/-]{0,64}[\d=_])[\w.~+/=-]{8,}
-      | ((?:password|passwd|secret|token|api[_-]?key|signature)=)[^\s&'"]+
-      | ((?:password|passwd|secret|token|api[_-]?key)['"]?(?:=|:\ ?)['"])[^'"]+""",
+    rf"""(://[^/\s:@]{{0,256}}:)[^/\s]{{1,512}}(?=@)
+      | (\b(?:Bearer|Basic)\ )(?=[\w.~+/-]{{0,64}}[\d=_])[\w.~+/=-]{{8,}}
+      | ((?:{_NAMES}|signature)=)(?!b['"])[^\s&'"]+
+      | ((?:{_NAMES})['"]?\ ?[=:]\ ?b?")(?:\\.|[^"\\\n])+
+      | ((?:{_NAMES})['"]?\ ?[=:]\ ?b?')(?:\\.|[^'\\\n])+""",
     re.IGNORECASE | re.VERBOSE,
 )
 _secrets: list[str] = []

@@ -2,11 +2,13 @@
 
 import dataclasses
 import math
+import re
 import tomllib
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_type_hints
 
+from lanes.model import limits
 from lanes.model.errors import ConfigError, suggest
 from lanes.model.units import to_bytes, to_seconds
 
@@ -21,7 +23,7 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise ConfigError(f"{path}: cannot be read: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise ConfigError(f"{path}: is not UTF-8 text. Save it as UTF-8.") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise ConfigError(f"{path}: is not valid TOML: {error}.") from None
 
 
@@ -35,7 +37,8 @@ def build(cls: type[T], table: object, section: str, **given: Any) -> T:
     values = dict(given)
     for key, value in table.items():
         if key not in parsers:
-            known = [*parsers, *(() if section else given)]
+            tables = [name for name, part in given.items() if not section and not isinstance(part, Path)]
+            known = [*parsers, *tables]
             raise ConfigError(f"{where}has an unknown key {key!r}. {suggest(key, known)}")
         try:
             values[key] = parsers[key](value)
@@ -115,6 +118,12 @@ def named_tables(cls: type[T], tables: object, section: str, **given: Any) -> Ma
     """Reads `[section.NAME]` tables. Each is handed its `name`."""
     if not isinstance(tables, dict) or not all(isinstance(table, dict) for table in tables.values()):
         raise ConfigError(f"each of the {section} needs a table of its own: [{section}.NAME].")
+    for name in tables:
+        if not re.fullmatch(rf"[\w.:/-]{{1,{limits.NAME_CHARACTERS}}}", name):
+            raise ConfigError(
+                f"[{section}] {name!r:.60}: a name has up to {limits.NAME_CHARACTERS} letters, digits "
+                "and _ . : / -. Rename it."
+            )
     return {
         name: build(cls, table, f"{section}.{name}", name=name, **given) for name, table in tables.items()
     }

@@ -1,5 +1,6 @@
 """Durations and sizes as people write and read them."""
 
+import math
 import re
 from datetime import timedelta
 from typing import TypeAlias
@@ -8,13 +9,23 @@ from lanes.model import limits
 
 Duration: TypeAlias = float | str | timedelta
 
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
+_SECONDS = {
+    unit: seconds
+    for units, seconds in (
+        ("ms", 0.001),
+        ("s sec secs second seconds", 1),
+        ("m min mins minute minutes", 60),
+        ("h hr hrs hour hours", 3600),
+        ("d day days", 86_400),
+    )
+    for unit in units.split()
+}
 _BYTES = {"b": 1} | {
     prefix + suffix: base**power
     for power, prefix in enumerate("kmgt", start=1)
     for suffix, base in (("b", 1000), ("ib", 1024))
 }
-_AMOUNT = r"(\d+(?:\.\d+)?)\s*([a-z]+)\s*"
+_AMOUNT = r"(\d{1,20}(?:\.\d+)?)\s*([a-z]+)\s*"
 
 
 def to_seconds(duration: Duration) -> float:
@@ -49,6 +60,8 @@ def to_bytes(size: int | str) -> int:
 
 
 def format_seconds(seconds: float) -> str:
+    if not math.isfinite(seconds):
+        return "an unknown time"
     if seconds < 0.9995:
         return f"{seconds * 1000:.3g} ms" if seconds >= 1e-5 else "0 ms"
     if seconds < 99.5:
