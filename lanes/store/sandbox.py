@@ -1,0 +1,65 @@
+"""The SQL behind `lanes.testing`: throw-away databases, and taking one job at a time."""
+
+import json
+from collections.abc import Collection
+from typing import Any
+
+import asyncpg
+
+from lanes.store.types import Connection, DirectConnection
+
+
+async def create_database(connection: Connection, name: str) -> None:
+    await connection.execute(f'create database "{name}"')
+
+
+async def drop_database(connection: Connection, name: str) -> None:
+    await connection.execute(f'drop database if exists "{name}" with (force)')
+
+
+async def roll_back(connection: Connection) -> None:
+    await connection.execute("rollback")
+
+
+async def decode_json(connection: DirectConnection) -> None:
+    for name in ("json", "jsonb"):
+        await connection.set_type_codec(name, schema="pg_catalog", encoder=_to_json, decoder=json.loads)
+
+
+async def claim_next(
+    connection: Connection, first: int | None, others: bool, passed_over: Collection[int]
+) -> asyncpg.Record | None:
+    """Takes the job `first`, else with `others` any that is due. A retry or a snooze is due at once."""
+    return await connection.fetchrow(
+        """
+        update lanes.jobs
+        set state = 'running', claim = nextval('lanes.claim_tokens'), claimed_at = now(), attempt = attempt + 1
+        where id = (
+            select id from lanes.jobs
+            where state = 'waiting' and not awaits and id <> all($3::bigint[])
+              and (id = $1 or $2 and (run_at <= now() or attempt > 0))
+            order by id is distinct from $1, attempt, rank, shortness, id limit 1
+        )
+        returning id, claim, task, key, args::text, generation, attempt, failures, size, wave, night,
+                  enqueued_at, run_at, is_join
+        """,
+        first,
+        others,
+        list(passed_over),
+    )
+
+
+async def read_jobs(connection: Connection, job_id: int | None = None) -> list[dict[str, Any]]:
+    """Needs `decode_json`."""
+    rows = await connection.fetch(
+        """
+        select id, task, key, args as arguments, state::text, result, error, attempt as attempts
+        from lanes.jobs where $1::bigint is null or id = $1 order by id
+        """,
+        job_id,
+    )
+    return [dict(row) for row in rows]
+
+
+def _to_json(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value)

@@ -1,0 +1,184 @@
+"""Claims, calls and commits one job at a time, with the supervisor's own code for the last two."""
+
+import bdb
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from time import monotonic
+from typing import Any
+
+from lanes.model.app import App
+from lanes.model.context import Context
+from lanes.model.errors import InvalidJob
+from lanes.model.job import Conflict, Job, State
+from lanes.model.outcome import Outcome
+from lanes.model.split import attach_parts
+from lanes.policy.order import order_key
+from lanes.runtime.calling import call_task, run_hook
+from lanes.runtime.failures import outcome_of
+from lanes.runtime.run import Run
+from lanes.runtime.verdicts import conclude
+from lanes.store import joins, sandbox, schema
+from lanes.store.commit import Committer
+from lanes.store.enqueue import enqueue_batch
+from lanes.store.link import Database
+from lanes.store.reads import Reads
+from lanes.testing.database import configured_for, connected, empty_database
+from lanes.testing.partner import FakePartner
+from lanes.testing.services import SandboxServices
+
+# A job that snoozes or is held for ever must not hang the test.
+MOST_ATTEMPTS = 50
+
+
+@dataclass(frozen=True)
+class JobView:
+    """A job as the database has it. `exception` is what its last attempt raised."""
+
+    id: int
+    task: str
+    key: str
+    arguments: dict[str, Any]
+    state: State
+    result: Any
+    error: str | None
+    attempts: int
+    exception: BaseException | None = field(repr=False)
+
+
+@dataclass
+class Round:
+    """One call of `run` or `drain`."""
+
+    first: int | None
+    others: bool
+    retries: bool
+    attempts: Counter[int] = field(default_factory=Counter)
+    passed_over: set[int] = field(default_factory=set)
+
+
+class Engine:
+    def __init__(self, app: App, window: Mapping[str, str]) -> None:
+        self._app = app
+        self._window_keys = window
+        self._resources = AsyncExitStack()
+        self._fakes: dict[str, FakePartner] = {}
+        self._raised: dict[int, BaseException] = {}
+        self._worker_started = False
+
+    async def open(self) -> None:
+        async with AsyncExitStack() as resources:
+            self.url = await resources.enter_async_context(empty_database())
+            config = resources.enter_context(configured_for(self.url, self._window_keys))
+            self._window = config.window
+            self.connection = await resources.enter_async_context(connected(self.url))
+            await schema.migrate(self.connection)
+            await sandbox.decode_json(self.connection)
+            self._writes = await resources.enter_async_context(connected(self.url))
+            self._committer = Committer[Run]("sandbox", config.window)
+            await self._committer.prepare(self._writes)
+            self._reads = await Reads(Database(config), on_lend=lambda: None).pool
+            resources.callback(self._reads.terminate)
+            self._resources.push_async_exit(resources.pop_all())
+
+    async def close(self) -> None:
+        await self._resources.aclose()
+
+    def partner(self, name: str) -> FakePartner:
+        if name not in self._fakes:
+            self._fakes[name] = self._resources.enter_context(FakePartner())
+        return self._fakes[name]
+
+    async def enqueue(self, job: Job) -> int:
+        if not isinstance(job, Job):
+            raise InvalidJob(
+                f"A sandbox runs a job, not a {type(job).__name__}. Make one with task.job(...)."
+            )
+        self._app.find(job.task)
+        dated = job.in_night(self._window, datetime.now(UTC))
+        (answer,) = await enqueue_batch(self.connection, [dated], report_new=True)
+        if answer.outcome == "conflict":
+            raise Conflict(answer)
+        return answer.id
+
+    async def jobs(self, job_id: int | None = None) -> list[JobView]:
+        rows = await sandbox.read_jobs(self.connection, job_id)
+        return [JobView(**row, exception=self._raised.get(row["id"])) for row in rows]
+
+    async def claim(self, turn: Round) -> Run | None:
+        await joins.release(self.connection)
+        if row := await sandbox.claim_next(self.connection, turn.first, turn.others, turn.passed_over):
+            job_id, now = row["id"], monotonic()
+            self._raised.pop(job_id, None)
+            turn.attempts[job_id] += 1
+            if not turn.retries or turn.attempts[job_id] >= MOST_ATTEMPTS:
+                turn.passed_over.add(job_id)
+            stored = ("id", "claim", "key", "generation", "attempt", "failures", "size", "wave")
+            parts = await joins.read_parts(self.connection, [job_id]) if row["is_join"] else {}
+            return Run(
+                **{name: row[name] for name in stored},
+                args=attach_parts(row["args"], parts[job_id]) if parts else row["args"],
+                task=self._app.find(row["task"]),
+                night=row["night"] or self._window.night_of(row["run_at"]),
+                suspect=False,
+                order=order_key(0, 0, None, job_id),
+                cost=None,
+                due_at=now,
+                claimed_at=now,
+                started_at=now,
+                began=True,
+                on_settled=lambda _: None,
+            )
+        return None
+
+    def call_plain(self, run: Run) -> Outcome:
+        """Call it where no event loop runs, as in a worker."""
+        self._start_worker()
+        try:
+            self._call(run, run.context()).send(None)
+        except StopIteration as returned:
+            outcome: Outcome = returned.value
+            return outcome
+        raise AssertionError("A plain task cannot suspend.")
+
+    async def call_async(self, run: Run) -> Outcome:
+        services = SandboxServices(self.partner, self._reads, self._start_worker)
+        try:
+            return await self._call(run, run.context(services))
+        finally:
+            await services.close()
+
+    async def commit(self, run: Run, outcome: Outcome) -> None:
+        conclude(run, outcome)
+        try:
+            await self._committer.commit(self._writes, [run])
+        except Exception as error:
+            await sandbox.roll_back(self._writes)
+            self._raised[run.id] = error
+            fault = outcome_of(error)
+            refusal = f"Its writes were refused: {fault.error}"
+            conclude(run, Outcome("write-error", error=refusal, permanent=fault.permanent))
+            await self._committer.commit(self._writes, [run])
+
+    async def _call(self, run: Run, context: Context) -> Outcome:
+        def keep(_: Context, error: BaseException) -> None:
+            self._raised[run.id] = error
+
+        hooks = replace(self._app.hooks, job_failure=[keep, *self._app.hooks.job_failure])
+        outcome = await call_task(run.task, hooks, context, run.args)
+        if (raised := self._raised.get(run.id)) is not None and _ends_the_test(raised):
+            raise raised
+        return outcome
+
+    def _start_worker(self) -> None:
+        if not self._worker_started:
+            self._worker_started = True
+            for hook in self._app.hooks.worker_start:
+                run_hook(hook)
+
+
+def _ends_the_test(error: BaseException) -> bool:
+    """Ctrl-C, quitting the debugger, or the test runner's own failure or timeout."""
+    return isinstance(error, bdb.BdbQuit) or not isinstance(error, Exception | SystemExit)

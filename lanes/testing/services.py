@@ -1,0 +1,51 @@
+"""What `ctx.partner`, `ctx.db` and `ctx.compute` reach in a sandbox."""
+
+import asyncio
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from lanes.model.context import Context
+from lanes.model.partner import Partner
+from lanes.model.partner_config import PartnerConfig
+from lanes.runtime.meter import Meter
+from lanes.runtime.partners.registry import Partners
+from lanes.store.types import Pool
+from lanes.testing.partner import FakePartner
+
+T = TypeVar("T")
+
+
+class SandboxServices:
+    """One for each attempt. Its gates are new, so no pause or open breaker delays a retry."""
+
+    def __init__(
+        self, fake: Callable[[str], FakePartner], reads: Pool, start_worker: Callable[[], None]
+    ) -> None:
+        self._fake = fake
+        self._reads = reads
+        self._start_worker = start_worker
+        self._gates: list[Partners] = []
+        self._clients: dict[str, Partner] = {}
+        self._worker = asyncio.Lock()
+
+    def partner(self, context: Context, name: str) -> Partner:
+        if name not in self._clients:
+            self._gates.append(Partners({name: PartnerConfig(name, Path(), url=self._fake(name).url)}))
+            self._clients[name] = self._gates[-1].client(name, context, Meter())
+        return self._clients[name]
+
+    def database(self) -> Pool:
+        return self._reads
+
+    async def compute(self, call: Callable[[], T], lane: str | None) -> T:
+        def as_a_worker() -> T:
+            self._start_worker()
+            return call()
+
+        async with self._worker:
+            return await asyncio.to_thread(as_a_worker)
+
+    async def close(self) -> None:
+        for gate in self._gates:
+            await gate.close()

@@ -1,0 +1,121 @@
+import asyncio
+import os
+import subprocess
+import sys
+import threading
+from datetime import timedelta
+
+import pytest
+
+import lanes
+from lanes.testing import Answer, AsyncSandbox, Sandbox
+
+app = lanes.App()
+TABLE = "create table totals (doc int primary key, total int check (total >= 0))"
+
+
+def price(doc):
+    return doc * 10
+
+
+@app.task(lane="heavy", key="{doc}")
+def recalculate(doc: int):
+    return [lanes.Upsert("totals", {"doc": doc, "total": price(doc)}, key="doc"), export.job(doc)]
+
+
+@app.task(lane="external", key="{doc}")
+async def export(ctx: lanes.Context, doc: int):
+    total = await ctx.db.fetchval("select total from totals where doc = $1", doc)
+    reply = await ctx.partner("ledger").post("/invoices", json=await ctx.compute(str, total))
+    return reply.json()
+
+
+@app.task(lane="light", key="all", once_per="window")
+def later():
+    return recalculate.job(1).options(run_at=timedelta(days=1))
+
+
+@pytest.fixture
+def box():
+    with Sandbox(app) as sandbox:
+        sandbox.execute(TABLE)
+        yield sandbox
+
+
+def test_writes_follow_ups_and_retries(box):
+    ledger = box.partner("ledger")
+    ledger.script(500, Answer(429, headers={"Retry-After": "3600"}), Answer(201, {"id": 9}, drop=True))
+    assert box.run(recalculate.job(7)).state == "done"
+    assert box.rows("select * from totals") == [{"doc": 7, "total": 70}]
+    follow_up = box.jobs()[1]
+    assert (follow_up.state, follow_up.attempts, follow_up.result) == ("done", 4, {"id": 9})
+    assert [request.json() for request in ledger.applied] == ["70"]
+    assert box.run(recalculate.job(7)).attempts == 1
+
+
+def test_refused_writes_take_the_follow_up_with_them(box):
+    job = box.run(recalculate.job(-1))
+    assert job.state == "failed"
+    assert "totals_total_check" in job.error
+    assert (box.rows("select * from totals"), len(box.jobs())) == ([], 1)
+
+
+def test_the_task_runs_in_this_thread_one_step_at_a_time(box, monkeypatch):
+    def broken(doc):
+        asyncio.run(asyncio.sleep(0))  # refused if a loop were running
+        raise KeyError(threading.get_ident())
+
+    with monkeypatch.context() as patch:
+        patch.setitem(globals(), "price", broken)
+        job = box.run(recalculate.job(1), retries=False)
+        assert (job.state, job.exception.args) == ("waiting", (threading.get_ident(),))
+    job = box.run(recalculate.job(1), follow_ups=False)
+    assert (job.state, job.attempts, job.error, job.exception) == ("done", 2, None, None)
+    assert [job.state for job in box.jobs()] == ["done", "waiting"]
+    assert [job.state for job in box.drain()] == ["done", "done"]
+
+    monkeypatch.setitem(globals(), "price", lambda doc: pytest.fail("from inside"))
+    with pytest.raises(pytest.fail.Exception, match="from inside"):
+        box.run(recalculate.job(2))
+
+
+def test_a_delayed_follow_up_waits_and_an_outage_ends(box):
+    assert box.run(later.job()).key.startswith("all@")
+    assert box.jobs()[1].state == "waiting"
+    box.partner("ledger").go_down()
+    assert box.run(recalculate.job(1)).state == "done"
+    assert (box.jobs()[2].state, box.jobs()[2].attempts) == ("waiting", 50)
+
+
+def test_code_that_reads_the_config_finds_the_sandbox(monkeypatch):
+    monkeypatch.setenv("LANES_DATABASE_URL", "the real one")
+    own, urls = lanes.App(), []
+    own.on_worker_start(lambda: urls.append(lanes.database_url()))
+
+    @own.task(lane="light", key="{n}")
+    def double(n: int):
+        return 2 * n
+
+    with Sandbox(own, window={"timezone": "Asia/Tokyo"}) as box:
+        queue = lanes.connect_sync()
+        queue.enqueue_many(map(double.job, (1, 2)))
+        queue.close()
+        assert [job.result for job in box.drain()] == [2, 4]
+        assert urls == [box.url]
+    assert (os.environ["LANES_DATABASE_URL"], os.environ.get("LANES_CONFIG")) == ("the real one", None)
+
+
+async def test_from_an_async_test():
+    with pytest.raises(lanes.LanesError, match="AsyncSandbox"), Sandbox(app):
+        pass
+    async with AsyncSandbox(app) as box:
+        await box.execute(TABLE)
+        box.partner("ledger").answer = 422
+        await box.run(recalculate.job(7))
+        assert await box.rows("select total from totals where doc = $1", 7) == [{"total": 70}]
+        assert [(job.state, job.attempts) for job in await box.jobs()] == [("done", 1), ("failed", 1)]
+
+
+def test_importing_it_loads_nothing_heavy():
+    code = "import sys, lanes.testing; print(*{'pytest', 'asyncpg', 'aiohttp'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code]).strip() == b""
