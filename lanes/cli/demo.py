@@ -1,0 +1,65 @@
+"""`lanes demo`"""
+
+import sys
+from dataclasses import asdict, astuple
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from lanes.cli.options import AsJson
+from lanes.cli.terminal import plain_lines, print_json, print_table
+from lanes.model.units import format_seconds
+
+if TYPE_CHECKING:
+    from lanes.demo.findings import Findings
+
+_LOG_LINES = 20
+
+
+def demo(
+    seconds: Annotated[int, typer.Option(min=1, max=600, help="About how long the jobs should take.")] = 30,
+    as_json: AsJson = False,
+) -> None:
+    """Run a scaled-down night on a throw-away database."""
+    from lanes.demo.run import run_demo
+
+    findings = run_demo(seconds, sys.stderr if as_json else sys.stdout)
+    if as_json:
+        print_json(asdict(findings) | {"sound": findings.sound})
+    else:
+        _print_timings(findings)
+        _print_effects(findings)
+    raise typer.Exit(int(not findings.sound))
+
+
+def _print_timings(findings: "Findings") -> None:
+    print(f"\n{findings.done:,} of {findings.jobs:,} jobs done in {format_seconds(findings.seconds)}.")
+    match findings.started_before_giant:
+        case 0:
+            print("The giant was enqueued last and started first.\n")
+        case None:
+            print("The giant never ran.\n")
+        case earlier:
+            print(f"The giant should have started first, but {earlier:,} heavy jobs came before it.\n")
+    rows = [
+        [task, f"{phases.attempts:,}", *map(format_seconds, astuple(phases)[1:])]
+        for task, phases in sorted(findings.phases.items())
+    ]
+    head = ["mean an attempt", "attempts", "queued", "compute", "wait", "stalled", "write"]
+    print_table([head, *rows], right=range(1, len(head)))
+
+
+def _print_effects(findings: "Findings") -> None:
+    tallies = {
+        "database rows": findings.database,
+        f"partner, {findings.partner_requests:,} requests": findings.partner,
+    }
+    rows = [[source, *(f"{count:,}" for count in astuple(tally))] for source, tally in tallies.items()]
+    print()
+    print_table([["counted in", "operations", "once", "doubled", "lost"], *rows], right=range(1, 5))
+    print(f"\n{'Each' if findings.each_once else 'NOT every'} operation took effect exactly once.")
+    if findings.sound:
+        print("For a task of your own, start with `lanes init`.")
+    else:
+        print(f"The node exited with status {findings.node_status}. Its log ends:")
+        print(plain_lines("\n".join(findings.node_log.splitlines()[-_LOG_LINES:]), "  "))

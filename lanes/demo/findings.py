@@ -1,0 +1,74 @@
+"""What the night came to, by the database's record and the partner's."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from lanes.demo.night import Night
+from lanes.store import demo
+from lanes.store.types import Connection
+from lanes.testing.partner import FakePartner
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Operations, by how often they took effect."""
+
+    expected: int
+    once: int
+    doubled: int
+    lost: int
+
+
+@dataclass(frozen=True)
+class Findings:
+    seconds: float
+    jobs: int
+    done: int
+    phases: dict[str, demo.Phases]
+    started_before_giant: int | None
+    database: Tally
+    partner: Tally
+    partner_requests: int
+    node_status: int
+    node_log: str
+
+    @property
+    def each_once(self) -> bool:
+        return all(
+            tally.once == tally.expected and not tally.doubled for tally in (self.database, self.partner)
+        )
+
+    @property
+    def sound(self) -> bool:
+        finished = self.done == self.jobs and self.node_status == 0
+        return finished and self.each_once and self.started_before_giant == 0
+
+
+def tally(expected: set[int], effects: Iterable[int]) -> Tally:
+    """An effect that nobody asked for counts as doubled."""
+    times = Counter(effects)
+    return Tally(
+        expected=len(expected),
+        once=sum(times[doc] == 1 for doc in expected),
+        doubled=sum(count > (doc in expected) for doc, count in times.items()),
+        lost=len(expected - times.keys()),
+    )
+
+
+async def read_findings(
+    connection: Connection, night: Night, partner: FakePartner, node_status: int, node_log: str
+) -> Findings:
+    docs = night.docs
+    return Findings(
+        seconds=await demo.night_seconds(connection),
+        jobs=len(night.jobs),
+        done=sum(counts.done for counts in (await demo.counts(connection)).values()),
+        phases=await demo.phases(connection),
+        started_before_giant=await demo.claimed_before(connection, night.giant.task, night.giant.key),
+        database=tally(set().union(*docs.values()), await demo.committed_docs(connection)),
+        partner=tally(docs["export"], (request.json()["doc"] for request in partner.applied)),
+        partner_requests=len(partner.requests),
+        node_status=node_status,
+        node_log=node_log,
+    )

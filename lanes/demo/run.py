@@ -1,0 +1,68 @@
+"""Runs the demo from start to end."""
+
+import asyncio
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TextIO
+
+from lanes.demo import stage
+from lanes.demo.documents import pages_a_second
+from lanes.demo.findings import Findings, read_findings
+from lanes.demo.interrupts import deferred_interrupts
+from lanes.demo.night import Night, scaled_night
+from lanes.demo.progress import lane_progress
+from lanes.demo.tasks import app
+from lanes.store import demo, schema
+from lanes.store.connect import close_connection, open_connection
+from lanes.store.enqueue import enqueue_batch
+from lanes.store.types import Connection
+from lanes.testing.partner import FakePartner
+
+_REFRESH_SECONDS = 0.2
+
+
+def run_demo(seconds: float, stream: TextIO) -> Findings:
+    """Tells of its progress on `stream`."""
+    print("Measuring this machine, and starting a throw-away PostgreSQL.", file=stream, flush=True)
+    night = scaled_night(seconds, pages_a_second(min(seconds / 30, 1)), len(os.sched_getaffinity(0)))
+    with (
+        deferred_interrupts() as check_interrupt,
+        stage.throwaway_database() as (folder, url),
+        stage.unreliable_partner(night.partner_seconds) as partner,
+    ):
+        check_interrupt()
+        config = stage.write_config(folder, url, partner.url)
+        return asyncio.run(_play(night, url, config, partner, stream, check_interrupt))
+
+
+async def _play(
+    night: Night,
+    url: str,
+    config: Path,
+    partner: FakePartner,
+    stream: TextIO,
+    check_interrupt: Callable[[], None],
+) -> Findings:
+    connection = await open_connection(url, "demo")
+    try:
+        await schema.migrate(connection)
+        await demo.create_tables(connection)
+        await enqueue_batch(connection, night.jobs)
+        pages = night.giant.arguments["pages"]
+        print(f"Enqueued {len(night.jobs):,} jobs. The last is a giant of {pages:,} pages.\n", file=stream)
+        with stage.draining_node(config) as node, lane_progress(stream) as show:
+            while node.poll() is None:
+                check_interrupt()
+                show(await _by_lane(connection))
+                await asyncio.sleep(_REFRESH_SECONDS)
+            show(await _by_lane(connection))
+        log = (config.parent / stage.NODE_LOG).read_text(encoding="utf-8", errors="replace")
+        return await read_findings(connection, night, partner, node.returncode, log)
+    finally:
+        await close_connection(connection)
+
+
+async def _by_lane(connection: Connection) -> dict[str, demo.Counts]:
+    counts = await demo.counts(connection)
+    return {task.lane: counts[name] for name, task in app.tasks.items()}
