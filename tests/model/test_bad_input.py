@@ -57,6 +57,7 @@ def refusal(tmp_path, monkeypatch):
         (CONFIG + "[lanes.light]", "needs the key kind"),
         (CONFIG + '[lanes."a\\u0000"]', "Rename it"),
         (CONFIG + "workers =", "not valid TOML"),
+        (CONFIG + "workers =\N{NO-BREAK SPACE}2", "There is a no-break space there"),
         pytest.param(CONFIG + "workers = " + "9" * 5000, "not valid TOML", id="digits"),
         (CONFIG.replace("url =", "# url ="), "has no url"),
         (CONFIG.replace("bad_input_jobs", "no_such_jobs"), "there is no module no_such_jobs"),
