@@ -1,0 +1,87 @@
+"""Runs the examples of every page, and follows its links."""
+
+import os
+import re
+import subprocess
+import sys
+import textwrap
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from lanes.model.config import parse_config
+from lanes.store.embedded import EmbeddedServer
+
+ROOT = Path(__file__).parents[2]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
+FENCE = re.compile(r"^( *)```(\w*)[^\n]*\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
+LEAST_CONFIG = {"app": "jobs:app", "database": {"url": "embedded"}, "lanes": {"any": {"kind": "process"}}}
+
+
+def blocks(text):
+    return [(language, textwrap.dedent(code)) for _, language, code in FENCE.findall(text)]
+
+
+def examples(wanted):
+    return [
+        pytest.param(code, id=f"{page.stem}-{number}")
+        for page in PAGES
+        for number, (language, code) in enumerate(blocks(page.read_text()), 1)
+        if language == wanted
+    ]
+
+
+def run(command, folder):
+    # An example must not report to a developer's own Sentry, or load their Django project.
+    own = {name: value for name, value in os.environ.items() if not name.startswith(("SENTRY_", "DJANGO_"))}
+    done = subprocess.run(command, cwd=folder, env=own, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", FENCE.sub("", page.read_text()), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("code", examples("python"))
+def test_python_examples_run(code, tmp_path):
+    (tmp_path / "mysite").mkdir()
+    (tmp_path / "mysite" / "settings.py").touch()
+    (tmp_path / "example.py").write_text(code)
+    runner = ["-m", "pytest", "--disable-plugin-autoload", "-p", "anyio"] if "def test_" in code else []
+    run([sys.executable, *runner, "example.py"], tmp_path)
+
+
+@pytest.mark.parametrize("code", examples("toml"))
+def test_toml_examples_load(code, tmp_path):
+    table = tomllib.loads(code)
+    database = LEAST_CONFIG["database"] | table.get("database", {})
+    parse_config(LEAST_CONFIG | table | {"database": database}, tmp_path / "lanes.toml")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_resolve(page):
+    for link in re.findall(r"\]\((?!\w+:)([^)\s]+)\)", FENCE.sub("", page.read_text())):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        assert target.exists(), link
+        assert not anchor or anchor in anchors(target), link
+
+
+def test_the_readmes_first_task(tmp_path):
+    section = (ROOT / "README.md").read_text().partition("## A first task\n")[2].partition("\n## ")[0]
+    steps = [
+        code if kind == "sh" else f"cat > jobs.py <<'END'\n{code}END\n" for kind, code in blocks(section)
+    ]
+    programs = tmp_path / "checkout" / ".venv" / "bin"
+    programs.mkdir(parents=True)
+    (programs / "activate").write_text(f'lanes() {{ "{sys.executable}" -m lanes "$@"; }}')
+    server = EmbeddedServer(tmp_path / "first" / ".lanes")
+    try:
+        out = run(["sh", "-ec", "".join(steps)], tmp_path / "checkout")
+        assert re.search(r"7 \| +1 \| +499500", out), out
+        assert not server.running
+    finally:
+        server.destroy()
