@@ -82,7 +82,7 @@ class Soak:
             return all(node.life.started for node in self.cluster.nodes)
 
         if not soon(all_started, _STANDSTILL_SECONDS):
-            raise RuntimeError(f"Not all nodes start. Their logs are in {self.cluster.folder}.")
+            raise RuntimeError("\n".join(["Not all nodes start.", *self.cluster.misbehaviour[-1:]]))
 
     def _take_out_fence(self):
         fenced = self.cluster.value("select pg_get_functiondef('lanes.settle'::regproc)")
