@@ -8,6 +8,7 @@ from lanes.model.context import Context
 from lanes.model.errors import Fail, LanesError, Snooze
 from lanes.model.job import Conflict, Enqueued, EnqueueReport, Job
 from lanes.model.partner import PartnerError, Reply
+from lanes.model.split import Part, Split
 from lanes.model.task import Backoff, Task
 from lanes.model.writes import Sql, Update, Upsert
 
@@ -37,10 +38,12 @@ __all__ = [
     "Fail",
     "Job",
     "LanesError",
+    "Part",
     "PartnerError",
     "Queue",
     "Reply",
     "Snooze",
+    "Split",
     "Sql",
     "SyncQueue",
     "Task",

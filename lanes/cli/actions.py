@@ -32,6 +32,7 @@ def _command(name: str, past: str, summary: str) -> Callable[..., None]:
         error: filters.Error = None,
         since: filters.Since = None,
         older_than: filters.OlderThan = None,
+        backfill: filters.Backfill = None,
         everything: Annotated[bool, typer.Option("--all", help="Act with no filter.")] = False,
         as_json: AsJson = False,
         config: ConfigPath = None,
@@ -39,7 +40,7 @@ def _command(name: str, past: str, summary: str) -> Callable[..., None]:
         from lanes.store import actions
 
         action = {each.name: each for each in (actions.RETRY, actions.CANCEL, actions.FORGET)}[name]
-        selection = filters.select(ids, task, lane, state, key, error, since, older_than)
+        selection = filters.select(ids, task, lane, state, key, error, since, older_than, backfill)
         if selection.is_everything and not everything:
             raise LanesError(f"Say which jobs to {name}: give ids, a filter such as --task, or --all.")
         settings = load_config(config)
@@ -47,7 +48,7 @@ def _command(name: str, past: str, summary: str) -> Callable[..., None]:
         async def act(connection: "Connection") -> tuple[Counter[State], dict[int, str], list[str]]:
             await filters.require_lanes(connection, settings, selection.lanes)
             skipped = await _skipped(connection, action, selection)
-            changed = await actions.apply(connection, action, selection)
+            changed = await _apply(connection, action, selection)
             return changed, skipped, await _remarks(connection, action, selection, changed)
 
         changed, skipped, remarks = with_database(settings, act)
@@ -62,6 +63,23 @@ def _command(name: str, past: str, summary: str) -> Callable[..., None]:
 
     command.__name__, command.__doc__ = name, summary
     return command
+
+
+async def _apply(connection: "Connection", action: "Action", selection: Selection) -> Counter[State]:
+    from lanes.store import actions, backfill_routes, backfills
+
+    if selection.backfill is not None:
+        await backfills.read(connection, selection.backfill)
+    if action is not actions.CANCEL or not selection.backfill:
+        return await actions.apply(connection, action, selection)
+    whole = selection == Selection(backfill=selection.backfill)
+    if whole:
+        await backfill_routes.call_off(connection, selection.backfill)
+    changed: Counter[State] = Counter()
+    # Jobs that end meanwhile may bring follow-ups.
+    while more := await actions.apply(connection, action, replace(selection, unshared=whole)):
+        changed += more
+    return changed
 
 
 async def _skipped(connection: "Connection", action: "Action", selection: Selection) -> dict[int, str]:
@@ -91,6 +109,10 @@ async def _remarks(
 ) -> list[str]:
     from lanes.store.reports import list_jobs
 
+    if action.takes_pruned:
+        states = action.states_for(selection)
+        if await list_jobs(connection, replace(selection, states=states), 1):
+            return ["Parts that a join still waits for were kept. Cancel the join to forget them."]
     if "uncertain" not in action.states:
         if cut_off := changed["uncertain"]:
             return [f"Now uncertain: {counted(cut_off, 'at-most-once job')} that had begun."]

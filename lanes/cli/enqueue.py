@@ -36,7 +36,7 @@ def enqueue(
 
     settings = load_config(config)
     zone = settings.window.timezone
-    job = find_task(settings, task).job(**_arguments(args))
+    job = find_task(settings, task).job(**read_arguments(args))
     job = job.options(
         priority=priority,
         run_at=None if run_at is None else _time_or_delay(run_at, zone),
@@ -64,7 +64,7 @@ def find_task(config: Config, name: str) -> AnyTask:
         return load_app(config).find(name)
 
 
-def _arguments(text: str) -> dict[str, Any]:
+def read_arguments(text: str) -> dict[str, Any]:
     require_utf8([text])
     try:
         return msgspec.json.decode(text, type=dict[str, Any])

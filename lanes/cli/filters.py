@@ -22,6 +22,7 @@ Lanes = Annotated[list[str] | None, typer.Option("--lane", help="On this lane. M
 States = Annotated[list[str] | None, typer.Option("--state", help="In this state. May be repeated.")]
 Key = Annotated[str | None, typer.Option("--key", help="With exactly this key.")]
 Error = Annotated[str | None, typer.Option("--error", help="Whose last error holds this text.")]
+Backfill = Annotated[int | None, typer.Option("--backfill", min=1, max=LARGEST_ID, help="Of this backfill.")]
 Since = Annotated[
     str | None, typer.Option("--since", help="Finished, or else enqueued, within this time, such as 12h.")
 ]
@@ -39,6 +40,7 @@ def select(
     error: str | None = None,
     since: str | None = None,
     older_than: str | None = None,
+    backfill: int | None = None,
 ) -> Selection:
     for job_id in ids or ():
         if not 0 < job_id <= LARGEST_ID:
@@ -58,6 +60,7 @@ def select(
         error=error,
         newer_than=seconds_of("--since", since),
         older_than=seconds_of("--older-than", older_than),
+        backfill=backfill,
     )
 
 

@@ -26,6 +26,7 @@ def jobs(
     error: filters.Error = None,
     since: filters.Since = None,
     older_than: filters.OlderThan = None,
+    backfill: filters.Backfill = None,
     limit: Annotated[int, typer.Option(min=1, max=100_000, help="List at most this many.")] = 50,
     as_json: AsJson = False,
     config: ConfigPath = None,
@@ -33,7 +34,7 @@ def jobs(
     """List jobs, newest first."""
     from lanes.store.reports import list_jobs
 
-    selection = filters.select(ids, task, lane, state, key, error, since, older_than)
+    selection = filters.select(ids, task, lane, state, key, error, since, older_than, backfill)
     settings = load_config(config)
 
     async def read(connection: "Connection") -> list["Row"]:
@@ -55,6 +56,8 @@ def jobs(
 def _cells(job: "Row", zone: tzinfo) -> list[str]:
     if job["finished_at"]:
         when = f"finished {local_time(job['finished_at'], zone)}"
+    elif job["awaits_parts"]:
+        when = "after its parts"
     elif job["delayed"]:
         when = f"due      {local_time(job['run_at'], zone)}"
     else:

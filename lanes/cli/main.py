@@ -9,9 +9,12 @@ from typing import NoReturn
 import typer
 
 from lanes.cli.actions import cancel, forget, retry
+from lanes.cli.backfill import backfill
+from lanes.cli.backfills import backfills
 from lanes.cli.check import check
 from lanes.cli.database import interrupted_by
 from lanes.cli.db import db
+from lanes.cli.demo import demo
 from lanes.cli.enqueue import enqueue
 from lanes.cli.init import init
 from lanes.cli.jobs import jobs
@@ -22,6 +25,7 @@ from lanes.cli.run import run
 from lanes.cli.show import show
 from lanes.cli.status import status
 from lanes.cli.terminal import plain_lines
+from lanes.cli.unit import unit
 from lanes.model.errors import LanesError
 from lanes.model.redaction import redact
 
@@ -36,6 +40,10 @@ cli.callback()(root_options)
 # A command imports what is slow to load inside its function, so that --help stays quick.
 for command in (init, check, migrate, run, enqueue, status, jobs, show, retry, cancel, pause, resume, forget):
     cli.command()(command)
+cli.command()(backfill)
+cli.command()(backfills)
+cli.command()(demo)
+cli.command()(unit)
 cli.add_typer(db, name="db")
 
 

@@ -11,12 +11,15 @@ from lanes.model.config import load_config
 
 if TYPE_CHECKING:
     from lanes.runtime.drain import Summary
+    from lanes.store.leftovers import Leftover
 
 _REASONS = {
     "paused": "paused. `lanes resume` releases them",
     "unknown": "waiting for a node that knows this task",
     "partner": "held for a partner that is down",
     "later": "not due yet",
+    "parts": "waiting for parts",
+    "blocked": "blocked by a part that ended badly",
 }
 
 
@@ -49,5 +52,11 @@ def print_summary(summary: "Summary") -> None:
     for state, jobs in (("failed", summary.failed), ("uncertain", summary.uncertain)):
         if jobs:
             print(f"  `lanes jobs --state {state}` lists the {state} ones.")
-    for leftover in summary.left:
+    print_leftovers(summary.left)
+
+
+def print_leftovers(left: list["Leftover"]) -> None:
+    for leftover in left:
         print(f"  {plain(leftover.task)}: {counted(leftover.jobs, 'job')} {_REASONS[leftover.reason]}.")
+        if leftover.cause:
+            print(f"    {plain(leftover.cause)}")

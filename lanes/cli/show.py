@@ -51,7 +51,7 @@ def show(
 def _print_job(job: "Row", zone: tzinfo) -> None:
     fields = {
         "job": job["id"],
-        **{name: job[name] for name in ("task", "key", "state", "lane", "node", "night")},
+        **{name: job[name] for name in ("task", "key", "state", "lane", "node", "night", "backfill")},
         "priority": job["priority"] or None,
         "urgent": "yes" if job["urgent"] else None,
         "size": None if job["size"] is None else f"{job['size']:,.15g}",
@@ -62,10 +62,15 @@ def _print_job(job: "Row", zone: tzinfo) -> None:
         "due": local_time(job["run_at"], zone) if job["delayed"] else None,
         **{name: job[name] and bytes(job[name]).decode() for name in ("args", "result")},
         "error": job["error"],
+        "parts": ", ".join(f"{count:,} {state}" for state, count in job["parts"].items()) or None,
+        "part of": ", ".join(f"job {join}" for join in job["part_of"]) or None,
+        "joined by": job["joined_by"] and f"job {job['joined_by']}",
     }
     for label, value in fields.items():
         if value is not None:
             print(f"{label:<11}{plain(str(value))}")
+    if job["blocked"]:
+        print("\n" + plain(job["blocked"].describe()))
     if job["pruned"]:
         print("\nIt was pruned: its arguments, result and attempts are gone, and its key is kept.")
     if job["replaced"]:

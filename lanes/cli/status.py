@@ -12,6 +12,8 @@ from lanes.model.job import STATES
 if TYPE_CHECKING:
     from lanes.store.status import Counts, Status
 
+_BLOCKED_SHOWN = 5
+
 
 def status(as_json: AsJson = False, config: ConfigPath = None) -> None:
     """Count jobs by lane and task, and list live nodes and pauses."""
@@ -55,6 +57,15 @@ def _remarks(found: "Status", zone: tzinfo) -> list[str]:
         lines.append(
             f"Delayed: {counted(found.delayed, 'waiting job')}, the next due at {local_time(found.next_due, zone)}."
         )
+    if found.joins:
+        lines.append(f"Waiting for parts: {counted(found.joins, 'join')}.")
+    lines += [join.describe() for join in found.blocked[:_BLOCKED_SHOWN]]
+    if (rest := len(found.blocked) - _BLOCKED_SHOWN) > 0:
+        lines.append(f"{rest:,} more are blocked. `lanes status --json` lists them.")
+    lines += [
+        f"Schedule {name} holds its tick of {local_time(tick, zone)} until the queue has drained."
+        for name, tick in found.held_ticks.items()
+    ]
     lines += [f"Paused: {pause['kind']} {pause['name']}." for pause in found.pauses]
     lines += [
         f"No live node knows the task {task}: {counted(count, 'job')} waiting."

@@ -8,9 +8,9 @@ from pathlib import Path
 from lanes.model.app import App
 from lanes.model.config import Config
 from lanes.model.errors import ConfigError, LanesError, suggest
+from lanes.model.schedule import tick_jobs
 
 _PACKAGE = Path(__file__).parents[1]
-from lanes.model.schedule import tick_jobs
 
 
 def load_app(config: Config) -> App:

@@ -4,10 +4,12 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
 from lanes.model.errors import ConfigError
 from lanes.model.partner_config import PartnerConfig
+from lanes.model.secret_files import read_secret
+from lanes.model.schedule import Schedule
 from lanes.model.settings import (
     Text,
     build,
@@ -30,6 +32,7 @@ _SEARCHED = (Path("lanes.toml"), Path("/etc/lanes/lanes.toml"))
 @dataclass(frozen=True)
 class DatabaseConfig:
     url: Text = field(default="", repr=False)
+    url_file: Annotated[str | None, text] = None
     data_dir: Annotated[Path, lambda value: Path(text(value))] = Path(".lanes")
     write_sessions: Annotated[int, whole(1, 256)] = 4
     read_sessions: Annotated[int, whole(1, 256)] = 4
@@ -100,6 +103,7 @@ class Config:
     window: Window = field(default_factory=Window)
     log: LogConfig = field(default_factory=LogConfig)
     partners: Mapping[str, PartnerConfig] = field(default_factory=dict)
+    schedules: Mapping[str, Schedule] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not self.lanes:
@@ -133,9 +137,21 @@ def load_config(path: str | os.PathLike[str] | None = None) -> Config:
     if (url := os.environ.get("LANES_DATABASE_URL")) and isinstance(table.setdefault("database", {}), dict):
         table["database"]["url"] = url
     try:
+        _read_url_file(table.get("database"), found.absolute().parent)
         return parse_config(table, found.absolute())
     except ConfigError as error:
         raise ConfigError(f"{found}: {error}") from None
+
+
+def _read_url_file(database: object, folder: Path) -> None:
+    if not isinstance(database, dict) or "url_file" not in database or os.environ.get("LANES_DATABASE_URL"):
+        return
+    if "url" in database:
+        raise ConfigError("[database] has both url and url_file. Remove one.")
+    try:
+        database["url"] = read_secret(folder / str(database["url_file"]))
+    except ValueError as error:
+        raise ConfigError(f"[database] url_file names {error}") from None
 
 
 def parse_config(table: Mapping[str, Any], path: Path) -> Config:
@@ -149,4 +165,6 @@ def parse_config(table: Mapping[str, Any], path: Path) -> Config:
         "partners": named_tables(PartnerConfig, rest.pop("partners", {}), "partners", folder=path.parent),
         "database": build(DatabaseConfig, database, "database"),
     }
+    zone = cast(Window, sections["window"]).timezone
+    sections["schedules"] = named_tables(Schedule, rest.pop("schedules", {}), "schedules", timezone=zone)
     return build(Config, rest, "", path=path, **sections)

@@ -2,16 +2,18 @@
 
 import hashlib
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import date
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-from lanes.model.errors import LanesError
+from lanes.model.errors import Fail, LanesError
 from lanes.model.partner import Partner
 
 if TYPE_CHECKING:
     import asyncpg
+
+    from lanes.model.split import Part
 
 T = TypeVar("T")
 
@@ -41,6 +43,7 @@ class Context:
         night: date = date.min,
         at_most_once: bool = False,
         services: Services | None = None,
+        parts: "Sequence[Part] | None" = None,
     ) -> None:
         self.task = task
         self.key = key
@@ -50,6 +53,7 @@ class Context:
         self.night = night
         self.at_most_once = at_most_once
         self._services = services
+        self._parts = parts
 
     def __repr__(self) -> str:
         return f"<Context {self.task} {self.key!r} attempt {self.attempt}>"
@@ -58,6 +62,25 @@ class Context:
     def idempotency_key(self) -> str:
         """The same on every attempt of this operation, and new after `replace`."""
         return hashlib.sha256(f"{self.task}\0{self.key}\0{self.generation}".encode()).hexdigest()[:32]
+
+    @property
+    def parts(self) -> "Sequence[Part]":
+        """For the `then` of a split: how each part ended, in the order given."""
+        if self._parts is None:
+            raise Fail(
+                "This job has no parts: it is not the `then` of a split, or its split was pruned. "
+                "Enqueue the job that splits, with replace if it has run."
+            )
+        return self._parts
+
+    @parts.setter
+    def parts(self, parts: "Sequence[Part]") -> None:
+        self._parts = parts
+
+    @property
+    def results(self) -> list[Any]:
+        """What the parts that are done returned, in the order given."""
+        return [part.result for part in self.parts if part.state == "done"]
 
     def partner(self, name: str) -> Partner:
         return self._lent("partner").partner(self, name)

@@ -39,6 +39,7 @@ class Job(msgspec.Struct, frozen=True, omit_defaults=True):
     replace: bool = False
     night: date | None = None
     wave: int = 0
+    route: str = ""
 
     def __repr__(self) -> str:
         return f"<Job {self.task} {self.key!r} {bytes(self.args).decode()}>"

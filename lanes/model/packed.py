@@ -54,4 +54,16 @@ class PackedJobs(msgspec.Struct, tag=2, array_like=True, gc=False):
         return len(self.jobs)
 
 
-Packed: TypeAlias = PackedRows | PackedSql | PackedJobs
+class PackedSplit(msgspec.Struct, tag=3, array_like=True, gc=False):
+    """Its parts in chunks, and its join, each as a JSON array."""
+
+    parts: list[bytes]
+    then: bytes
+    allow_failed: bool
+
+    @property
+    def weight(self) -> int:
+        return sum(map(len, self.parts)) + len(self.then)
+
+
+Packed: TypeAlias = PackedRows | PackedSql | PackedJobs | PackedSplit

@@ -12,8 +12,9 @@ from lanes.model import limits
 from lanes.model.errors import InvalidResult
 from lanes.model.job import Job
 from lanes.model.json_text import storable_json
-from lanes.model.packed import Packed, PackedJobs, PackedSql
+from lanes.model.packed import Packed, PackedJobs, PackedSplit, PackedSql
 from lanes.model.row_packing import CHUNK_BYTES, pack_rows
+from lanes.model.split import Split
 from lanes.model.sql_text import examine
 from lanes.model.task import Task
 from lanes.model.writes import RowWrite, Sql, named_fields
@@ -22,7 +23,7 @@ __all__ = ["Packed", "pack"]
 
 CHUNK_JOBS = 2_000
 
-_WRITES = (RowWrite, Sql, Job)
+_WRITES = (RowWrite, Sql, Job, Split)
 _encode = msgspec.json.Encoder().encode
 
 
@@ -61,7 +62,7 @@ def _first_leaf(value: object, depth: int = 0) -> object:
     return value if depth <= limits.JSON_DEPTH else None
 
 
-def _leaves(value: object, depth: int) -> Iterator[RowWrite | Sql | Job]:
+def _leaves(value: object, depth: int) -> Iterator[RowWrite | Sql | Job | Split]:
     if isinstance(value, _WRITES):
         yield value
     elif isinstance(value, list | tuple | Iterator) and depth <= limits.JSON_DEPTH:
@@ -75,9 +76,9 @@ def _leaves(value: object, depth: int) -> Iterator[RowWrite | Sql | Job]:
         )
 
 
-def _pack_all(writes: Iterable[RowWrite | Sql | Job]) -> Iterator[Packed]:
+def _pack_all(writes: Iterable[RowWrite | Sql | Job | Split]) -> Iterator[Packed]:
     jobs: list[Job] = []
-    size = 0
+    size, has_split = 0, False
     for write in writes:
         if jobs and (not isinstance(write, Job) or len(jobs) >= CHUNK_JOBS or size >= CHUNK_BYTES):
             yield PackedJobs(_encode(jobs))
@@ -87,6 +88,12 @@ def _pack_all(writes: Iterable[RowWrite | Sql | Job]) -> Iterator[Packed]:
             size += len(write.args)
         elif isinstance(write, Sql):
             yield _pack_sql(write)
+        elif isinstance(write, Split):
+            if has_split:
+                raise InvalidResult("The task returned two Splits. Return one, and let a part split again.")
+            has_split = True
+            chunks = [chunk.jobs for chunk in _pack_all(write.parts) if isinstance(chunk, PackedJobs)]
+            yield PackedSplit(chunks, _encode([write.then]), write.allow_failed)
         else:
             yield from pack_rows(write)
     if jobs:

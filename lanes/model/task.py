@@ -95,6 +95,7 @@ class Task(Generic[Call, Arguments, Result]):
         self.is_async = any(map(inspect.iscoroutinefunction, (function, inspect.unwrap(function))))
         self.rules = self._read_rules(options)
         self.signature = Signature(self.name, function)
+        self.keyless = key is None
         self._key = key_maker(self.name, key, self.signature.types)
         self._key_room = limits.KEY_BYTES - (_NIGHT_SUFFIX_BYTES if self.rules.once_per else 0)
         self._size = self._size_reader(options.get("size"))

@@ -1,7 +1,7 @@
 """Which waiting jobs a lane takes next, and how many.
 
-A stream is a part of the queue that the database can read in order: one task's jobs by size, or by the
-estimates that they were enqueued with. A lane merges its streams by estimated time.
+A stream is a part of the queue that the database can read in order: one task's jobs on one route, by size
+or by the estimates that they were enqueued with. A lane merges its streams by estimated time.
 """
 
 import heapq
@@ -24,6 +24,7 @@ OrderKey: TypeAlias = tuple[int, float, float, int]
 class Stream(NamedTuple):
     task: str
     estimated: bool
+    route: str = ""
 
 
 def order_key(rank: int, estimate: float, size: float | None, job_id: int) -> OrderKey:

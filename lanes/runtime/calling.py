@@ -10,6 +10,7 @@ from lanes.model.context import Context
 from lanes.model.errors import InvalidJob
 from lanes.model.outcome import Outcome
 from lanes.model.packing import pack
+from lanes.model.split import detach_parts
 from lanes.model.task import AnyTask
 from lanes.runtime.failures import Unfit, outcome_of
 
@@ -19,6 +20,8 @@ log = logging.getLogger("lanes.hooks")
 async def call_task(task: AnyTask, hooks: Hooks, context: Context, args: str) -> Outcome:
     """Never raises. For a plain function it never suspends either, so it needs no event loop."""
     try:
+        if "\n" in args:
+            args, context.parts = detach_parts(args)
         for hook in hooks.job_start:
             await _call_hook(task, hook, context)
         try:

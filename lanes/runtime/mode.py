@@ -7,3 +7,5 @@ from dataclasses import dataclass
 class Mode:
     # End when nothing that this node can run is left.
     drain: bool = False
+    # Run only the jobs of this backfill.
+    backfill: int | None = None

@@ -36,6 +36,9 @@ class Run(msgspec.Struct, eq=False, gc=False):
     due_at: float
     claimed_at: float
     on_settled: Callable[["Run"], None]
+    # The most memory that has been too little for it.
+    killed_at: int | None = None
+    route: str = ""
     started_at: float = 0.0
     began: bool = False
     worker: int | None = None

@@ -11,7 +11,8 @@ from lanes.model.errors import DatabaseUnavailable
 from lanes.runtime.flag import Flag
 from lanes.runtime.heartbeat import Heartbeat
 from lanes.runtime.node import Node
-from lanes.store import nodes, retention, timers
+from lanes.runtime.scheduler import Scheduler
+from lanes.store import joins, nodes, retention, timers
 from lanes.store.link import Link
 from lanes.store.types import DirectConnection
 
@@ -22,6 +23,7 @@ Chore = Callable[[DirectConnection], Awaitable[float]]
 
 _PRUNE_BATCH = 1000
 _SHARE_SECONDS = 30
+_JOIN_SECONDS = 0.02
 
 
 class Upkeep:
@@ -30,6 +32,7 @@ class Upkeep:
         self._node = node
         self._heartbeat = heartbeat
         self._shared_at = monotonic()
+        self._joins_may_wait = Flag()
 
     async def serve(self) -> None:
         # Scans of the whole queue get their own session, so that they never hold up a due job.
@@ -40,8 +43,29 @@ class Upkeep:
             chores.start_soon(_repeat, quick, self._share_durations, Flag())
             chores.start_soon(_repeat, slow, self._mark_overdue, Flag())
             chores.start_soon(_repeat, slow, self._prune, Flag())
+            chores.start_soon(self._release_joins, slow)
+            if self._node.config.schedules and not self._node.mode.drain:
+                chores.start_soon(
+                    _repeat, quick, Scheduler(self._node, self._heartbeat).fire_schedules, Flag()
+                )
+
+    async def _release_joins(self, link: Link) -> None:
+        """While joins wait, it looks again as soon as this node has ended a job, and else at each poll."""
+        states = self._node.writer.states
+        while True:
+            ended, began, waiting = states.total(), monotonic(), 0
+            try:
+                waiting = await link.insist(joins.release)
+            except Exception as error:
+                log.error("Upkeep (joins) failed, and will be tried again: %s", error)
+            await asyncio.sleep(min(max(_JOIN_SECONDS, 4 * (monotonic() - began)), 5))
+            if not waiting:
+                await self._joins_may_wait.wait()
+            while waiting and states.total() == ended and monotonic() - began < self._node.config.node.poll:
+                await asyncio.sleep(2 * _JOIN_SECONDS)
 
     async def _release_due(self, connection: DirectConnection) -> float:
+        self._joins_may_wait.set()  # a new join is announced as a delayed job
         next_due = await timers.release_due(connection)
         poll = self._node.config.node.poll
         return poll if next_due is None else min(next_due, poll)

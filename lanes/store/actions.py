@@ -22,7 +22,7 @@ _RETRY = """
         update lanes.jobs
         set state = 'waiting', finished_at = null, error = null, failures = 0, suspect = false, overdue = 0,
             run_at = case when attempt = 0 then greatest(run_at, now()) else now() end,
-            ready = attempt > 0 or run_at <= now()
+            ready = not awaits and (attempt > 0 or run_at <= now())
         where id = any($1::bigint[])
         returning task, ready
     )
@@ -125,8 +125,19 @@ async def _cancel(connection: Connection, ids: list[int]) -> list[State]:
 
 
 async def _forget(connection: Connection, ids: list[int]) -> list[State]:
+    ids = await connection.fetchval(
+        """select array(select id from lanes.jobs j where id = any($1::bigint[]) and case
+               when exists (select from lanes.parts where job_id = j.id)
+                    or exists (select from lanes.splits where join_id = j.id)
+               then not lanes.is_awaited(id) else true end)""",
+        ids,
+    )
     rows = await connection.fetch(
-        """with history as (delete from lanes.attempts where job_id = any($1::bigint[]))
+        """with history as (delete from lanes.attempts where job_id = any($1::bigint[])),
+                parts as (delete from lanes.parts where join_id = any($1::bigint[])),
+                joins as (delete from lanes.joins where job_id = any($1::bigint[])),
+                splits as (delete from lanes.splits where job_id = any($1::bigint[])),
+                shares as (delete from lanes.backfill_shares where job_id = any($1::bigint[]))
            delete from lanes.jobs where id = any($1::bigint[]) returning state::text""",
         ids,
     )

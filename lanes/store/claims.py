@@ -16,12 +16,12 @@ FRONT: Cursor = (-(2**63), -float("inf"), 0)
 _ARGUMENT_BYTES_PER_CLAIM = 8 * 2**20
 
 _STREAMS = """
-    unnest($1::text[], $2::boolean[], $3::bigint[], $4::float8[], $5::bigint[], $6::integer[])
-    with ordinality s (task, estimated, rank, shortness, id, most, place)
+    unnest($1::text[], $2::boolean[], $3::text[], $4::bigint[], $5::float8[], $6::bigint[], $7::integer[])
+    with ordinality s (task, estimated, route, rank, shortness, id, most, place)
 """
 _FRONT_OF_STREAM = """
     from lanes.jobs j
-    where j.state = 'waiting' and j.ready and j.task = s.task collate "C"
+    where j.state = 'waiting' and j.ready and j.task = s.task collate "C" and j.route = s.route collate "C"
       and (j.estimate is not null) = s.estimated and (j.rank, j.shortness, j.id) >= (s.rank, s.shortness, s.id)
     order by j.rank, j.shortness, j.id
     limit s.most
@@ -29,17 +29,17 @@ _FRONT_OF_STREAM = """
 _PEEK = f"""
     select s.place::int, h.rank, h.shortness, min(h.id), count(*)::int
     from {_STREAMS}, lateral (select j.rank, j.shortness, j.id {_FRONT_OF_STREAM}) h
-    where not exists (select from lanes.pauses p where (p.kind, p.name) in (('lane', $7), ('task', s.task)))
+    where not exists (select from lanes.pauses p where (p.kind, p.name) in (('lane', $8), ('task', s.task)))
     group by 1, 2, 3 order by 1, 2, 3
 """
 _CLAIM = f"""
     with locked as materialized (
         select h.* from {_STREAMS},
             lateral (select j.id, j.args_bytes {_FRONT_OF_STREAM} for update skip locked) h
-        where exists (select from lanes.nodes where id = $7 and stopped_at is null)
+        where exists (select from lanes.nodes where id = $8 and stopped_at is null)
     ), token as materialized (select nextval('lanes.claim_tokens') as claim)
     update lanes.jobs j
-    set state = 'running', claim = (select claim from token), claimed_at = now(), node_id = $7,
+    set state = 'running', claim = (select claim from token), claimed_at = now(), node_id = $8,
         attempt = j.attempt + 1
     where j.id = any(array(
         select id from (select id, sum(args_bytes) over (rows unbounded preceding) - args_bytes as before
@@ -48,7 +48,24 @@ _CLAIM = f"""
     ))
     returning j.id, j.claim, j.task, j.key, j.args::text, j.generation, j.attempt, j.failures, j.rank, j.size,
               j.estimate, j.suspect, j.wave, j.night, date_part('epoch', j.run_at),
-              date_part('epoch', now() - j.run_at)
+              date_part('epoch', now() - j.run_at),
+              case when j.attempt > 1 then (
+                  select max(a.peak_memory) from lanes.attempts a
+                  where a.job_id = j.id and a.generation = j.generation and a.outcome = 'memory'
+              ) end,
+              j.route, j.is_join
+"""
+# One probe of the index for each route.
+_ROUTES = """
+    with recursive found (task, route) as (
+        select task collate "C", '' collate "C" from unnest($1::text[]) task
+        union all
+        select f.task, (select j.route from lanes.jobs j
+                        where j.state = 'waiting' and j.ready and j.task = f.task and j.route > f.route
+                        order by j.route limit 1)
+        from found f where f.route is not null
+    )
+    select task, array_agg(route) from found where route is not null group by task
 """
 
 
@@ -68,6 +85,11 @@ async def claim(
 ) -> list[asyncpg.Record]:
     """Takes up to the wanted number from the front of each stream, passing over what others are taking."""
     return await connection.fetch(_CLAIM, *_columns(wanted, cursors), node_id)
+
+
+async def routes(connection: Connection, tasks: Sequence[str]) -> dict[str, list[str]]:
+    """For each task, the ordinary route and any other that has jobs to claim."""
+    return {row[0]: row[1] for row in await connection.fetch(_ROUTES, tasks)}
 
 
 async def claims_of(connection: Connection, node_id: int, tasks: Sequence[str]) -> set[tuple[int, int]]:

@@ -3,31 +3,36 @@
 from datetime import datetime
 from typing import Literal, NamedTuple
 
+from lanes.store import joins
 from lanes.store.types import Connection
 
 
 class Leftover(NamedTuple):
     task: str
-    reason: Literal["due", "running", "paused", "later", "unknown", "partner"]
+    reason: Literal["due", "running", "paused", "later", "unknown", "partner", "blocked", "parts"]
     jobs: int
+    # For blocked joins, what blocks the first of them.
+    cause: str | None = None
 
 
-async def leftovers(connection: Connection, tasks: list[str], lanes: list[str]) -> list[Leftover]:
-    """Retries are always due. A snooze is if it ends within an hour, and a delayed job within a minute."""
+async def leftovers(
+    connection: Connection, tasks: list[str], lanes: list[str], backfill: int | None = None
+) -> list[Leftover]:
+    """Of the whole queue, or of one backfill. A join is `blocked`, waits for `parts`, or is due."""
+    jobs = "lanes.jobs" if backfill is None else f"lanes.backfill_jobs({backfill:d})"
     rows = await connection.fetch(
-        """
+        f"""
         with unfinished as (
-            select task, 'due' as reason, count(*) from lanes.jobs where state = 'waiting' and ready group by 1
+            select task, 'due' as reason, count(*) from {jobs} where state = 'waiting' and ready group by 1
             union all
-            select task, case when failures > 0 or run_at < now() + interval '1 minute'
-                                   or (attempt > 0 and run_at < now() + interval '1 hour')
-                              then 'due' else 'later' end, count(*)
-            from lanes.jobs where state = 'waiting' and not ready group by 1, 2
+            select task, case when awaits then lanes.join_status(id)
+                              when lanes.is_soon(run_at, attempt, failures) then 'due' else 'later' end, count(*)
+            from {jobs} where state = 'waiting' and not ready group by 1, 2
             union all
-            select task, 'running', count(*) from lanes.jobs where state = 'running' group by 1
+            select task, 'running', count(*) from {jobs} where state = 'running' group by 1
         )
         select u.task,
-               case when u.reason = 'later' then 'later'
+               case when u.reason in ('later', 'blocked', 'parts') then u.reason
                     when known.task is null then 'unknown'
                     when u.reason = 'due' and exists (
                         select from lanes.pauses p where (p.kind, p.name) in (('lane', known.lane), ('task', u.task))
@@ -41,7 +46,14 @@ async def leftovers(connection: Connection, tasks: list[str], lanes: list[str]) 
         tasks,
         lanes,
     )
-    return [Leftover(*row) for row in rows]
+    left = [Leftover(*row) for row in rows]
+    reasons = {leftover.reason for leftover in left}
+    if "blocked" in reasons and not reasons & {"due", "running"}:
+        causes = {join.task: join.describe() for join in reversed(await joins.blocked(connection))}
+        left = [
+            each._replace(cause=causes.get(each.task)) if each.reason == "blocked" else each for each in left
+        ]
+    return left
 
 
 async def ended_badly_since(connection: Connection, since: datetime) -> dict[str, int]:

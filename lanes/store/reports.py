@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import msgspec
 
 from lanes.model.job import STATES
+from lanes.store.joins import relations
 from lanes.store.selection import Selection
 from lanes.store.types import Connection
 
@@ -16,7 +17,7 @@ _SUMMARY = """
     id, task, key, state::text, (select lane from lanes.tasks t where t.name = task) as lane,
     (select name from lanes.nodes n where n.id = node_id) as node, priority, urgent, size, estimate,
     generation, attempt, failures, enqueued_at, run_at, finished_at, error, args is null as pruned,
-    state = 'waiting' and run_at > now() as delayed
+    state = 'waiting' and run_at > now() as delayed, awaits as awaits_parts, lanes.backfill_of(route) as backfill
 """
 
 # Through numeric, a real keeps the digits that it was stored with.
@@ -71,5 +72,6 @@ async def read_job(connection: Connection, selection: Selection) -> Row | None:
         if row is None:
             return None
         attempts = [dict(attempt) for attempt in await connection.fetch(_ATTEMPTS, row["id"])]
+        related = await relations(connection, row["id"])
     documents = {name: row[name] and msgspec.Raw(row[name].encode()) for name in ("args", "result")}
-    return dict(row) | documents | {"attempts": attempts}
+    return dict(row) | documents | related | {"attempts": attempts}

@@ -8,17 +8,29 @@ _SHORTEST_NODE_KEEP_SECONDS = 86_400
 _PRUNE_JOBS = """
     with pruned as (
         update lanes.jobs
-        set args = null, args_hash = lanes.hash_args(args), result = null, error = null
+        set args = null, args_hash = lanes.hash_args(args), result = null, error = null,
+            is_join = false, awaits = false
         where id = any(array(
-            select id from lanes.jobs
+            select id from lanes.jobs j
             where state = $3::text::lanes.job_state and args is not null
               and finished_at < now() - make_interval(secs => $1)
+              -- A part is kept for as long as its join, and a join for as long as the job that split.
+              and not exists (select from lanes.parts where job_id = j.id offset 0)
+              and not exists (select from lanes.splits s join lanes.jobs parent on parent.id = s.job_id
+                              where s.join_id = j.id and parent.args is not null
+                                and parent.generation = s.generation offset 0)
             order by finished_at limit $2
             for update skip locked
         ))
         returning id
     ), history as (
         delete from lanes.attempts where job_id = any(array(select id from pruned))
+    ), parts as (
+        delete from lanes.parts where join_id = any(array(select id from pruned))
+    ), joins as (
+        delete from lanes.joins where job_id = any(array(select id from pruned))
+    ), shares as (
+        delete from lanes.backfill_shares where job_id = any(array(select id from pruned))
     )
     select count(*) from pruned
 """

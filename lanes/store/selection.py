@@ -6,6 +6,10 @@ from typing import Any
 
 from lanes.model.job import STATES, State
 
+_OWN = "route <> '' and route = 'backfill:' || {0}::bigint"
+_OWN_OR_SHARED = """(route in ('backfill:' || {0}::bigint, 'shared:' || {0}::bigint) or exists (
+    select from lanes.backfill_shares s where s.backfill = {0}::bigint and s.job_id = jobs.id))"""
+
 
 @dataclass(frozen=True)
 class Selection:
@@ -19,6 +23,9 @@ class Selection:
     error: str | None = None
     newer_than: float | None = None
     older_than: float | None = None
+    backfill: int | None = None
+    # Leaves out the backfill's jobs that the night or another backfill holds.
+    unshared: bool = False
 
     @property
     def is_everything(self) -> bool:
@@ -38,6 +45,7 @@ class Selection:
             ("strpos(error, {}) > 0", self.error),
             (age + " >= now() - make_interval(secs => {})", self.newer_than),
             (age + " < now() - make_interval(secs => {})", self.older_than),
+            (_OWN if self.unshared else _OWN_OR_SHARED, self.backfill),
         ]
         given = [(test, value) for test, value in tests if value is not None]
         parts = [test.format(f"${place}") for place, (test, _) in enumerate(given, start=1)]

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from lanes.model.job import STATES, State
-from lanes.store import pauses
+from lanes.store import joins, pauses, schedules
+from lanes.store.joins import Blocked
 from lanes.store.reports import snapshot, task_lanes
 from lanes.store.types import Connection
 
@@ -70,6 +71,10 @@ class Status(Counts):
     pauses: list[dict[str, str]] = field(default_factory=list)
     # Waiting jobs of each task that no live node can run.
     unknown_tasks: dict[str, int] = field(default_factory=dict)
+    # The waiting jobs that are joins, and those of them that a part holds up for good.
+    joins: int = 0
+    blocked: list[Blocked] = field(default_factory=list)
+    held_ticks: dict[str, datetime] = field(default_factory=dict)
 
 
 async def read_status(connection: Connection, configured_lanes: Iterable[str] = ()) -> Status:
@@ -79,8 +84,11 @@ async def read_status(connection: Connection, configured_lanes: Iterable[str] = 
         nodes = [LiveNode(*row) for row in await connection.fetch(_LIVE_NODES)]
         lane_of = await task_lanes(connection)
         paused = await pauses.paused(connection)
+        waiting_joins, blocked = await joins.count_waiting(connection), await joins.blocked(connection)
+        held_ticks = await schedules.held_ticks(connection)
 
     status = Status(nodes=nodes, pauses=[target._asdict() for target in paused])
+    status.joins, status.blocked, status.held_ticks = waiting_joins, blocked, held_ticks
     status.next_due = min((row["next_due"] for row in counts if row["next_due"]), default=None)
     for lane in (*configured_lanes, *sorted(lane_of.values())):
         status.lanes[lane] = LaneStatus(paused=("lane", lane) in paused)

@@ -12,14 +12,14 @@ async def release_due(connection: Connection) -> float | None:
         with released as (
             update lanes.jobs set ready = true
             where id = any(array(
-                select id from lanes.jobs where state = 'waiting' and not ready and run_at <= now()
+                select id from lanes.jobs where state = 'waiting' and not ready and not awaits and run_at <= now()
                 order by run_at limit {BATCH} for update skip locked
             ))
             returning task
         )
         select case when (select count(*) from released) = {BATCH} then 0
                     else (select date_part('epoch', min(run_at) - now()) from lanes.jobs
-                          where state = 'waiting' and not ready and run_at > now()) end,
+                          where state = 'waiting' and not ready and not awaits and run_at > now()) end,
                (select count(lanes.announce(task, true)::text) from (select distinct task from released) tasks)
         """
     )

@@ -15,7 +15,7 @@ NIGHT = date(2031, 3, 4)
 def finished(returned, wave=0):
     _, writes = pack(returned)
     received = msgspec.msgpack.decode(msgspec.msgpack.encode(writes), type=list[Packed])
-    return SimpleNamespace(writes=received, night=NIGHT, wave=wave)
+    return SimpleNamespace(writes=received, night=NIGHT, wave=wave, route="", id=0)
 
 
 async def committer(connection):

@@ -5,22 +5,27 @@ import functools
 import logging
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import UTC, date, datetime
 from operator import attrgetter
 from time import monotonic
 from typing import Any
 
 from lanes.model.errors import DatabaseUnavailable
+from lanes.model.routes import ORDINARY, routes_of
+from lanes.model.split import attach_parts
 from lanes.model.task import AnyTask
 from lanes.policy.order import MOST_AHEAD, Head, Stream, choose, cost_ahead, order_key
+from lanes.runtime.backfill.turns import wait_for_backfill
 from lanes.runtime.execution.lane import Lane
 from lanes.runtime.run import Run
-from lanes.store import claims, settle
+from lanes.store import claims, joins, settle
 from lanes.store.link import RECONNECT_SECONDS
 from lanes.store.types import DirectConnection
 
 log = logging.getLogger("lanes.lane")
+
+_ROUTES_SECONDS = 0.25
 
 
 class Feeder:
@@ -31,6 +36,12 @@ class Feeder:
         # The streams that may have jobs, each with the place to read it from.
         self._cursors: dict[Stream, claims.Cursor] = {}
         self._announced = set(lane.tasks)
+        backfill = self._node.mode.backfill
+        self._routes: dict[str, Sequence[str]] = dict.fromkeys(
+            lane.tasks, [ORDINARY] if backfill is None else routes_of(backfill)
+        )
+        self._routes_in_doubt = backfill is None
+        self._routes_read_at = -math.inf
         self._last_taken: Counter[Stream] = Counter()
         self._front_needs_a_place = False
         self._in_doubt = False
@@ -39,6 +50,7 @@ class Feeder:
     def announce(self, tasks: Iterable[str]) -> None:
         """These tasks may have new jobs, anywhere in their order."""
         self._announced.update(task for task in tasks if task in self.lane.tasks)
+        self._routes_in_doubt = self._node.mode.backfill is None
         self.wake()
 
     def doubt(self) -> None:
@@ -50,21 +62,38 @@ class Feeder:
         self.lane.room_changed.set()
 
     async def serve(self) -> None:
+        await wait_for_backfill(self._node, self._link, self.lane.name)
         while True:
             try:
                 if self._in_doubt:
                     await self._link.call(self._reconcile)
                 elif streams := self._streams_worth_reading():
                     if not await self._link.call(self._feed, streams):
-                        await self.lane.room_changed.wait()
+                        await self._rest()
                 else:
-                    await self.lane.room_changed.wait()
+                    await self._rest()
             except Exception as error:
                 if not isinstance(error, DatabaseUnavailable):
                     log.error("Lane %s cannot claim: %s", self.lane.name, error)
                     await asyncio.sleep(1)
                 self._in_doubt = True  # a claim may have committed unheard
                 await asyncio.sleep(RECONNECT_SECONDS)
+
+    async def _rest(self) -> None:
+        """Looks for new routes only now, so that it never delays a job of a known one."""
+        if not self._routes_in_doubt:
+            await self.lane.room_changed.wait()
+        elif (pause := self._routes_read_at + _ROUTES_SECONDS - monotonic()) > 0:
+            await self.lane.room_changed.wait(pause)
+        else:
+            self._routes_in_doubt, self._routes_read_at = False, monotonic()
+            try:
+                found = await self._link.call(claims.routes, list(self.lane.tasks))
+            except Exception:
+                self._routes_in_doubt = True
+                raise
+            self._announced.update(task for task in found if set(found[task]).difference(self._routes[task]))
+            self._routes |= found
 
     def _streams_worth_reading(self) -> list[Stream]:
         lane = self.lane
@@ -75,7 +104,8 @@ class Feeder:
             return []
         while self._announced:
             task = self._announced.pop()
-            self._cursors |= {Stream(task, False): claims.FRONT, Stream(task, True): claims.FRONT}
+            for route in self._routes[task]:
+                self._cursors |= {Stream(task, given, route): claims.FRONT for given in (False, True)}
         caps = lane.caps()
         return [stream for stream in self._cursors if caps.get(stream.task, 1)]
 
@@ -95,7 +125,10 @@ class Feeder:
             self._last_taken[stream] = jobs
             if not rows:
                 del self._cursors[stream]  # others have them, and the next poll looks again
-        lane.accept(sorted(self._make_runs(rows), key=attrgetter("order")))
+        runs = list(self._make_runs(rows))
+        if claimed_joins := {row[0] for row in rows if row[-1]}:
+            runs = await _with_parts(connection, runs, claimed_joins)
+        lane.accept(sorted(runs, key=attrgetter("order")))
         return True
 
     def _read_heads(self, streams: list[Stream], rows: list[Any]) -> dict[Stream, list[Head]]:
@@ -123,13 +156,13 @@ class Feeder:
         weigh = functools.cache(self._weigh)
         for row in rows:
             job_id, token, name, key, args, generation, attempt, failures = row[:8]
-            rank, size, given, suspect, wave, night, run_at, queued = row[8:]
+            rank, size, given, suspect, wave, night, run_at, queued, killed_at, route, _ = row[8:]
             task = tasks[name]
             estimate, cost = weigh(task, size, given)
             order = order_key(rank, estimate, size, job_id)
             yield Run(
                 *(job_id, token, task, key, args, generation, attempt, failures, size, suspect, wave),
-                *(night or self._night_of(run_at), order, cost, now - queued, now, settled),
+                *(night or self._night_of(run_at), order, cost, now - queued, now, settled, killed_at, route),
             )
 
     def _find_night(self, timestamp: float) -> date:
@@ -144,3 +177,13 @@ class Feeder:
             self.lane.interrupt(gone, "The job was cancelled, or taken from this node.")
         if unknown := recorded - held.keys():
             await settle.give_back(connection, unknown)
+
+
+async def _with_parts(connection: DirectConnection, runs: list[Run], claimed_joins: set[int]) -> list[Run]:
+    parts = await joins.read_parts(connection, list(claimed_joins))
+    if early := claimed_joins - parts.keys():
+        await settle.give_back(connection, [(run.id, run.claim) for run in runs if run.id in early])
+    for run in runs:
+        if run.id in parts:
+            run.args = attach_parts(run.args, parts[run.id])
+    return [run for run in runs if run.id not in early]

@@ -9,12 +9,13 @@ from collections.abc import Sequence
 from datetime import date
 from typing import Protocol, cast
 
-from lanes.model.packed import Packed, PackedJobs, PackedRows, PackedSql
+from lanes.model.packed import Packed, PackedJobs, PackedRows, PackedSplit, PackedSql
 from lanes.model.window import Window
 from lanes.store.types import Connection
 from lanes.store.writes.catalog import Catalog, Table
 from lanes.store.writes.follow_ups import enqueue_follow_ups
 from lanes.store.writes.rows import read_target, write_rows
+from lanes.store.writes.splits import enqueue_split
 from lanes.store.writes.user_sql import SqlRunner, json_text, session_kept
 
 _LOCKS_ROWS = re.compile(r"\b(?:update|delete|merge)\b", re.IGNORECASE)
@@ -28,6 +29,10 @@ class HasWrites(Protocol):
     def night(self) -> date: ...
     @property
     def wave(self) -> int: ...
+    @property
+    def route(self) -> str: ...
+    @property
+    def id(self) -> int: ...
 
 
 def needs_own_transaction(writes: Sequence[Packed]) -> bool:
@@ -75,7 +80,9 @@ def _step(write: Packed) -> str:
     """Equal for writes that one statement can serve."""
     if isinstance(write, PackedRows):
         return write.target
-    return write.statement if isinstance(write, PackedSql) else ""
+    if isinstance(write, PackedSql):
+        return write.statement
+    return "\0split" if isinstance(write, PackedSplit) else ""
 
 
 def _weight(writes: Sequence[Packed]) -> int:
@@ -139,8 +146,12 @@ class _Run:
                 await self._sql.run(cast(list[PackedSql], like))
                 if like[0].is_script or like[0].changes_session or not _KEEPS_SCHEMA.match(like[0].statement):
                     self._forget_schema()
+            elif isinstance(like[0], PackedSplit):
+                for job, write in pairs:
+                    origin = job.id, job.night, job.wave, job.route
+                    await enqueue_split(self._connection, self._window, cast(PackedSplit, write), *origin)
             else:
-                chunks = ((cast(PackedJobs, write), job.night, job.wave) for job, write in pairs)
+                chunks = ((cast(PackedJobs, write), job.night, job.wave, job.route) for job, write in pairs)
                 await enqueue_follow_ups(self._connection, self._window, chunks)
 
     async def _table(self, write: PackedRows) -> Table:

@@ -19,17 +19,17 @@ _UNREAD = datetime.min.replace(tzinfo=UTC)
 
 
 async def enqueue_follow_ups(
-    connection: Connection, window: Window, chunks: Iterable[tuple[PackedJobs, date, int]]
+    connection: Connection, window: Window, chunks: Iterable[tuple[PackedJobs, date, int, str]]
 ) -> None:
-    """Each chunk comes with its parent's night and wave."""
+    """Each chunk comes with its parent's night, wave and route."""
     now = _UNREAD
     jobs: list[Job] = []
     size = 0
-    for chunk, night, wave in chunks:
+    for chunk, night, wave, route in chunks:
         for job in _decode(chunk.jobs):
             if now is _UNREAD and (job.delay or not night):
                 now = await connection.fetchval("select statement_timestamp()")
-            jobs.append(msgspec.structs.replace(job.in_night(window, now, night), wave=wave))
+            jobs.append(msgspec.structs.replace(job.in_night(window, now, night), wave=wave, route=route))
         size += chunk.weight
         if len(jobs) >= CHUNK_JOBS or size >= CHUNK_BYTES:
             await _enqueue(connection, jobs)

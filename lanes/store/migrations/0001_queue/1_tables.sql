@@ -25,7 +25,8 @@ create table lanes.jobs (
     wave        bigint not null default 0,
     -- Both ascend in claim order, so that one row comparison can serve as a cursor.
     rank        bigint not null generated always as
-                    (-((urgent::int * 4194304 + priority)::bigint * 65536 + overdue)) stored,
+                    (starts_with(route, 'backfill:')::int * 1099511627776
+                     - ((urgent::int * 4194304 + priority)::bigint * 65536 + overdue)) stored,
     shortness   float8 not null generated always as (-coalesce(estimate, size, 'infinity')) stored,
     state       lanes.job_state not null default 'waiting',
     priority    integer not null default 0,
@@ -44,10 +45,15 @@ create table lanes.jobs (
     replaced    boolean not null default false,
     -- It was on a node that died, and has not run to an end since.
     suspect     boolean not null default false,
+    -- It is the `then` of a split, and it is held back until the parts have ended.
+    is_join     boolean not null default false,
+    awaits      boolean not null default false,
     -- Committed before a start that must leave a trace: what the node's death would make of the job.
     if_cut_off  lanes.job_state,
     task        text collate "C" not null,
     key         text collate "C" not null,
+    -- Which nodes take it: see model/routes.py.
+    route       text collate "C" not null default '',
     args        jsonb,
     args_hash   bytea,
     result      jsonb,
@@ -58,9 +64,10 @@ create table lanes.jobs (
 ) with (autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_threshold = 20000);
 
 create unique index jobs_key on lanes.jobs (task, key);
-create index jobs_ready on lanes.jobs (task, (estimate is not null), rank, shortness, id)
+create index jobs_ready on lanes.jobs (task, route, (estimate is not null), rank, shortness, id)
     where state = 'waiting' and ready;
-create index jobs_delayed on lanes.jobs (run_at) where state = 'waiting' and not ready;
+create index jobs_delayed on lanes.jobs (awaits, run_at) where state = 'waiting' and not ready;
+create index jobs_routed on lanes.jobs (route, state, task) where route <> '';
 create index jobs_running on lanes.jobs (node_id) where state = 'running';
 create index jobs_finished on lanes.jobs (state, finished_at, task)
     where finished_at is not null and args is not null;

@@ -1,6 +1,6 @@
 create type lanes.new_job as (
     task text, key text, args jsonb, size float8, estimate float8, priority integer, urgent boolean,
-    run_at timestamptz, delay float8, replace boolean, night date, wave bigint
+    run_at timestamptz, delay float8, replace boolean, night date, wave bigint, route text
 );
 
 create type lanes.enqueued as (id bigint, outcome text, state lanes.job_state, finished_at timestamptz);
@@ -11,6 +11,12 @@ language sql stable as $$ select sha256(convert_to(args::text, 'UTF8')) $$;
 create function lanes.due(run_at timestamptz, delay float8) returns timestamptz
 language sql stable as $$
     select greatest(run_at, statement_timestamp() + make_interval(secs => coalesce(delay, 0)))
+$$;
+
+-- Whether a delayed job is worth waiting for: any retry, a snooze of under an hour, or a minute's delay.
+create function lanes.is_soon(run_at timestamptz, attempt integer, failures integer) returns boolean
+language sql stable as $$
+    select failures > 0 or run_at < now() + case when attempt > 0 then interval '1 hour' else '1 minute' end
 $$;
 
 -- Tells the nodes of a waiting job. PostgreSQL sends equal notices of one transaction once.
@@ -28,7 +34,7 @@ begin
     set args = given.args, args_hash = null, args_bytes = pg_column_size(given.args),
         size = given.size, estimate = given.estimate, night = given.night,
         priority = coalesce(given.priority, 0), urgent = coalesce(given.urgent, false), overdue = 0,
-        enqueued_at = statement_timestamp(), run_at = due, ready = due <= statement_timestamp(),
+        enqueued_at = statement_timestamp(), run_at = due, ready = due <= statement_timestamp() and not j.awaits,
         wave = case when given.replace then nextval('lanes.waves') else given.wave end,
         finished_at = null, result = null, error = null, failures = 0, suspect = false,
         replaced = j.claim is not null,
@@ -53,9 +59,9 @@ begin
     execute format($insert$
         with added as (
             insert into lanes.jobs (id, task, key, args, args_bytes, size, estimate, priority, urgent, night,
-                                    wave, enqueued_at, run_at, ready)
+                                    wave, route, enqueued_at, run_at, ready)
             select id, task, key, args, pg_column_size(args), size, estimate, coalesce(priority, 0),
-                   coalesce(urgent, false), night, coalesce(wave, 0), statement_timestamp(),
+                   coalesce(urgent, false), night, coalesce(wave, 0), coalesce(route, ''), statement_timestamp(),
                    lanes.due(run_at, delay), lanes.due(run_at, delay) <= statement_timestamp()
             from rows from (unnest($1), jsonb_populate_recordset(null::lanes.new_job, $2)) g (id)
             order by task collate "C", key collate "C", id
@@ -103,7 +109,7 @@ begin
     -- By id, so that batches lock the rows that they replace in one order.
     for known in
         select g.ordinality as place, g.id as offered_id, g.replace, g.wave as offered_wave,
-               j.id, j.state, j.finished_at, j.wave,
+               j.id, j.state, j.finished_at, j.wave, j.route, coalesce(g.route, '') as offered_route,
                coalesce(j.args = g.args, j.args_hash = lanes.hash_args(g.args)) as same
         from rows from (unnest(ids), jsonb_populate_recordset(null::lanes.new_job, jobs)) with ordinality g (id)
         -- The limit keeps this one probe of the key's index, even in a plan made while the table was empty.
@@ -129,6 +135,10 @@ begin
             state := lanes.replace_job(id, jsonb_populate_record(null::lanes.new_job, jobs -> (place - 1)));
         else
             outcome := case when known.same then 'duplicate' else 'conflict' end;
+        end if;
+        if known.route <> known.offered_route
+           and (outcome = 'replaced' or (outcome = 'duplicate' and known.state <> 'done')) then
+            perform lanes.share_job(id, known.route, known.offered_route, known.state, outcome = 'replaced');
         end if;
         return next;
     end loop;

@@ -33,7 +33,7 @@ begin
             failures = case when j.replaced then 0 else j.failures + g.charged::int end,
             run_at = case when j.replaced or g.delay is null then j.run_at
                           else moment + make_interval(secs => g.delay) end,
-            ready = case when j.replaced then j.run_at <= moment else coalesce(g.delay, 0) = 0 end,
+            ready = not j.awaits and case when j.replaced then j.run_at <= moment else coalesce(g.delay, 0) = 0 end,
             suspect = g.outcome is not distinct from 'lost'
                       or (j.suspect and coalesce(g.outcome, 'interrupted') = 'interrupted'),
             night = case when j.replaced then j.night else coalesce(j.night, g.night) end,

@@ -1,0 +1,90 @@
+"""Reads and checks what `lanes backfill` was pointed at."""
+
+import sys
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import date
+
+from lanes.cli.database import with_database
+from lanes.cli.filters import require_utf8
+from lanes.cli.terminal import plain, shorten
+from lanes.intake import sources
+from lanes.intake.checking import Checked, check_rows
+from lanes.intake.columns import Column
+from lanes.intake.json_lines import json_rows
+from lanes.intake.layout import Layout
+from lanes.intake.lines import LINE_CHARACTERS, oversized
+from lanes.intake.spool import Spool
+from lanes.model.config import Config
+from lanes.model.errors import LanesError
+from lanes.store.backfills import query_rows
+from lanes.store.types import Connection
+
+
+@dataclass(frozen=True)
+class Input:
+    file: str | None
+    query: str | None
+    first: str | None
+    last: str | None
+    every: str
+    encoding: str | None
+    delimiter: str | None
+
+
+def headings(pairs: list[str] | None) -> dict[str, str]:
+    for pair in pairs or ():
+        if not all(pair.partition("=")):
+            raise LanesError(f"--column {pair!r}: write the argument and its heading, such as day=Date.")
+    return {name.strip(): heading.strip() for name, _, heading in (p.partition("=") for p in pairs or ())}
+
+
+def read(given: Input, layout: Layout, config: Config) -> Checked:
+    kinds = sum(kind is not None for kind in (given.file, given.query, given.first or given.last))
+    if kinds > 1 or (not kinds and sys.stdin.isatty()):
+        raise LanesError(
+            "Give one source of jobs: a file, - for standard input, --query, or --from and --to."
+        )
+    if given.query is not None:
+        rows = _from_query(given.query, layout, config)
+    elif given.first or given.last:
+        first, last = _date("--from", given.first, layout), _date("--to", given.last, layout)
+        rows = check_rows(sources.from_dates(first, last, given.every, layout), layout)
+    else:
+        delimiter = "\t" if given.delimiter in ("tab", "\\t") else given.delimiter
+        if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n '):
+            raise LanesError(
+                f"--delimiter must be one character other than a space or a quote, not {delimiter!r}."
+            )
+        rows = check_rows(sources.from_file(given.file or "-", layout, given.encoding, delimiter), layout)
+    if layout.ignored:
+        print(
+            plain(f"Not arguments of {layout.task.name}, so left out: {', '.join(layout.ignored)}."),
+            file=sys.stderr,
+        )
+    return rows
+
+
+def _from_query(query: str, layout: Layout, config: Config) -> Checked:
+    require_utf8([query])
+    with closing(Spool[str]()) as lines:
+
+        async def fetch(connection: Connection) -> None:
+            async for line in query_rows(connection, query):
+                if len(line) > LINE_CHARACTERS:
+                    raise oversized("--query", len(lines) + 1)
+                lines.add(line, len(line))
+
+        with_database(config, fetch)
+        name, where = shorten(" ".join(query.split()), 200), "--query, row"
+        return check_rows(sources.Source(name, where, json_rows(lines, where, layout)), layout)
+
+
+def _date(option: str, text: str | None, layout: Layout) -> date:
+    if not text:
+        raise LanesError("A range of dates needs both --from and --to.")
+    try:
+        day: date = Column(option, date, False, layout.spelling).read(text)
+    except ValueError as error:
+        raise LanesError(f"{option}: {error}.") from None
+    return day

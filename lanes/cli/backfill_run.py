@@ -1,0 +1,105 @@
+"""Carries out a backfill, or a dry run of one, and reports on it."""
+
+import asyncio
+import signal
+import sys
+from contextlib import closing, redirect_stdout
+
+import typer
+
+from lanes.cli.backfills import as_document
+from lanes.cli.database import with_database
+from lanes.cli.progress import Progress
+from lanes.cli.run import print_leftovers
+from lanes.cli.terminal import counted, print_json
+from lanes.model.app import App
+from lanes.model.units import format_seconds
+from lanes.runtime.backfill import turns
+from lanes.runtime.backfill.dry_run import Preview, preview
+from lanes.runtime.backfill.request import Request
+from lanes.runtime.backfill.session import Ending, Session
+from lanes.runtime.launch import exit_soon, run_loop
+from lanes.runtime.logs import set_up_logging
+from lanes.store.backfills import Backfill
+from lanes.store.connect import command_connection
+
+_BAD_STATES = ("failed", "cancelled", "uncertain")
+
+
+def rehearse(request: Request, app: App, as_json: bool) -> None:
+    found = with_database(request.config, lambda connection: preview(connection, request, app))
+    if as_json:
+        print_json(found)
+    else:
+        print(f"Dry run of {counted(found.rows, 'row')}: {_outcomes(found)}. Nothing was enqueued.")
+        if found.seconds is None:
+            print(
+                f"No forecast: {request.task.name} has no history. Run a few jobs, or give the task estimate=."
+            )
+        elif found.to_run:
+            print(
+                f"Forecast: about {format_seconds(found.seconds)} for {counted(found.to_run, 'job')}, "
+                f"{found.at_a_time} at a time, without follow-ups or other work."
+            )
+    raise typer.Exit(int(found.conflicts > 0))
+
+
+def perform(request: Request, app: App, follow: bool, as_json: bool) -> None:
+    async def main() -> int:
+        async with command_connection(request.config):
+            pass  # refuses a missing database or schema in the usual words
+        with closing(Progress()) as progress, redirect_stdout(sys.stderr):
+            set_up_logging(request.config.log, turns.backfill_node_name())
+            session = Session(request, app, progress)
+            for number in (signal.SIGTERM, signal.SIGINT):
+                asyncio.get_running_loop().add_signal_handler(number, session.stop)
+            ending = await session.run(follow)
+        if as_json:
+            left = [leftover._asdict() for leftover in ending.left]
+            print_json(
+                as_document(ending.backfill, ending.jobs) | {"left": left, "interrupted": ending.interrupted}
+            )
+        else:
+            _report(ending, follow)
+        sys.stdout.flush()
+        await session.close(reported=not ending.interrupted)
+        return _status(ending, follow)
+
+    exit_soon(run_loop(main()))
+
+
+def _status(ending: Ending, follow: bool) -> int:
+    if ending.interrupted:
+        return 128 + signal.SIGINT
+    undone = follow and (
+        any(ending.jobs[state] for state in _BAD_STATES)
+        or any(leftover.reason not in ("later", "parts") for leftover in ending.left)
+    )
+    return int(undone or ending.backfill.conflicts > 0 or ending.backfill.cancelled)
+
+
+def _outcomes(counts: Backfill | Preview) -> str:
+    replaced = f", {counts.replaced:,} replaced" if counts.replaced else ""
+    return f"{counts.new:,} new, {counts.duplicates:,} duplicate, {counts.conflicts:,} conflicting{replaced}"
+
+
+def _report(ending: Ending, follow: bool) -> None:
+    backfill, jobs = ending.backfill, ending.jobs
+    states = ["done", "failed", *(s for s in ("waiting", "running", "cancelled", "uncertain") if jobs[s])]
+    print(f"Backfill {backfill.id}: {_outcomes(backfill)}.")
+    print(f"Jobs: {', '.join(f'{jobs[state]:,} {state}' for state in states)}.")
+    print_leftovers(ending.left)
+    if backfill.conflicts:
+        print("A conflicting key was already there with other arguments. --replace runs it with these.")
+    if backfill.cancelled:
+        print("It was cancelled.")
+    elif ending.interrupted:
+        print("Interrupted. Nothing is lost: the same command goes on from here.")
+    elif not follow and jobs["waiting"]:
+        print("A node will run them. So will the same command without --enqueue-only.")
+    for state in _BAD_STATES:
+        if jobs[state]:
+            chosen = f"--backfill {backfill.id} --state {state}"
+            print(f"To list the {state} jobs: lanes jobs {chosen}\nTo retry them: lanes retry {chosen}")
+    if any(jobs[state] for state in _BAD_STATES) and not backfill.wave:
+        print("If no node is running, give this command again after the retry.")

@@ -1,0 +1,1 @@
+"""Reads a backfill's input, and turns its rows into checked jobs."""

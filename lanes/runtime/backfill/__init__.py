@@ -1,0 +1,1 @@
+"""Loads a backfill, and sees its jobs run."""

@@ -1,0 +1,168 @@
+"""The record of a backfill, and loading its jobs."""
+
+from collections import Counter
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime
+
+import asyncpg
+
+from lanes.model.errors import LanesError
+from lanes.model.job import EnqueueReport, Job
+from lanes.store.client_errors import cause_of
+from lanes.store.enqueue import batch_text, enqueue_batch
+from lanes.store.types import Connection
+
+_OPENING_LOCK = 0x6C616E6562
+_FIELDS = """id, task, source, digest, total, loaded, new, duplicates, conflicts, replaced, wave, night,
+             created_at, cancelled"""
+# With --replace, a backfill that ended or was cancelled is over: the same command replaces everything anew.
+_UNFINISHED = f"""
+    select {_FIELDS} from (select * from lanes.backfills where fingerprint = $1 order by id desc limit 1) b
+    where not (wave > 0 and cancelled) and (not reported or loaded < total or exists (
+        select from lanes.backfill_jobs(b.id) j
+        where j.state in ('waiting', 'running') or (b.wave = 0 and j.state <> 'done')
+    ))
+"""
+
+
+@dataclass(frozen=True)
+class Backfill:
+    id: int
+    task: str
+    source: str
+    digest: str
+    total: int
+    loaded: int
+    new: int
+    duplicates: int
+    conflicts: int
+    replaced: int
+    wave: int
+    night: date
+    created_at: datetime
+    cancelled: bool
+
+
+async def read(connection: Connection, backfill: int) -> Backfill:
+    row = await connection.fetchrow(f"select {_FIELDS} from lanes.backfills where id = $1", backfill)
+    if row is None:
+        raise LanesError(f"There is no backfill {backfill}. `lanes backfills` lists them.")
+    return Backfill(*row)
+
+
+async def newest(connection: Connection, limit: int) -> list[Backfill]:
+    rows = await connection.fetch(f"select {_FIELDS} from lanes.backfills order by id desc limit $1", limit)
+    return [Backfill(*row) for row in rows]
+
+
+async def find_unfinished(connection: Connection, fingerprint: str) -> Backfill | None:
+    row = await connection.fetchrow(_UNFINISHED, fingerprint)
+    return Backfill(*row) if row else None
+
+
+async def begin(
+    connection: Connection,
+    fingerprint: str,
+    task: str,
+    source: str,
+    digest: str,
+    total: int,
+    replace: bool,
+    night: date,
+) -> tuple[Backfill, Backfill | None]:
+    """Returns the backfill to load, and if it is an earlier one, that as it was found."""
+    async with connection.transaction():
+        await connection.execute("select pg_advisory_xact_lock($1)", _OPENING_LOCK)
+        if not (earlier := await find_unfinished(connection, fingerprint)):
+            row = await connection.fetchrow(
+                f"""insert into lanes.backfills (fingerprint, task, source, digest, total, night, wave)
+                    values ($1, $2, $3, $4, $5, $6, case when $7 then nextval('lanes.waves') else 0 end)
+                    returning {_FIELDS}""",
+                *(fingerprint, task, source, digest, total, night, replace),
+            )
+            return Backfill(*row or ()), None
+        await connection.execute(
+            "update lanes.backfills set cancelled = false, reported = false where id = $1", earlier.id
+        )
+        # A query may give other rows by now. They are all offered again, which repeats no work.
+        await connection.execute(
+            """update lanes.backfills
+               set digest = $2, total = $3, loaded = 0, new = 0, duplicates = 0, conflicts = 0, replaced = 0
+               where id = $1 and digest <> $2""",
+            *(earlier.id, digest, total),
+        )
+        return await read(connection, earlier.id), earlier
+
+
+async def load(
+    connection: Connection, backfill: Backfill, jobs: Sequence[Job], end: int
+) -> EnqueueReport | None:
+    """Enqueues the rows that end at the place `end`, unless they are in. None if the backfill was cancelled."""
+    report = EnqueueReport()
+    async with connection.transaction():
+        ((loaded, digest, cancelled),) = await connection.fetch(
+            "select loaded, digest, cancelled from lanes.backfills where id = $1 for update", backfill.id
+        )
+        if digest != backfill.digest:
+            raise LanesError(f"Another command has taken over backfill {backfill.id}, with newer rows.")
+        if cancelled:
+            return None
+        if loaded < end:
+            jobs = jobs[loaded - end :]
+            report.add(len(jobs), await enqueue_batch(connection, jobs))
+            await connection.execute(
+                """update lanes.backfills set loaded = $2, new = new + $3, duplicates = duplicates + $4,
+                       conflicts = conflicts + $5, replaced = replaced + $6 where id = $1""",
+                *(backfill.id, end, report.new, report.duplicates, report.conflicts, report.replaced),
+            )
+    return report
+
+
+async def mark_reported(connection: Connection, backfill: int) -> None:
+    await connection.execute("update lanes.backfills set reported = true where id = $1", backfill)
+
+
+async def foresee(connection: Connection, jobs: Sequence[Job]) -> list[tuple[str, bool]]:
+    """What enqueuing each job would come to, and whether its key is still to be run."""
+    rows = await connection.fetch(
+        """
+        select case when j.id is null then 'new' when g.wave > j.wave then 'replaced'
+                    when coalesce(j.args = g.args, j.args_hash = lanes.hash_args(g.args)) then 'duplicates'
+                    else 'conflicts' end,
+               j.finished_at is null
+        from jsonb_populate_recordset(null::lanes.new_job, $1::text::jsonb) with ordinality g
+        left join lateral (
+            select * from lanes.jobs where task = g.task collate "C" and key = g.key collate "C" limit 1
+        ) j on true
+        order by g.ordinality
+        """,
+        batch_text(jobs),
+    )
+    return [(outcome, unfinished) for outcome, unfinished in rows]
+
+
+async def count_jobs(connection: Connection, backfill: int) -> tuple[Counter[str], set[str]]:
+    """Its jobs by state, with their follow-ups and parts, and the tasks that have unfinished ones."""
+    states, tasks = Counter[str](), set()
+    for state, task, count in await connection.fetch(
+        "select state::text, task, count(*) from lanes.backfill_jobs($1) group by state, task", backfill
+    ):
+        states[state] += count
+        if state in ("waiting", "running"):
+            tasks.add(task)
+    return states, tasks
+
+
+async def query_rows(connection: Connection, query: str) -> AsyncIterator[str]:
+    """A user's query, read-only, as one JSON object a row."""
+    statement = f"select to_jsonb(lanes_row.*)::text from (\n{query.strip().rstrip(';')}\n) lanes_row"
+    try:
+        async with connection.transaction(readonly=True):
+            names = [column.name for column in (await connection.prepare(query)).get_attributes()]
+            if twice := [name for name, times in Counter(names).items() if times > 1]:
+                raise LanesError(f"--query has several columns named {twice[0]}. Give each a name with AS.")
+            async for row in connection.cursor(statement, prefetch=500):
+                yield row[0]
+    except (asyncpg.PostgresError, asyncpg.InterfaceError) as error:
+        raise LanesError(f"--query: {cause_of(error)}. It must be one SELECT that changes nothing.") from None

@@ -1,0 +1,119 @@
+"""Files as people save them."""
+
+from contextlib import closing
+from datetime import date, datetime
+from decimal import Decimal
+from typing import Literal
+
+import pytest
+
+import lanes
+from lanes.intake.checking import check_rows
+from lanes.intake.columns import Spelling
+from lanes.intake.dates import date_range
+from lanes.intake.layout import Layout
+from lanes.intake.lines import LINE_CHARACTERS, BadInput
+from lanes.intake.sources import from_file
+
+app = lanes.App()
+
+
+@app.task(lane="light", key="{store_id}:{day}")
+def book(store_id: str, day: date, amount: Decimal, items: int = 1): ...
+
+
+@app.task(lane="light", key=None)
+def mixed(at: datetime, paid: bool, kind: Literal["cash", "card"], tags: list[int], rate: float | None): ...
+
+
+@app.task(lane="light", key="{name}")
+def greet(name: str): ...
+
+
+CLEAN = "store_id,day,amount,items\n007,2026-04-03,1234.5,2\nБ 8,2026-04-13,-0.25,1200\n"
+JOBS = [
+    {"store_id": "007", "day": "2026-04-03", "amount": "1234.5", "items": 2},
+    {"store_id": "Б 8", "day": "2026-04-13", "amount": "-0.25", "items": 1200},
+]
+HEADER = "store_id;day;amount\n"
+
+
+@pytest.fixture
+def read(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def read(content, task=book, encoding=None, headings=None, **spelling):
+        (tmp_path / "in").write_bytes(content if isinstance(content, bytes) else content.encode())
+        layout = Layout(task, {}, headings or {}, Spelling(**spelling))
+        rows = check_rows(from_file("in", layout, encoding, None), layout)
+        with closing(rows.spool):
+            return [job.arguments for batch in rows.batches() for job in batch]
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r").rstrip(),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " , ").replace("\n", "\n,,,\n\n"),
+        "sep=,\nTakings, by day\nDay\n\n" + CLEAN,
+        'Note;ITEMS; Store ID ;Day;Amount;\n"a;\nb";2;="007";03.04.2026;1.234,5;\n;1 200;Б 8;13.04.26;(0,25);\n',
+        'store_id,day,amount,items\n007,4/3/2026,"1,234.5",2.0\nБ 8,4/13/2026 12:00 AM,\u22120.25,"1,200"\n',
+        'store_id,day,amount,items\n007,3-Apr-26,1234.5,2\nБ 8,"Monday, April 13th, 2026",-.25,1200\n',
+        '\n{"Store ID": "007", "day": "03/04/2026", "amount": 1234.5, "items": "2", "x": 1}\r\n\n'
+        '{"items": 1200.0, "store_id": "Б 8", "day": "13/04/2026", "amount": "-0,25"}',
+    ],
+)
+def test_a_variant_gives_the_clean_files_jobs(read, content):
+    assert read(content) == JOBS
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (HEADER + "1;03/04/2026;5", r"line 2, column 2 \(day\).*--date-order dmy for 2026-04-03, or .*mdy"),
+        (HEADER + "1;13/04/2026;5\n1;04/13/2026;5\n1;03/04/2026;5", "line 4, column 2.*ambiguous"),
+        (HEADER + "1;2026-04-03;1,234", r"column 3 \(amount\).*--decimal point for 1234, or --decimal comma"),
+        (HEADER + "1;2026-04-03;1.234", "ambiguous"),
+        (HEADER + '"a\nb";2026-04-03;1\n1;2026-02-30;1', "line 4, column 2.*not a date"),
+        (HEADER + "1;2026-04-03 10:30;1", "has a time of day"),
+        (HEADER + "1;2026-04-03", "column 3.*has no value"),
+        (HEADER + '"1;2026-04-03;1\n2;2026-04-03;1\n', "line 2: its quotes do not pair up"),
+        (CLEAN + "1,2026-04-03,1,5,2\n", "line 4, column 5: the row has 5 cells"),
+        (CLEAN + "1,2026-04-03,1,1.23457E+15\n", "lost digits"),
+        ("store_id,date,amount\n", "needs a column named day.*--column day=HEADING"),
+        ("store_id,Day,DAY,amount\n", "2 columns are named day"),
+        (CLEAN.encode("cp1251"), "line 3: is not UTF-8.*--encoding cp1251"),
+        (CLEAN.encode("utf-16"), "--encoding utf-16"),
+        ('{"store_id": "1", "day": "2026-04-03", "amount": 1}\n{"store', "line 2: is not a JSON object"),
+        pytest.param(
+            HEADER + "x" * (LINE_CHARACTERS + 1), "line 2: the row is over the limit", id="long line"
+        ),
+        pytest.param(HEADER + '"' + ("x" * 999 + "\n") * 2200, "line 2: the row is over", id="open quote"),
+    ],
+)
+def test_a_fault_is_named_with_its_place(read, content, message):
+    with pytest.raises(BadInput, match=message):
+        read(content)
+
+
+def test_options_settle_what_the_file_does_not(read):
+    content = "store_id;Дата;amount\n1;03/04/2026;1,234".encode("cp1251")
+    (job,) = read(content, encoding="cp1251", headings={"day": "дата"}, date_order="mdy", decimal="comma")
+    assert job == {"store_id": "1", "day": "2026-03-04", "amount": "1.234", "items": 1}
+
+
+def test_the_signature_gives_the_types(read):
+    assert read('at,paid,kind,tags,rate\n13.04.2026 9:05 pm,YES,Card,"[1, 2]",\n', mixed) == [
+        {"at": "2026-04-13T21:05:00", "paid": True, "kind": "card", "tags": [1, 2], "rate": None}
+    ]
+    assert read('Name\nDoe, Jo\n"a; b"\n', greet) == [{"name": "Doe, Jo"}, {"name": "a; b"}]
+
+
+def test_months_keep_their_day_where_they_can():
+    days = date_range(date(2024, 1, 31), date(2024, 4, 29), "month")
+    assert list(map(str, days)) == ["2024-01-31", "2024-02-29", "2024-03-31"]

@@ -1,0 +1,152 @@
+"""Backfills that run, alone and beside a service."""
+
+import random
+import re
+import shlex
+import shutil
+import signal
+import tomllib
+from decimal import Decimal
+from pathlib import Path
+
+import pytest
+
+from tests.support.commands import lanes_command
+
+DOCS = Path(__file__).parents[2] / "docs"
+TASKS = """
+    @app.task(lane="external", key="{n}")
+    async def work(n: int):
+        if n == -1:
+            raise lanes.Fail("no good")
+        if n == -2:
+            return after.job(n)
+        if n <= -10:
+            note(f"began {n}")
+            await hold_async(n)
+        return lanes.Sql("insert into effects values ($1)", n)
+
+    @app.task(lane="external", key="{n}")
+    async def after(n: int):
+        note(f"after {n}")
+
+    @app.task(lane="external", key=None)
+    async def keyless(n: int):
+        return lanes.Sql("insert into effects values ($1)", n)
+"""
+
+
+def prepare(project, slots=4):
+    project.write(TASKS, lanes={"external": {"kind": "async", "slots": slots}})
+    project.query("create table effects (n integer)")
+
+
+def rows(project, numbers, name="rows.csv"):
+    (project.folder / name).write_text("n\n" + "".join(f"{n}\n" for n in numbers))
+    return name
+
+
+def effects(project):
+    return project.value("select array(select n from effects order by n)")
+
+
+def test_the_how_to(project):
+    section = (DOCS / "backfills.md").read_text().partition("## Sources")[0]
+    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", section, re.DOTALL))
+    assert lanes_command("init", project.folder).status == 0
+    config = project.folder / "lanes.toml"
+    assert tomllib.loads(config.read_text())["database"]["url"] == "embedded"
+    config.write_text(config.read_text().replace('url = "embedded"', f'url = "{project.url}"'))
+    (project.folder / "jobs.py").write_text(blocks["python"])
+    shutil.copy(DOCS / "examples" / "sales-2025.csv", project.folder)
+    for line in blocks["sh"].splitlines():
+        done = project.command(*shlex.split(line)[1:])
+        assert done.returncode == 0, done.stderr
+    assert done.stdout == blocks["text"]
+    assert project.value("select count(distinct day) from takings where store = '007'") == 365
+    assert project.value("select net from takings where day = '2025-01-01'") == Decimal("871.54")
+
+
+def test_alone_it_runs_its_own_jobs_and_no_others(project):
+    prepare(project)
+    foreign, shared = project.enqueue("work", 100, {"n": 100}), project.enqueue("work", 1, {"n": 1})
+    done = project.command("backfill", "work", rows(project, [-2, -1, 0, 1]))
+    assert done.returncode == 1, done.stderr
+    assert "3 new, 1 duplicate, 0 conflicting.\nJobs: 4 done, 1 failed." in done.stdout
+    assert (project.job(foreign).state, project.job(shared).state) == ("waiting", "done")
+    assert project.notes() == ["after -2"]
+    retry = re.search(r"lanes (retry .*)", done.stdout)[1].split()
+    assert lanes_command(*retry, "--config", project.folder / "lanes.toml").out == "1 job retried.\n"
+
+
+@pytest.mark.parametrize(("task", "options"), [("work", ["--replace"]), ("keyless", [])])
+def test_interrupted_at_random_it_ends_as_if_it_had_not_been(project, task, options):
+    prepare(project)
+    count, chance = 5000, random.Random(task)
+    numbers = list(range(count)) if options else [n // 2 for n in range(count)]
+    if options:
+        project.enqueue_range("work", count)
+        project.query("update lanes.jobs set state = 'done', finished_at = now()")
+    command = ("backfill", task, rows(project, numbers), *options)
+    measures = [
+        ("select coalesce(max(loaded), 0) from lanes.backfills", 1, signal.SIGKILL),
+        ("select count(*) from effects", chance.randrange(1, count // 3), signal.SIGKILL),
+        ("select count(*) from effects", chance.randrange(count // 3, count // 2), signal.SIGINT),
+    ]
+    # The last job stays out of reach, so that no run can end before its signal.
+    project.query(
+        f"""create function stall() returns trigger language plpgsql as
+            'begin raise lock_not_available; end';
+            create trigger stall before insert on effects for each row when (new.n = {numbers[-1]})
+            execute function stall()"""
+    )
+    for measure, point, number in measures:
+        run = project.spawn(*command)
+        run.wait_for_log("backfill 1:")
+        project.wait_for(lambda: project.value(measure) >= point)  # noqa: B023
+        run.signal(number)
+        if number == signal.SIGINT:
+            run.wait_for_log("Stopping when")
+            run.signal(number)
+        assert run.wait() in (-signal.SIGKILL, 130), run.log
+    project.query("drop trigger stall on effects")
+    last = project.command(*command)
+    assert last.returncode == 0 and "Going on with backfill 1" in last.stderr, last.stderr
+    assert f"Jobs: {count:,} done, 0 failed." in last.stdout
+    assert effects(project) == numbers
+
+
+def test_it_hands_over_to_a_service_yields_to_the_night_and_outlives_the_service(project):
+    prepare(project, slots=1)
+    backfill = project.spawn("backfill", "work", rows(project, [-10, -11, -12]))
+    project.wait_for_note("began -10")
+    project.enqueue("after", 5, {"n": 5}, priority=-1_000_000)
+    service = project.start()
+    service.wait_for_log("waits for a backfill")
+    backfill.wait_for_log("Following the jobs")
+    assert project.notes() == ["began -10"]
+    project.open(-10)
+    project.wait_for_note("began -11")
+    assert project.notes() == ["began -10", "after 5", "began -11"]
+    service.kill()
+    project.open(-11)
+    project.open(-12)
+    assert backfill.wait() == 0, backfill.log
+    assert effects(project) == [-12, -11, -10]
+
+
+def test_two_backfills_over_the_same_keys_in_opposite_order(project):
+    prepare(project)
+    project.start()
+    numbers = list(range(5000))
+    both = [
+        project.spawn("backfill", "work", rows(project, order, name))
+        for name, order in (("up.csv", numbers), ("down.csv", numbers[::-1]))
+    ]
+    for backfill in both:
+        assert backfill.wait() == 0, backfill.log
+        assert effects(project) == numbers
+        assert "this command runs them" not in backfill.log
+    assert project.query("select sum(new) as new, sum(duplicates) as old from lanes.backfills") == [
+        (5000, 5000)
+    ]

@@ -1,0 +1,62 @@
+"""Schedules on real nodes."""
+
+from datetime import datetime, timedelta
+from itertools import pairwise
+
+TASKS = """
+    from datetime import date, datetime
+
+    @app.task(lane="external", key=None)
+    async def beat(tick: datetime):
+        note(tick.isoformat())
+
+    @app.task(lane="external", key="{tick}")
+    async def find_work(tick: date):
+        return [work.job(n) for n in range(2000)]
+
+    @app.task(lane="external", key="{n}")
+    async def work(n: int):
+        if n == 0:
+            await hold_async("night")
+
+    @app.task(lane="external", key="{tick}")
+    async def report(ctx: lanes.Context, tick: date):
+        note(await ctx.db.fetchval("select count(*) from lanes.jobs where task = 'work' and state = 'done'"))
+"""
+
+
+def test_two_nodes_fire_each_tick_once_even_if_its_job_is_forgotten(project):
+    project.write(TASKS, schedules={"pulse": {"task": "beat", "cron": "* * * * * *", "catch_up": "all"}})
+    began = project.value("select now()")
+    nodes = [project.spawn("run", "--node", name) for name in "ab"]
+    for node in nodes:
+        node.wait_for_log("is running")
+    wanted = len(project.notes()) + 3
+    forget = "delete from lanes.jobs where state = 'done'"
+    project.wait_for(lambda: project.query(forget) or len(project.notes()) >= wanted)
+    assert [node.stop() for node in nodes] == [0, 0]
+    handled = project.value("select handled_until from lanes.schedules")
+    project.drain()
+    assert project.value("select handled_until from lanes.schedules") == handled
+    ticks = sorted(map(datetime.fromisoformat, project.notes()))
+    assert ticks[0] > began
+    assert {later - earlier for earlier, later in pairwise(ticks)} == {timedelta(seconds=1)}
+
+
+def test_a_missed_night_is_caught_up_and_the_report_waits_for_it(project):
+    cron = f"0 {(project.value('select extract(hour from now() at time zone %s)::int', ['UTC']) + 12) % 24} * * *"
+    schedules = {
+        "morning": {"task": "report", "cron": cron, "after_drain": True},
+        "tonight": {"task": "find_work", "cron": cron},
+    }
+    project.write(TASKS, schedules=schedules)
+    for name in schedules:
+        project.query(
+            "insert into lanes.schedules values (%s, %s, now() - interval '3 days')", [name, f"{cron} UTC"]
+        )
+    project.start()
+    project.wait_for(lambda: project.states()["done"] == 2000)
+    assert "Schedule morning holds its tick" in project.command("status").stdout
+    project.open("night")
+    project.wait_for(lambda: project.states() == {"done": 2002})
+    assert project.notes() == ["2000"]

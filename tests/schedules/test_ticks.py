@@ -1,0 +1,90 @@
+"""The arithmetic of schedules, and their config."""
+
+from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
+
+import pytest
+
+import lanes
+from lanes.model.app_loading import check_app
+from lanes.model.config import parse_config
+from lanes.model.errors import ConfigError
+from lanes.model.schedule import tick_jobs
+from lanes.policy.ticks import due_ticks
+
+app = lanes.App()
+
+
+@app.task(lane="light", key="{day}")
+def close(day: date, region: str = "all"): ...
+
+
+@app.task(lane="light", key="always the same")
+def sweep(): ...
+
+
+def configured(**keys):
+    table = {"app": "a:b", "database": {"url": "embedded"}, "lanes": {"light": {"kind": "process"}}}
+    schedule = {"task": "sweep", "cron": "30 2 * * *", **keys}
+    config = parse_config(
+        table | {"window": {"timezone": "Europe/Berlin"}, "schedules": {"s": schedule}}, Path()
+    )
+    check_app(app, config)
+    return config
+
+
+def utc(text):
+    return datetime.fromisoformat(text).replace(tzinfo=UTC)
+
+
+@pytest.mark.parametrize(
+    ("cron", "start", "expected"),
+    [
+        ("30 2 * * *", "2026-03-28T12:00", ["2026-03-29T01:00", "2026-03-30T00:30"]),
+        ("0,30 2 29 * *", "2026-03-28T12:00", ["2026-03-29T01:00"]),
+        ("30 2 * * *", "2026-10-24T12:00", ["2026-10-25T00:30", "2026-10-26T01:30"]),
+    ],
+)
+@pytest.mark.parametrize("minutes", [1, 7, 60, 2880])
+def test_a_tick_comes_once_when_the_clocks_change_however_often_a_node_looks(cron, start, expected, minutes):
+    schedule, fired = configured(cron=cron).schedules["s"], []
+    handled = start = utc(start)
+    for step in range(1, 2880 // minutes + 1):
+        ticks, handled = due_ticks(schedule, handled, start, start + timedelta(minutes=step * minutes))
+        fired += ticks
+    assert fired == list(map(utc, expected))
+
+
+@pytest.mark.parametrize(("catch_up", "days"), [("latest", [4]), ("all", [2, 3, 4]), ("none", [])])
+def test_missed_ticks(catch_up, days):
+    now = utc("2026-01-04T12:00")
+    ticks, handled = due_ticks(
+        configured(catch_up=catch_up).schedules["s"], utc("2026-01-01T12:00"), now, now
+    )
+    assert ([tick.day for tick in ticks], handled) == (days, now)
+
+
+def test_each_tick_has_a_key_of_its_own():
+    def key(**keys):
+        config = configured(**keys)
+        return tick_jobs(config.schedules, app.tasks, config.window)[0].job(utc("2026-01-31T23:30")).key
+
+    assert key(task="close", tick_argument="day") == "2026-02-01"
+    assert key(task="close", tick_argument="day", cron="30 * * * *") == key() == "s@2026-01-31T23:30:00Z"
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"task": "sweap"}, "Did you mean sweep"),
+        ({"cron": "61 2 * * *"}, "bad minute"),
+        ({"cron": "0 0 30 2 *"}, "not a cron expression"),
+        ({"timezone": "Mars/Olympus"}, "not a time zone"),
+        ({"task": "close"}, "close needs day.*tick_argument"),
+        ({"task": "close", "tick_argument": "day", "args": {"region": 5}}, "region"),
+        ({"wait_at_most": "1h"}, "needs after_drain"),
+    ],
+)
+def test_a_bad_schedule_is_a_config_error(keys, message):
+    with pytest.raises(ConfigError, match=rf"\[schedules.s\].*{message}"):
+        configured(**keys)
