@@ -35,6 +35,21 @@ def later():
     return recalculate.job(1).options(run_at=timedelta(days=1))
 
 
+@app.task(lane="light", key="{n}")
+def square(n: int):
+    return n * n
+
+
+@app.task(lane="light", key="all")
+def add_up(ctx: lanes.Context):
+    return sum(ctx.results)
+
+
+@app.task(lane="light", key="all")
+def fan_out():
+    return lanes.Split(map(square.job, (2, 3)), then=add_up.job().options(priority=1))
+
+
 @pytest.fixture
 def box():
     with Sandbox(app) as sandbox:
@@ -85,6 +100,11 @@ def test_a_delayed_follow_up_waits_and_an_outage_ends(box):
     box.partner("ledger").go_down()
     assert box.run(recalculate.job(1)).state == "done"
     assert (box.jobs()[2].state, box.jobs()[2].attempts) == ("waiting", 50)
+
+
+def test_a_join_waits_for_its_parts(box):
+    box.run(fan_out.job())
+    assert [(job.result, job.attempts) for job in box.jobs() if job.task == "add_up"] == [(13, 1)]
 
 
 def test_code_that_reads_the_config_finds_the_sandbox(monkeypatch):
