@@ -6,7 +6,7 @@ PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.1
 BIN = .venv/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint chaos
+.PHONY: bench-split bench-backfill test-systemd bench-lending demo test lint chaos
 .NOTPARALLEL:
 
 demo: .venv/has-lanes
@@ -18,11 +18,23 @@ test: .venv/has-tools
 chaos: .venv/has-tools
 	$(BIN)/python -m tests.chaos $(SEED:%=--seed %) $(JOBS:%=--jobs %) $(FAULTS:%=--faults %) $(ARGS)
 
+test-systemd: .venv/has-tools
+	$(BIN)/python -m tests.systemd.run
+
+bench-lending: .venv/has-tools
+	$(BIN)/python -m tests.benchmarks.lending $(ARGS)
+
 lint: .venv/has-tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench-split: .venv/has-tools
+	$(BIN)/python -m tests.benchmarks.split $(ARGS)
+
+bench-backfill: .venv/has-tools
+	$(BIN)/python -m tests.benchmarks.backfill $(ARGS)
 
 .venv/has-lanes: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing lanes and PostgreSQL's programs into .venv"

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from lanes.cli.budget_report import report_budget
 from lanes.cli.database import with_database
 from lanes.cli.options import AsJson, ConfigPath
 from lanes.cli.terminal import counted, print_json, print_table
@@ -13,13 +14,14 @@ if TYPE_CHECKING:
 
 
 def check(as_json: AsJson = False, config: ConfigPath = None) -> None:
-    """Check the config, the tasks and the database."""
+    """Check the config, the tasks, the database and the budget."""
     from lanes.runtime.partners.registry import Partners
 
     loaded = load_config(config)
     app = load_app(loaded)
     Partners(loaded.partners)  # reads their secrets
     database = with_database(loaded, lambda connection: _inspect(connection, loaded))
+    report = with_database(loaded, lambda connection: report_budget(connection, loaded, app))
     lanes = {
         name: {"kind": lane.kind, "tasks": [task.name for task in app.tasks.values() if task.lane == name]}
         for name, lane in loaded.lanes.items()
@@ -31,6 +33,7 @@ def check(as_json: AsJson = False, config: ConfigPath = None) -> None:
                 "lanes": lanes,
                 "partners": list(loaded.partners),
                 "database": database,
+                "budget": report.as_json(),
             }
         )
         return
@@ -45,6 +48,7 @@ def check(as_json: AsJson = False, config: ConfigPath = None) -> None:
         *([f"partner {name}", f"{p.concurrency} at a time"] for name, p in loaded.partners.items()),
     ]
     print_table(rows)
+    report.show()
     print("All is in order.")
 
 

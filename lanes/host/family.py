@@ -36,6 +36,11 @@ def read_proc(pid: int | str, name: str) -> bytes:
         return b""
 
 
+def resident_bytes(pid: int) -> int:
+    pages = read_proc(pid, "statm").split()
+    return int(pages[1]) * _PAGE if pages else 0
+
+
 def all_processes() -> list[Process]:
     found = []
     for name in os.listdir("/proc"):  # noqa: PTH208

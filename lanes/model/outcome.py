@@ -8,7 +8,17 @@ import msgspec
 from lanes.model.packing import Packed
 
 Kind: TypeAlias = Literal[
-    "done", "error", "fail", "snooze", "held", "timeout", "crash", "write-error", "interrupted", "unstarted"
+    "done",
+    "error",
+    "fail",
+    "snooze",
+    "held",
+    "timeout",
+    "crash",
+    "memory",
+    "write-error",
+    "interrupted",
+    "unstarted",
 ]
 
 

@@ -4,7 +4,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from lanes.model.config import NodeConfig
+from lanes.model.machine import Limit, Machine
 from lanes.model.units import format_bytes
+
+__all__ = ["DatabasePeak", "Limit", "Line", "Machine", "Room", "cores_for_jobs", "memory_for_jobs"]
 
 KEPT_FREE = 0.05
 # A sort and a hash in one query, each of which may take the whole of work_mem.
@@ -12,21 +15,6 @@ OPERATIONS = 2
 # Where a limit covers this service alone, the supervisor is all of the reserve that lies inside it.
 SUPERVISOR_BYTES = 100_000_000
 _LEAST_CORES = 0.5
-
-
-class Limit(NamedTuple):
-    amount: float
-    source: str = "the machine"
-
-
-@dataclass(frozen=True)
-class Machine:
-    """Jobs share `cpus` and `memory` with the system and the database. The `own_` limits leave those out."""
-
-    cpus: Limit
-    memory: Limit
-    own_cpus: Limit | None = None
-    own_memory: Limit | None = None
 
 
 @dataclass(frozen=True)
@@ -64,7 +52,8 @@ class Room(NamedTuple):
 
 
 def cores_for_jobs(machine: Machine, node: NodeConfig) -> Room:
-    total = machine.cpus.amount
+    shared = _at_most(machine.cpus, node.cpus, "[node] cpus")
+    total = shared.amount
     asked = min(total / 4, 2) if node.reserve_cpus is None else node.reserve_cpus
     # A reserve cannot take all: a job that has less than a core is slow, but it runs.
     reserve = min(asked, max(0, total - _LEAST_CORES))
@@ -73,20 +62,19 @@ def cores_for_jobs(machine: Machine, node: NodeConfig) -> Room:
         return Room(
             own.amount, (Line("available", own.amount, f"{own.source}, which leaves the reserve out"),)
         )
-    return Room(
-        total - reserve, (Line("available", total, machine.cpus.source), Line("reserve", reserve, note))
-    )
+    return Room(total - reserve, (Line("available", total, shared.source), Line("reserve", reserve, note)))
 
 
 def memory_for_jobs(machine: Machine, node: NodeConfig, database: DatabasePeak, workers: int) -> Room:
     """`workers` serves only to tell which of two limits is the tighter."""
-    total = int(machine.memory.amount)
+    whole = _at_most(machine.memory, node.memory, "[node] memory")
+    total = int(whole.amount)
     if node.reserve_memory is None:
         reserve = min(max(total // 10, 200_000_000), 2_000_000_000) + database.shared_buffers
         reserved = Line("reserve", min(reserve, total * 3 // 10), "the default")
     else:
         reserved = Line("reserve", node.reserve_memory, "reserve_memory")
-    lines = [Line("available", total, machine.memory.source), _kept_free(total), reserved]
+    lines = [Line("available", total, whole.source), _kept_free(total), reserved]
     if database.sessions:
         sums = f"{database.sessions} sessions × {database.operations} × {format_bytes(database.work_mem)}"
         lines.append(Line("database", database.sessions * database.session_bytes, f"{sums} of work_mem"))
@@ -97,6 +85,10 @@ def memory_for_jobs(machine: Machine, node: NodeConfig, database: DatabasePeak, 
     supervisor = Line("reserve", SUPERVISOR_BYTES, "the supervisor")
     own = _room([available, _kept_free(limit.amount), supervisor], 0)
     return own if own.amount < shared.amount - workers * shared.per_worker else shared
+
+
+def _at_most(limit: Limit, setting: float | None, key: str) -> Limit:
+    return Limit(setting, key) if setting and setting < limit.amount else limit
 
 
 def _kept_free(total: float) -> Line:

@@ -1,10 +1,12 @@
 """How much memory and CPU a job takes, and what it gets after it has been killed for memory."""
 
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from lanes.policy.budget import Profile
 from lanes.policy.estimates import MEMORY, band_of
+
+Worker = TypeVar("Worker")
 
 # With each job that stays below it, a remembered peak fades by this much.
 PEAK_FADE = 0.995
@@ -62,6 +64,6 @@ def need_of(task: int | None, lane: int | None, learned: int, killed_at: int | N
     return Need(min(memory, largest), bool(task or lane))
 
 
-def choose_victim(used: Mapping[int, int], needs: Mapping[int, int]) -> int:
+def choose_victim(used: Mapping[Worker, int], needs: Mapping[Worker, int]) -> Worker:
     """When the workers together outgrow the budget: the one that is furthest past what it holds."""
     return max(used, key=lambda worker: used[worker] - needs[worker])

@@ -57,6 +57,8 @@ class _Allotment:
 
         large = sorted((n for n in demands if demands[n].large), key=lambda n: demands[n].large_since)
         first = [name for name in large if not demands[name].running]
+        if most:
+            self._grow(lambda name: not self.workers[name])  # what is kept for a lane is never on loan
         for name in first:
             self._set_aside(name)
         self._grow(lambda name: not self.workers[name] and self._wanted[name] > 0)

@@ -34,10 +34,12 @@ def judge(outcome: Outcome, rules: Rules, failures: int, began: bool, chance: fl
     if kind == "done":
         return DONE
     if rules.at_most_once and began and kind not in ("snooze", "unstarted"):
-        cut_off = outcome.reply_lost or kind in ("timeout", "crash", "interrupted", "write-error")
+        cut_off = outcome.reply_lost or kind in ("timeout", "crash", "memory", "interrupted", "write-error")
         return Verdict("uncertain" if cut_off else "failed", charged=True)
     if kind in ("unstarted", "interrupted"):
         return BACK_IN_LINE
+    if kind == "memory" and not outcome.permanent:
+        return BACK_IN_LINE  # it comes back with twice as much, so this has an end
     if kind in ("snooze", "held"):
         return Verdict("waiting", delay=outcome.delay)
     if outcome.permanent or failures + 1 >= rules.attempts:

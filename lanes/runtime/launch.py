@@ -27,6 +27,7 @@ def run_node(config: Config, app: App, mode: Mode, name: str | None) -> Summary:
         supervisor = Supervisor(config, app, mode, name)
         set_up_logging(config.log, supervisor.name)
         stop_on_signals(supervisor)
+        _reload_on_hangup(supervisor)
         return await supervisor.run()
 
     return run_loop(main())
@@ -40,6 +41,19 @@ def run_loop(main: Coroutine[Any, Any, T]) -> T:
 def stop_on_signals(supervisor: Supervisor) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, supervisor.stop)
+
+
+def _reload_on_hangup(supervisor: Supervisor) -> None:
+    had_terminal = os.isatty(2)
+
+    def on_hangup() -> None:
+        # The same signal comes when a terminal closes, which must not leave a node running unseen.
+        if had_terminal and not os.isatty(2):
+            supervisor.stop()
+        else:
+            supervisor.reload_asked.set()
+
+    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, on_hangup)
 
 
 def exit_soon(status: int) -> NoReturn:

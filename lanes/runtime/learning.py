@@ -2,12 +2,14 @@
 
 from lanes.model.task import AnyTask
 from lanes.policy.estimates import MEMORY, Band, Fit, band_of, blend
+from lanes.runtime.budgeting.footprints import Footprints
 from lanes.store import durations
 from lanes.store.types import Connection
 
 
 class Learner:
     def __init__(self) -> None:
+        self.footprints = Footprints()
         self._stored: dict[str, dict[int, Band]] = {}
         # Sums of jobs, sizes and seconds that the database does not have yet.
         self._recent: dict[str, dict[int, list[float]]] = {}
@@ -44,6 +46,7 @@ class Learner:
         for task, band, jobs, size, seconds in await durations.load_bands(connection):
             stored.setdefault(task, {})[band] = Band(jobs, size, seconds)
         self._stored, self._fits = stored, {}
+        await self.footprints.exchange(connection)
 
     def _bands(self, task: str) -> dict[int, Band]:
         bands = dict(self._stored.get(task, {}))

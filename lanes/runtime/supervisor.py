@@ -9,14 +9,19 @@ from time import monotonic
 
 import anyio
 
+from lanes.host.cgroups import Cgroups
 from lanes.host.guardian import Guardian
+from lanes.host.systemd import Notifier
 from lanes.model.app import App
 from lanes.model.config import Config
 from lanes.model.errors import DatabaseUnavailable, LanesError
 from lanes.model.units import format_seconds
 from lanes.runtime import joining
+from lanes.runtime.budgeting.steward import Steward
+from lanes.runtime.budgeting.survey import take_survey
 from lanes.runtime.drain import Summary, wait_until_drained
 from lanes.runtime.execution.crew import Crew
+from lanes.runtime.flag import Flag
 from lanes.runtime.heartbeat import Heartbeat
 from lanes.runtime.learning import Learner
 from lanes.runtime.listener import keep_listening
@@ -24,10 +29,12 @@ from lanes.runtime.loop_watch import LoopWatch
 from lanes.runtime.mode import Mode
 from lanes.runtime.node import Node
 from lanes.runtime.partners.registry import Partners
+from lanes.runtime.reloading import keep_reloading
+from lanes.runtime.service_status import keep_systemd_informed, wait_for_database
 from lanes.runtime.upkeep import Upkeep
 from lanes.runtime.writer import Writer
 from lanes.store import nodes, notices, schema
-from lanes.store.connect import close_connection, open_connection
+from lanes.store.connect import close_connection
 from lanes.store.leftovers import ended_badly_since
 from lanes.store.link import Database
 from lanes.store.types import DirectConnection
@@ -37,6 +44,8 @@ log = logging.getLogger("lanes.node")
 # After the grace period, how long stopped jobs and the last commits may take. A second signal cuts it.
 _LAST_COMMITS_SECONDS = 10.0
 _HURRIED_SECONDS = 1.0
+# What systemd is asked to allow beyond the grace period.
+_LEAVING_SECONDS = 30.0
 
 
 class Supervisor:
@@ -48,6 +57,8 @@ class Supervisor:
         self.name = name or config.node.name
         self.started = asyncio.Event()
         self._mode = mode
+        self.reload_asked = Flag()
+        self._notifier = Notifier()
         self._summary = Summary()
         self._stop_asked = asyncio.Event()
         self._hurried_at: float | None = None
@@ -79,7 +90,8 @@ class Supervisor:
         resources.push_async_callback(partners.close)
         database = Database(config)
         resources.push_async_callback(database.close)
-        connection = await open_connection(database.url, "start", cache_statements=False)
+        cgroups = Cgroups.take_over()
+        connection = await wait_for_database(self._notifier, database)
         try:
             await schema.require_current(connection)
             await notices.require_own_session(connection, database.url)
@@ -87,6 +99,8 @@ class Supervisor:
             guardian = resources.enter_context(closing(Guardian(lock.fileno())))
             learner = Learner()
             await learner.exchange(connection)
+            survey = await take_survey(connection, config)
+            survey.budget(config, self.app, learner.footprints)  # refuses before the node has joined
             self._since = await nodes.clock(connection)
             node_id = await joining.join(connection, self.name, config.node.lease, self.app)
         finally:
@@ -105,7 +119,7 @@ class Supervisor:
             partners,
         )
         resources.push_async_callback(self._leave)
-        self.crew = Crew(self.node, guardian)
+        self.crew = Crew(self.node, guardian, Steward(self.node, survey, cgroups))
         self._heartbeat = Heartbeat(database, node_id, self.crew.recover, self._give_way)
         self._heartbeat.start()
         resources.callback(self._heartbeat.stop)
@@ -113,12 +127,16 @@ class Supervisor:
         os.environ["LANES_CONFIG"] = str(config.path)  # so that tasks reach this queue with lanes.connect()
         await self.crew.start()
         log.info("Node %s is running: %s.", self.name, self.crew.describe())
+        if cgroups:
+            log.info("Limits are enforced by the cgroups in %s.", cgroups.path)
         self.started.set()
 
     async def _serve(self) -> None:
         self._upkeep = Upkeep(self.node, self._heartbeat)
         async with anyio.create_task_group() as duties:
             duties.start_soon(LoopWatch(self.config.node.lease).serve)
+            duties.start_soon(keep_systemd_informed, self._notifier, self.node, self.crew, self._heartbeat)
+            duties.start_soon(keep_reloading, self.reload_asked, self.node, self.crew)
             duties.start_soon(self.node.database.watch)
             duties.start_soon(keep_listening, self.node.database, self._hear)
             duties.start_soon(self.node.writer.serve)
@@ -151,7 +169,8 @@ class Supervisor:
         self.stop()
 
     async def _wind_down(self) -> None:
-        crew, grace = self.crew, self.config.node.grace
+        crew, grace = self.crew, self.node.config.node.grace
+        self._notifier.send(STOPPING=1, EXTEND_TIMEOUT_USEC=round((grace + _LEAVING_SECONDS) * 1e6))
         crew.stop_starting()
         if crew.unfinished:
             log.info(

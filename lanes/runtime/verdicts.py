@@ -36,6 +36,8 @@ def log_verdict(run: Run) -> None:
         log.warning(
             "Retry in %s: %s", format_seconds(verdict.delay or 0), outcome.error, extra=run.log_extra()
         )
+    elif outcome.kind == "memory":
+        log.warning("%s It will run again with more.", outcome.error, extra=run.log_extra())
     elif outcome.kind != "unstarted":
         level = logging.INFO if outcome.kind == "interrupted" else logging.DEBUG
         log.log(level, "Back in the queue, uncharged: %s", outcome.error or "snoozed", extra=run.log_extra())

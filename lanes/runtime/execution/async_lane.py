@@ -10,6 +10,8 @@ from time import monotonic
 from lanes.model.config import LaneConfig
 from lanes.model.context import Context
 from lanes.model.outcome import Outcome
+from lanes.policy.lending import Demand
+from lanes.runtime.budgeting.steward import Steward
 from lanes.runtime.calling import call_task
 from lanes.runtime.execution.lane import Lane
 from lanes.runtime.execution.metering import current_account, metered
@@ -24,7 +26,6 @@ from lanes.store import claims
 
 log = logging.getLogger("lanes.lane")
 
-DEFAULT_SLOTS = 8
 # A cancelled job has this long to clean up, and as long again after a second cancellation.
 _UNWIND_SECONDS = 2.0
 # A broken `ctx.db` connection is not the job's fault, unless it keeps happening to that job.
@@ -41,10 +42,11 @@ class _Slot:
 
 class AsyncLane(Lane):
     def __init__(
-        self, config: LaneConfig, node: Node, facilities: Facilities, quarantine: Quarantine
+        self, config: LaneConfig, node: Node, steward: Steward, facilities: Facilities, quarantine: Quarantine
     ) -> None:
-        super().__init__(config, node)
-        self.slots = config.slots or DEFAULT_SLOTS
+        super().__init__(config, node, steward)
+        self.slots = 0
+        self._weighs_jobs = any(task.rules.memory for task in self.tasks.values())
         self.running: dict[Run, _Slot] = {}
         self._facilities = facilities
         self._quarantine = quarantine
@@ -56,19 +58,36 @@ class AsyncLane(Lane):
 
     @property
     def places(self) -> int:
-        return 0 if self._quarantine.active else self.slots
+        return 0 if self._quarantine.active or self.short_of_memory else self.offer
+
+    def demand(self) -> Demand:
+        each = self.plan.memory
+        weighed = self.running if self._weighs_jobs else ()
+        extra = sum(max(0, (run.task.rules.memory or 0) - each) for run in weighed)
+        return self._demand_of(len(self.running), extra)
+
+    def grant(self, workers: int, offer: int) -> None:
+        if (workers, offer) != (self.slots, self.offer):
+            self.slots, self.offer = workers, offer
+            self.room_changed.set()
+            self._loop.call_soon(self.dispatch)
 
     def dispatch(self) -> None:
         quarantine = self._quarantine
         while self.buffer and not self.backed_up:
             if self.buffer[0].suspect:
                 quarantine.admit(self, self.buffer.popleft())
-            elif quarantine.active or len(self.running) >= self.slots:
+            elif quarantine.active or not self._has_room_for(self.buffer[0]):
                 break
             else:
                 self.start(self.buffer.popleft(), alone=False)
         if quarantine.active:
             quarantine.advance()
+
+    def _has_room_for(self, run: Run) -> bool:
+        if len(self.running) >= self.slots:
+            return False
+        return not self._weighs_jobs or self._has_memory_for(self._need_of(run))
 
     def start(self, run: Run, alone: bool) -> None:
         run.started_at = monotonic()
@@ -98,6 +117,8 @@ class AsyncLane(Lane):
             elif now - slot.cancelled_at > _UNWIND_SECONDS:
                 slot.task.cancel()
         self.give_back_stale(now)
+        if self.short_of_memory:
+            self.dispatch()
 
     async def _attempt(self, run: Run, meter: Meter, alone: bool) -> None:
         context = run.context(AttemptServices(self._facilities, meter))

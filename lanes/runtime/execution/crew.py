@@ -1,34 +1,39 @@
 """All the lanes of a node, with their feeders."""
 
 import asyncio
-import os
 from time import monotonic
 
 import anyio
 
 from lanes.host.guardian import Guardian
+from lanes.model.config import Config
+from lanes.runtime.budgeting.steward import Steward
+from lanes.runtime.budgeting.survey import Survey
 from lanes.runtime.execution.async_lane import AsyncLane
 from lanes.runtime.execution.feeder import Feeder
 from lanes.runtime.execution.lane import Lane
 from lanes.runtime.execution.metering import meter_child_tasks
 from lanes.runtime.execution.process_lane import ProcessLane
 from lanes.runtime.execution.quarantine import Quarantine
-from lanes.runtime.execution.sampling import sample_workers
+from lanes.runtime.execution.sampling import Sampler
 from lanes.runtime.execution.services import Facilities, note_borrower
 from lanes.runtime.node import Node
 from lanes.store.reads import Reads
 
 
 class Crew:
-    def __init__(self, node: Node, guardian: Guardian) -> None:
+    def __init__(self, node: Node, guardian: Guardian, steward: Steward) -> None:
+        self.steward = steward
         self._node = node
         self._guardian = guardian
         self._reads = Reads(node.database, note_borrower)
         configs = node.config.lanes.values()
-        self.process_lanes = {c.name: ProcessLane(c, node, guardian) for c in configs if c.kind == "process"}
+        self.process_lanes = {
+            c.name: ProcessLane(c, node, steward, guardian) for c in configs if c.kind == "process"
+        }
         facilities, quarantine = Facilities(node.partners, self._reads.pool, self.process_lanes), Quarantine()
         self.async_lanes = {
-            c.name: AsyncLane(c, node, facilities, quarantine) for c in configs if c.kind == "async"
+            c.name: AsyncLane(c, node, steward, facilities, quarantine) for c in configs if c.kind == "async"
         }
         self.lanes: list[Lane] = [*self.process_lanes.values(), *self.async_lanes.values()]
         self._feeders = {lane.name: Feeder(lane) for lane in self.lanes if lane.tasks}
@@ -50,10 +55,15 @@ class Crew:
     async def start(self) -> None:
         meter_child_tasks(asyncio.get_running_loop())
         await self._reads.start()
-        share = max(1, len(os.sched_getaffinity(0)) // max(1, len(self.process_lanes)))
-        await asyncio.gather(
-            *(lane.pool.start(lane.config.workers or share) for lane in self.process_lanes.values())
-        )
+        self.steward.rebalance()
+        await asyncio.gather(*(lane.pool.wait_for_first() for lane in self.process_lanes.values()))
+
+    def reconfigure(self, config: Config, survey: Survey) -> None:
+        """Raises ConfigError, and changes nothing, if the new sizes cannot fit."""
+        self.steward.adopt(config, survey)
+        for lane in self.lanes:
+            lane.config = config.lanes[lane.name]
+        self.steward.rebalance()
 
     async def serve(self) -> None:
         async with anyio.create_task_group() as duties:
@@ -61,7 +71,8 @@ class Crew:
                 duties.start_soon(lane.serve)
             for feeder in self._feeders.values():
                 duties.start_soon(feeder.serve)
-            duties.start_soon(sample_workers, self.process_lanes.values())
+            duties.start_soon(self.steward.serve)
+            duties.start_soon(Sampler(self.lanes, self.steward).serve)
             duties.start_soon(self._poll)
 
     async def close(self) -> None:

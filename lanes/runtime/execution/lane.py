@@ -1,6 +1,7 @@
 """What every kind of lane does with the jobs that it has claimed."""
 
 import asyncio
+import math
 from abc import ABC, abstractmethod
 from collections import Counter, deque
 from collections.abc import Iterable
@@ -11,8 +12,12 @@ from lanes.model.config import LaneConfig
 from lanes.model.context import Context
 from lanes.model.outcome import Outcome
 from lanes.model.units import format_seconds
-from lanes.policy.order import Load
+from lanes.policy.budget import LaneBudget
+from lanes.policy.footprints import Need, need_of
+from lanes.policy.lending import Demand
+from lanes.policy.order import AHEAD_SECONDS, Load
 from lanes.policy.retry import if_cut_off
+from lanes.runtime.budgeting.steward import Steward
 from lanes.runtime.flag import Flag
 from lanes.runtime.meter import Meter
 from lanes.runtime.node import Node
@@ -30,13 +35,21 @@ STALE_SECONDS = 2.0
 _UNWRITTEN_JOBS = 5000
 _UNWRITTEN_BYTES = 32 * 2**20
 _UNWRITTEN_SECONDS = 2.0
+# Of tiny jobs, only one in this many is measured for the budget.
+_SAMPLED = 256
 
 
 class Lane(ABC):
-    def __init__(self, config: LaneConfig, node: Node) -> None:
+    def __init__(self, config: LaneConfig, node: Node, steward: Steward) -> None:
         self.name = config.name
         self.config = config
         self.node = node
+        self.steward = steward
+        # How many jobs it could run at once, if it had them.
+        self.offer = 0
+        # What the first job in the buffer lacks of memory, and since when.
+        self._large = 0
+        self._large_since = 0.0
         self.tasks = {name: task for name, task in node.app.tasks.items() if task.lane == config.name}
         self.load = Load()
         # Every run from its claim to its commit, and those of them that have no place yet.
@@ -48,11 +61,19 @@ class Lane(ABC):
         self._unwritten = self._unwritten_bytes = 0
         self._unwritten_seconds = 0.0
         self._busy = Flag()
+        steward.tenants.append(self)
 
     @property
     @abstractmethod
     def places(self) -> int:
         """How many jobs it can run at once just now."""
+
+    @abstractmethod
+    def demand(self) -> Demand: ...
+
+    @abstractmethod
+    def grant(self, workers: int, offer: int) -> None:
+        """Takes on a new size. Jobs that run beyond it go on to their end."""
 
     @abstractmethod
     def dispatch(self) -> None:
@@ -69,6 +90,14 @@ class Lane(ABC):
     @abstractmethod
     def check_running(self, now: float) -> None:
         """Called many times a second while the lane has work."""
+
+    @property
+    def plan(self) -> LaneBudget:
+        return self.steward.budget.lanes[self.name]
+
+    @property
+    def short_of_memory(self) -> bool:
+        return bool(self._large and self.buffer)
 
     @property
     def unfinished(self) -> int:
@@ -100,8 +129,13 @@ class Lane(ABC):
         return caps | dict.fromkeys(self.node.partners.held_tasks(), 0)
 
     def accept(self, runs: list[Run]) -> None:
+        if not self.busy:
+            self.steward.work_arrived.set()
+            self._large = 0
         self.held.update(runs)
         for run in runs:
+            if run.killed_at:
+                run.cost = None
             self.load.add(run.cost)
             if run.task.rules.partner:
                 self.partner_jobs[run.task.rules.partner] += 1
@@ -120,6 +154,8 @@ class Lane(ABC):
             self.partner_jobs[run.task.rules.partner] -= 1
         if outcome.kind == "done":
             self.node.learner.observe(run.task.name, run.size, outcome.duration)
+            if run.cost is None or run.id % _SAMPLED == 1:
+                self.node.learner.footprints.observe(run.task.name, run.size, outcome)
         conclude(run, outcome)
         self.node.writer.submit(run)
         self._unwritten += 1
@@ -139,8 +175,11 @@ class Lane(ABC):
             self.dispatch()
 
     def give_back_stale(self, now: float) -> None:
+        # A job for which memory is being cleared keeps its place, or smaller ones would starve it.
+        kept = [self.buffer.popleft()] if self.short_of_memory else []
         while self.buffer and now - self.buffer[0].claimed_at > STALE_SECONDS:
             self.finish(self.buffer.popleft(), UNSTARTED)
+        self.buffer.extendleft(kept)
 
     def give_back_unstarted(self) -> None:
         self.recall()
@@ -170,6 +209,33 @@ class Lane(ABC):
             with meter.queuing():
                 return await self.node.marks.insist(claims.mark_start, run.id, run.claim, state)
         return True
+
+    def _need_of(self, run: Run) -> Need:
+        learned = self.node.learner.footprints.peak(run.task.name, run.size)
+        largest = self.steward.budget.largest_job
+        return need_of(run.task.rules.memory, self.config.memory, learned, run.killed_at, largest)
+
+    def _has_memory_for(self, need: Need) -> bool:
+        """For the first job in the buffer. Once this is true, the job must start or ask again."""
+        extra = need.memory - self.plan.memory
+        if extra > 0 and not self.steward.take_spare(extra):
+            if not self._large:
+                self._large_since = monotonic()
+            self._large = extra
+            if not self.steward.clears(self.name):
+                return False
+        if self._large:
+            self._large = 0
+            self.room_changed.set()
+        return True
+
+    def _demand_of(self, running: int, extra: int, calls: int = 0) -> Demand:
+        tiny = min(self.load.tiny, math.ceil(self.load.tiny_seconds / (AHEAD_SECONDS / 4)))
+        waiting = max(0, self.load.long + tiny + calls - running)
+        if not self.short_of_memory:
+            self._large = 0
+            return Demand(running, waiting, extra)
+        return Demand(running, max(1, waiting), extra, self._large, self._large_since)
 
     def _watch(self, run: Run, running_for: float) -> None:
         if run.cost is not None and running_for > STUCK_SECONDS:

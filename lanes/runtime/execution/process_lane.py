@@ -9,11 +9,15 @@ from time import monotonic
 from lanes.host.guardian import Guardian
 from lanes.model.config import LaneConfig
 from lanes.model.outcome import Outcome
+from lanes.policy.footprints import Need
+from lanes.policy.lending import Demand
+from lanes.runtime.budgeting.steward import Steward
 from lanes.runtime.execution.lane import STALE_SECONDS, STUCK_SECONDS, Lane
 from lanes.runtime.failures import outcome_of
 from lanes.runtime.meter import Meter
 from lanes.runtime.node import Node
 from lanes.runtime.run import UNSTARTED, Run
+from lanes.runtime.workers.confinement import Confinement
 from lanes.runtime.workers.messages import Report
 from lanes.runtime.workers.pool import WorkerPool
 from lanes.runtime.workers.process import MOST_TICKETS, describe_exit
@@ -24,24 +28,62 @@ _SENT_AHEAD_SECONDS = 0.01
 
 
 class ProcessLane(Lane):
-    def __init__(self, config: LaneConfig, node: Node, guardian: Guardian) -> None:
-        super().__init__(config, node)
+    def __init__(self, config: LaneConfig, node: Node, steward: Steward, guardian: Guardian) -> None:
+        super().__init__(config, node, steward)
         self.pool = WorkerPool(node.config, config, node.name, guardian, self)
         self._calls: deque[Call] = deque()
         self._guarded: dict[Run, asyncio.Task[None]] = {}
+        # Tiny jobs go out in batches, so they share one need: the largest since the lane last had none.
+        self._tiny_need = Need(0, binding=True)
 
     @property
     def places(self) -> int:
         serving = sum(worker.serving for worker in self.pool.workers)
         calls = sum(isinstance(worker.orders[0], Call) for worker in self.pool.workers if worker.orders)
-        return max(0, min(serving, self.pool.size) - calls - len(self._calls))
+        workers = serving if serving < self.pool.size else self.offer
+        return 0 if self.short_of_memory else max(0, workers - calls - len(self._calls))
+
+    def demand(self) -> Demand:
+        busy = [worker for worker in self.pool.workers if worker.orders or worker.reserved_for]
+        extra = sum(max(0, worker.confinement.need.memory - self.plan.memory) for worker in busy)
+        calls = sum(isinstance(worker.orders[0], Call) for worker in busy if worker.orders)
+        return self._demand_of(len(busy), extra, calls + len(self._calls))
+
+    def grant(self, workers: int, offer: int) -> None:
+        # A call belongs to a job that runs already, and whose memory a large job may be waiting for.
+        workers = max(workers, bool(self._calls))
+        self.pool.threads = self.plan.threads
+        if (workers, offer) != (self.pool.size, self.offer):
+            self.offer = offer
+            self.pool.resize(workers)
+            self.room_changed.set()
+
+    def confine(self, pid: int) -> Confinement:
+        return Confinement(pid, self.name, self.steward.cgroups)
+
+    def end_for_memory(self, worker: Worker, used: int) -> None:
+        self._recall_from(worker)
+        worker.confinement.killed_at = used
+        worker.kill()
+
+    def accept(self, runs: list[Run]) -> None:
+        if not self.load.tiny:
+            self._tiny_need = Need(0, binding=True)
+        # The runs come longest first, so this keeps the longest tiny job of each task.
+        for run in {run.task: run for run in runs[::-1] if run.cost and not run.killed_at}.values():
+            need, so_far = self._need_of(run), self._tiny_need
+            self._tiny_need = Need(max(need.memory, so_far.memory), need.binding and so_far.binding)
+        self.steward.workers_busy.set()
+        super().accept(runs)
 
     async def call(self, pickled: bytes, meter: Meter) -> Report:
         """Runs a `ctx.compute` call on the next free worker."""
         loop = asyncio.get_running_loop()
         call = Call(pickled, loop.create_future(), loop.create_future())
         self._calls.append(call)
+        self.steward.workers_busy.set()
         if not any(worker.idle for worker in self.pool.workers):
+            self.steward.work_arrived.set()
             self.recall()
         self.dispatch()
         try:
@@ -60,6 +102,9 @@ class ProcessLane(Lane):
     def dispatch(self) -> None:
         idle = [worker for worker in self.pool.workers if worker.idle]
         while idle and self._calls:
+            if not self._prepare(idle[-1], Need(self.plan.memory, binding=bool(self.config.memory))):
+                idle.pop()
+                continue
             call = self._calls.popleft()
             if not call.started.cancelled():
                 idle.pop().send([call])
@@ -70,7 +115,7 @@ class ProcessLane(Lane):
             if run.cost is not None:
                 if not self._send_tiny(run.cost):
                     break
-            elif worker := next((worker for worker in idle if worker.idle), None):
+            elif any(worker.idle for worker in idle) and (worker := self._worker_for(self._need_of(run))):
                 self._start_long(worker, self.buffer.popleft())
             else:
                 break
@@ -97,7 +142,8 @@ class ProcessLane(Lane):
                     self._recall_from(worker)
                 if worker.orders:
                     self._watch(front, now - worker.front_since)
-        self.give_back_stale(now)
+        if not self.pool.growing:
+            self.give_back_stale(now)
         self.dispatch()
 
     def on_reports(self, worker: Worker, reports: list[Report]) -> None:
@@ -131,6 +177,7 @@ class ProcessLane(Lane):
         if not worker.ready and worker.leaving_since is None:
             self.pool.failed_to_start(f"it {describe_exit(status)}.")
         crash = Outcome("crash", error=f"Its worker {describe_exit(status)}.")
+        crash = worker.confinement.outcome(worker.seen_peak, self.steward.budget.largest_job) or crash
         for order in worker.orders:
             if isinstance(order, Run):
                 self._end(worker, order, self._cut_off(worker, order, crash, status), worker.front_since)
@@ -151,11 +198,11 @@ class ProcessLane(Lane):
     def _cut_off(self, worker: Worker, run: Run, crash: Outcome, status: int) -> Outcome:
         outcome = run.stopped_as or crash
         told_to_stop = self.node.stopping and -status in (signal.SIGTERM, signal.SIGINT)
-        if outcome is crash and (worker.leaving_since or told_to_stop):
+        if outcome.kind == "crash" and (worker.leaving_since or told_to_stop):
             outcome = Outcome("interrupted", error="Its worker was stopped.")
         outcome.elapsed = monotonic() - worker.front_since
         outcome.compute = max(0.0, worker.seen_cpu - worker.cpu_so_far)
-        outcome.peak_memory = worker.seen_peak or None
+        outcome.peak_memory = outcome.peak_memory or worker.seen_peak or None
         return outcome
 
     def _end(self, worker: Worker, run: Run, outcome: Outcome, started: float) -> None:
@@ -174,6 +221,8 @@ class ProcessLane(Lane):
         flowing = [worker for worker in self.pool.workers if self._takes_tiny(worker)]
         worker = min(flowing, key=lambda worker: len(worker.orders), default=None)
         depth = max(2, min(int(_SENT_AHEAD_SECONDS / cost), MOST_TICKETS))
+        if worker and not worker.orders and not (worker := self._worker_for(self._tiny_need)):
+            return False
         if worker is None or len(worker.orders) > depth // 2:
             return False
         most = min(
@@ -194,7 +243,22 @@ class ProcessLane(Lane):
         flowing = (
             isinstance(front, Run) and front.cost is not None and len(self.pool.workers) <= self.pool.size
         )
-        return flowing and worker.serving and self._jobs_left_for(worker) > 0
+        held = worker.confinement.need
+        # It runs dry, and asks again, if its need has changed or it holds what a large job may be waiting for.
+        settled = held == self._tiny_need and not (self.steward.contended and held.memory > self.plan.memory)
+        return flowing and settled and worker.serving and self._jobs_left_for(worker) > 0
+
+    def _worker_for(self, need: Need) -> Worker | None:
+        if not self._has_memory_for(need):
+            return None
+        return next((w for w in list(self.pool.workers) if w.idle and self._prepare(w, need)), None)
+
+    def _prepare(self, worker: Worker, need: Need) -> bool:
+        if worker.confinement.hold_to(need):
+            return True
+        self.pool.dismiss(worker)
+        self.pool.resize(self.pool.size)
+        return False
 
     def _jobs_left_for(self, worker: Worker) -> int:
         if self.config.recycle_after is None:

@@ -9,6 +9,7 @@ from time import monotonic
 
 from lanes.model.context import Context
 from lanes.model.partner import PartnerError
+from lanes.model.partner_config import PartnerConfig
 from lanes.model.units import format_seconds
 from lanes.policy.replies import Sign
 from lanes.runtime.meter import Meter
@@ -42,6 +43,9 @@ class Gate:
         self._was_holding = False
         self._down_since: float | None = None
         self._cause = ""
+
+    def reconfigure(self, config: PartnerConfig) -> None:
+        self._limits.reconfigure(config)
 
     def holding(self) -> bool:
         now, breaker = monotonic(), self._limits.breaker

@@ -6,6 +6,7 @@ import re
 from lanes.model.errors import ConfigError
 from lanes.model.partner_config import HeaderSource, PartnerConfig, check_header
 from lanes.model.redaction import keep_secret
+from lanes.model.secret_files import read_secret
 
 _CREDENTIAL = re.compile("auth|key|token|secret|password|cookie|signature", re.IGNORECASE)
 
@@ -33,13 +34,7 @@ def _secret(source: HeaderSource, config: PartnerConfig) -> str:
         raise ValueError(f"{source.name} needs the environment variable {source.env}. Set it.")
     if source.file is None:
         return ""
-    path = config.folder / source.file
     try:
-        if secret := path.read_text(encoding="utf-8-sig").strip():
-            return secret
-        fault = "is empty"
-    except OSError as error:
-        fault = f"cannot be read ({error.strerror})"
-    except UnicodeDecodeError:
-        fault = "is not UTF-8 text"
-    raise ValueError(f"{source.name} needs the file {path}, which {fault}. Put the value there.")
+        return read_secret(config.folder / source.file)
+    except ValueError as error:
+        raise ValueError(f"{source.name} needs {error}") from None

@@ -11,6 +11,9 @@ from lanes.policy.breaker import Breaker
 class Limits(Protocol):
     breaker: Breaker
 
+    def reconfigure(self, config: PartnerConfig) -> None:
+        """Requests that are under way go on."""
+
     async def acquire(self) -> None:
         """Waits for a permit. Holds none if it is cancelled."""
 
@@ -24,14 +27,28 @@ class LocalLimits:
     """Limits that hold within this process."""
 
     def __init__(self, config: PartnerConfig) -> None:
-        self.breaker = Breaker(config.give_up_after)
-        self._permits = asyncio.Semaphore(config.concurrency)
-        self._gap = 1 / config.rate if config.rate else 0.0
+        self.breaker, self._give_up_after = Breaker(config.give_up_after), config.give_up_after
+        self._permits = asyncio.Semaphore(0)
+        # The semaphore has more permits than the limit for a while after the limit is lowered.
+        self._issued = 0
         self._line = asyncio.Lock()
         self._next_turn = 0.0
+        self.reconfigure(config)
+
+    def reconfigure(self, config: PartnerConfig) -> None:
+        if config.give_up_after != self._give_up_after:
+            self.breaker, self._give_up_after = Breaker(config.give_up_after), config.give_up_after
+        self._concurrency = config.concurrency
+        self._gap = 1 / config.rate if config.rate else 0.0
+        while self._issued < self._concurrency:
+            self._issued += 1
+            self._permits.release()
 
     async def acquire(self) -> None:
         await self._permits.acquire()
+        while self._issued > self._concurrency:
+            self._issued -= 1
+            await self._permits.acquire()
 
     def release(self) -> None:
         self._permits.release()

@@ -28,10 +28,23 @@ class Partners:
         on_change: Callable[[], None] = lambda: None,
         limits: Callable[[PartnerConfig], Limits] = LocalLimits,
     ) -> None:
-        self._configs = configs
-        self._headers = {name: read_headers(config) for name, config in configs.items()}
-        self._gates = {name: Gate(name, limits(config), on_change) for name, config in configs.items()}
+        self._on_change = on_change
+        self._new_limits = limits
+        self._gates: dict[str, Gate] = {}
         self._sessions: dict[str, Session] = {}
+        self.reconfigure(configs)
+
+    def reconfigure(self, configs: Mapping[str, PartnerConfig]) -> None:
+        """Raises ConfigError, and changes nothing, if a secret cannot be read."""
+        self._headers = {name: read_headers(config) for name, config in configs.items()}
+        self._configs = configs
+        for name, config in configs.items():
+            if name in self._gates:
+                self._gates[name].reconfigure(config)
+            else:
+                self._gates[name] = Gate(name, self._new_limits(config), self._on_change)
+        for name, session in self._sessions.items():
+            session.config = configs[name]
 
     def client(self, name: str, context: Context, meter: Meter) -> Partner:
         """Call it once for each attempt and partner: the client numbers the attempt's calls."""

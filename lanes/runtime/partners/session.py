@@ -27,12 +27,10 @@ class NoReply(Exception):
 
 class Session:
     def __init__(self, config: PartnerConfig) -> None:
-        self._config = config
+        self.config = config
         self._http = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE),
             cookie_jar=aiohttp.DummyCookieJar(),
-            # Connecting times out first, so that a request that never left is known as such.
-            timeout=aiohttp.ClientTimeout(total=None, connect=min(config.timeout / 2, _LONGEST_CONNECT)),
             middlewares=[_send_once],
         )
 
@@ -41,10 +39,10 @@ class Session:
 
     async def send(self, request: Request) -> Reply:
         try:
-            async with asyncio.timeout(self._config.timeout):
+            async with asyncio.timeout(self.config.timeout):
                 return await self._exchange(request)
         except TimeoutError:
-            cause = f"no full reply within {format_seconds(self._config.timeout)}"
+            cause = f"no full reply within {format_seconds(self.config.timeout)}"
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
             cause = f"a broken reply ({type(error).__name__})"
         raise NoReply(cause, Sign.UNAVAILABLE)
@@ -56,13 +54,15 @@ class Session:
             headers={name.title(): value for name, value in request.headers.items()},
             data=aiohttp.BytesPayload(request.body) if request.body else None,
             allow_redirects=False,
+            # Connecting times out first, so that a request that never left is known as such.
+            timeout=aiohttp.ClientTimeout(total=None, connect=min(self.config.timeout / 2, _LONGEST_CONNECT)),
         ) as response:
             body = bytearray()
             async for chunk in response.content.iter_any():
                 body += chunk
-                if len(body) > self._config.max_reply:
+                if len(body) > self.config.max_reply:
                     response.close()
-                    limit = format_bytes(self._config.max_reply)
+                    limit = format_bytes(self.config.max_reply)
                     raise NoReply(f"a reply over {limit}; raise max_reply or ask for less", Sign.ALIVE)
             return Reply(response.status, response.headers, bytes(body))
 

@@ -18,11 +18,21 @@ log = logging.getLogger("lanes.lane")
 
 _EXIT_SECONDS = 5.0
 _LONGEST_PAUSE_SECONDS = 30.0
+_SLOWEST_START_SECONDS = 30.0
+# Each of these libraries would start a thread for every core of the host, in every worker.
+_THREAD_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "BLIS_NUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+)
 
 
 class WorkerPool:
     def __init__(self, config: Config, lane: LaneConfig, node: str, guardian: Guardian, owner: Owner) -> None:
         self.size = 0
+        self.threads = 1
         self.workers: list[Worker] = []
         self._config = config
         self._lane = lane
@@ -33,16 +43,22 @@ class WorkerPool:
         self._first_start: asyncio.Future[None] = self._loop.create_future()
         self._failed_starts = 0
         self._paused_until = 0.0
+        self._closed = False
 
-    async def start(self, size: int) -> None:
+    @property
+    def growing(self) -> bool:
+        """A new worker is on its way, and there is no reason to doubt that it will come."""
+        since = monotonic() - _SLOWEST_START_SECONDS
+        return not self._failed_starts and any(not w.ready and w.born > since for w in self.workers)
+
+    async def wait_for_first(self) -> None:
         """Waits for the first workers, and raises if they cannot load the app."""
-        self.resize(size)
-        if size:
+        if self.size or self._first_start.done():
             await self._first_start
 
     def resize(self, size: int) -> None:
         """A busy worker that is one too many leaves when it is idle, at a later call."""
-        self.size = size
+        self.size = size = 0 if self._closed else size
         staying = [worker for worker in self.workers if worker.leaving_since is None]
         for worker in [worker for worker in staying if worker.idle][: max(0, len(staying) - size)]:
             self.dismiss(worker)
@@ -56,6 +72,7 @@ class WorkerPool:
 
     def started(self, worker: Worker) -> None:
         worker.ready = True
+        worker.confinement.note_ready()
         self._failed_starts = 0
         if not self._first_start.done() and all(other.ready for other in self.workers):
             self._first_start.set_result(None)
@@ -64,7 +81,7 @@ class WorkerPool:
         message = f"A worker of the lane {self._lane.name} could not start: {cause}"
         if not self._first_start.done():
             self._first_start.set_exception(ConfigError(message))
-            self.size = 0
+            self.size, self._closed = 0, True
         elif self.size:
             log.error("%s", message)
             pause = min(0.1 * 2 ** min(self._failed_starts, 10), _LONGEST_PAUSE_SECONDS)
@@ -74,10 +91,12 @@ class WorkerPool:
 
     def remove(self, worker: Worker) -> None:
         self.workers.remove(worker)
+        worker.confinement.release()
         self.resize(self.size)
 
     async def close(self, seconds: float) -> None:
         """Workers that have not left within `seconds` are the guardian's to end."""
+        self._closed = True
         self.resize(0)
         for worker in self.workers:
             if worker.leaving_since is None:
@@ -95,7 +114,9 @@ class WorkerPool:
         taken = {worker.number for worker in self.workers if worker.leaving_since is None}
         number = next(number for number in itertools.count() if number not in taken)
         setup = Setup(config.app, str(config.folder), sys.path, self._node, config.log, known_secrets())
+        threads = os.environ.get("OMP_NUM_THREADS", str(self.threads))
+        environment = dict.fromkeys(_THREAD_VARIABLES, threads) | dict(os.environ)
         try:
-            self.workers.append(Worker(number, setup, os.environ, self._guardian, self._owner))
+            self.workers.append(Worker(number, setup, environment, self._guardian, self._owner))
         except OSError as error:
             self.failed_to_start(str(error))

@@ -27,7 +27,6 @@ class WorkerProcess:
 
     def __init__(
         self,
-        setup: Setup,
         environment: Mapping[str, str],
         guardian: Guardian,
         on_reports: Callable[[list[Report]], None],
@@ -61,8 +60,10 @@ class WorkerProcess:
         guardian.adopt(self.pid)
         self._socket.setblocking(False)
         self._loop.add_reader(self._socket.fileno(), self._read)
-        self._write(frame(setup))
         threading.Thread(target=self._await_death, name=f"worker {self.pid}", daemon=True).start()
+
+    def begin(self, setup: Setup) -> None:
+        self._write(frame(setup))
 
     def send(self, orders: Sequence[JobOrder | CallOrder]) -> None:
         self._write(frame(orders))

@@ -10,6 +10,7 @@ from typing import Protocol
 
 from lanes.host.guardian import Guardian
 from lanes.runtime.run import Run
+from lanes.runtime.workers.confinement import Confinement
 from lanes.runtime.workers.messages import CallOrder, JobOrder, Report, Setup
 from lanes.runtime.workers.process import WorkerProcess
 
@@ -24,6 +25,8 @@ class Call:
 
 
 class Owner(Protocol):
+    def confine(self, pid: int) -> Confinement: ...
+
     def on_reports(self, worker: "Worker", reports: list[Report]) -> None: ...
 
     def on_exit(self, worker: "Worker", status: int) -> None: ...
@@ -31,10 +34,16 @@ class Owner(Protocol):
 
 class Worker:
     def __init__(
-        self, number: int, setup: Setup, environment: Mapping[str, str], guardian: Guardian, owner: Owner
+        self,
+        number: int,
+        setup: Setup,
+        environment: Mapping[str, str],
+        guardian: Guardian,
+        owner: Owner,
     ) -> None:
         self.number = number
         self.ready = False
+        self.born = monotonic()
         self.leaving_since: float | None = None
         # The first of these is running, or is about to.
         self.orders: deque[Run | Call] = deque()
@@ -48,8 +57,11 @@ class Worker:
         self.reserved_for: Run | None = None
         self._tickets = 0
         self.process = WorkerProcess(
-            setup, environment, guardian, partial(owner.on_reports, self), partial(owner.on_exit, self)
+            environment, guardian, partial(owner.on_reports, self), partial(owner.on_exit, self)
         )
+        # Before it is told to import the app, so that all it forks and allocates is counted.
+        self.confinement = owner.confine(self.process.pid)
+        self.process.begin(setup)
 
     @property
     def serving(self) -> bool:

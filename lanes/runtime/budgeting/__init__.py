@@ -1,0 +1,1 @@
+"""Keeps a running node inside its budget of cores and memory."""

@@ -1,0 +1,53 @@
+"""Learns what jobs take of CPU and memory, and shares it through the database."""
+
+from collections.abc import Iterable
+
+from lanes.model.outcome import Outcome
+from lanes.model.task import AnyTask
+from lanes.policy.budget import Profile
+from lanes.policy.estimates import MEMORY, band_of
+from lanes.policy.footprints import PEAK_FADE, Footprint, learned_peak, merge, profile_of
+from lanes.store.footprints import add_footprints, load_footprints
+from lanes.store.types import Connection
+
+
+class Footprints:
+    def __init__(self) -> None:
+        # Goes up whenever an answer may have changed.
+        self.version = 0
+        self._known: dict[str, dict[int, Footprint]] = {}
+        self._unsaved: dict[tuple[str, int], Footprint] = {}
+
+    def observe(self, task: str, size: float | None, outcome: Outcome) -> None:
+        band, bands = band_of(size), self._known.setdefault(task, {})
+        seen = Footprint(1, outcome.compute, outcome.duration, outcome.peak_memory or 0)
+        bands[band] = merge(bands.get(band), seen)
+        self._unsaved[task, band] = merge(self._unsaved.get((task, band)), seen)
+        self.version += 1
+
+    def peak(self, task: str, size: float | None) -> int:
+        return learned_peak(self._known.get(task, {}), size)
+
+    def profile(self, tasks: Iterable[AnyTask]) -> Profile:
+        footprints: list[Footprint] = []
+        for task in tasks:
+            known = list(self._known.get(task.name, {}).values())
+            if declared := task.rules.memory:
+                known = [each._replace(peak=declared) for each in known or [Footprint(0, 0, 0, 0)]]
+            footprints += known
+        return profile_of(footprints)
+
+    async def exchange(self, connection: Connection) -> None:
+        """Saves what is new, and loads what all nodes know."""
+        rows = [(task, band, *footprint) for (task, band), footprint in self._unsaved.items()]
+        self._unsaved = {}
+        if rows:
+            await add_footprints(connection, rows, MEMORY, PEAK_FADE)
+        known: dict[str, dict[int, Footprint]] = {}
+        for task, band, jobs, compute, seconds, peak in await load_footprints(connection):
+            known.setdefault(task, {})[band] = Footprint(jobs, compute, seconds, peak)
+        for (task, band), meanwhile in self._unsaved.items():
+            bands = known.setdefault(task, {})
+            bands[band] = merge(bands.get(band), meanwhile)
+        self.version += known != self._known
+        self._known = known

@@ -1,0 +1,91 @@
+"""The units, and what a node says to systemd. `make test-systemd` tries them for real."""
+
+import os
+import shutil
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from lanes.host.units import Installation, units
+from tests.support.project import LANES
+
+SHIPPED = Path(__file__).parents[2] / "systemd"
+CONFIG = """
+app = "jobs:app"
+[database]
+url = "embedded"
+data_dir = "/var/lib/lanes"
+[lanes.light]
+kind = "process"
+[partners.ledger]
+headers = { Authorization = { file = "secrets/token" } }
+"""
+
+
+def test_the_shipped_units_are_what_the_package_prints_for_the_usual_paths():
+    assert {path.name: path.read_text() for path in SHIPPED.iterdir()} == units(Installation())
+
+
+@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd-analyze")
+def test_the_units_are_valid_and_hardened(tmp_path):
+    (tmp_path / "lanes.toml").write_text(CONFIG)
+    (tmp_path / "100% mine").mkdir()
+    subprocess.run([*LANES, "unit", "--into", ".", "--writable", "100% mine"], cwd=tmp_path, check=True)
+    service = (tmp_path / "lanes.service").read_text()
+    assert f'ReadWritePaths="{tmp_path}/100%% mine"\n' in service
+    assert f"LoadCredential=token:{tmp_path}/secrets/token\n" in service
+    written = sorted(tmp_path.glob("*.service"))
+    assert len(written) == 3
+    for command in (["verify", "--recursive-errors=no"], ["security", "--offline=true", "--threshold=25"]):
+        for unit in written:
+            done = subprocess.run(["systemd-analyze", *command, unit], capture_output=True, text=True)
+            assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.fixture
+def systemd():
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as listener:
+        listener.bind(f"\0lanes-test-{os.getpid()}")
+        listener.settimeout(60)
+        yield listener
+
+
+def hear(systemd, start):
+    while not (message := systemd.recv(4096).decode()).startswith(start):
+        pass
+    return message
+
+
+def test_a_node_reports_to_systemd_and_takes_its_url_from_a_credential(project, systemd):
+    tasks = (
+        '@app.task(lane="light", key=None)\ndef peek():\n    return os.environ.get("NOTIFY_SOCKET", "hidden")'
+    )
+    project.write(tasks, node={"grace": "100s"})
+    config = project.folder / "lanes.toml"
+    config.write_text(config.read_text().replace(f'"url" = "{project.url}"', '"url_file" = "unreadable/url"'))
+    assert "url_file names the file" in project.command("status").stderr
+    (project.folder / "url").write_text(project.url + "\n")
+    job = project.enqueue("peek")
+    node = project.spawn(
+        "run",
+        NOTIFY_SOCKET="@" + systemd.getsockname()[1:].decode(),
+        WATCHDOG_USEC="400000",
+        CREDENTIALS_DIRECTORY=str(project.folder),
+    )
+    hear(systemd, "READY=1")
+    hear(systemd, "WATCHDOG=1\nSTATUS=Running: light 0. Since the start: 1 done")
+    assert project.job(job).result == "hidden"
+    node.process.terminate()
+    assert hear(systemd, "STOPPING=1").endswith("EXTEND_TIMEOUT_USEC=130000000")
+    assert node.wait() == 0
+
+
+def test_only_a_service_waits_for_its_database(project, systemd):
+    nowhere = {"url": f"postgresql:///lanes?host={project.folder}"}
+    project.write("", {"light": {"kind": "process"}}, database=nowhere)
+    assert project.command("run").returncode == 2
+    node = project.spawn("run", NOTIFY_SOCKET="@" + systemd.getsockname()[1:].decode())
+    hear(systemd, "STATUS=Waiting for the database")
+    assert node.stop() == 0
