@@ -123,7 +123,7 @@ def find_config(path: str | os.PathLike[str] | None = None) -> Path:
     if named := path or os.environ.get("LANES_CONFIG"):
         return Path(named)
     for candidate in _SEARCHED:
-        if candidate.exists():
+        if os.path.exists(candidate):  # noqa: PTH110 (Path.exists raises in a folder that is closed to us)
             return candidate
     raise ConfigError(
         "There is no lanes.toml here or in /etc/lanes. "

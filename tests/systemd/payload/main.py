@@ -36,7 +36,8 @@ def installs_as_the_page_says_and_is_ready():
 
 
 def upgrades_and_waits_for_its_database():
-    sh("cp jobs.py lanes.toml /etc/lanes; (umask 077; printf sesame > /etc/lanes/ledger-token)")
+    sh("cp jobs.py /etc/lanes; cp config.toml /etc/lanes/lanes.toml")
+    sh("umask 077; printf sesame > /etc/lanes/ledger-token")
     overrides = Path("/etc/systemd/system/lanes.service.d/quick.conf")
     overrides.parent.mkdir()
     overrides.write_text("[Service]\nWatchdogSec=15s\nTimeoutStopSec=5s\nRestartSec=1s\n")
