@@ -36,9 +36,14 @@ def read_proc(pid: int | str, name: str) -> bytes:
         return b""
 
 
-def resident_bytes(pid: int) -> int:
-    pages = read_proc(pid, "statm").split()
-    return int(pages[1]) * _PAGE if pages else 0
+def held_bytes(pid: int) -> int:
+    """Without mapped files, whose pages the kernel can take back."""
+    return _amount(read_proc(pid, "status"), b"RssAnon", b"RssShmem")
+
+
+def _amount(text: bytes, *fields: bytes) -> int:
+    found = (text.partition(b"\n%s:" % field)[2].split(maxsplit=1) for field in fields)
+    return sum(int(words[0]) * 1024 for words in found if words)
 
 
 def all_processes() -> list[Process]:
@@ -68,12 +73,13 @@ def family_of(processes: list[Process], leaders: Collection[int], marker: str | 
     return family
 
 
-def memory_of(family: list[Process]) -> int:
-    """Pages that members share, as they do after a fork, count once."""
+def memory_of(family: list[Process]) -> tuple[int, int]:
+    """With and without mapped files. Pages that members share, as they do after a fork, count once."""
     if len(family) == 1:
-        return family[0].resident_bytes
-    rollups = (read_proc(member.pid, "smaps_rollup").partition(b"\nPss:")[2].split() for member in family)
-    return sum(int(words[0]) * 1024 for words in rollups if words)
+        return family[0].resident_bytes, held_bytes(family[0].pid)
+    rollups = [read_proc(member.pid, "smaps_rollup") for member in family]
+    resident = sum(_amount(rollup, b"Pss") for rollup in rollups)
+    return resident, resident - sum(_amount(rollup, b"Pss_File") for rollup in rollups)
 
 
 def kill_family(leaders: Collection[int], marker: str) -> None:

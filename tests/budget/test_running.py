@@ -127,7 +127,7 @@ def test_a_job_killed_for_memory_runs_again_with_more_until_the_budget_is_too_sm
     project.wait_for_state(roomy, "done")
     assert outcomes(project, roomy) == ["done"]
 
-    hopeless = project.enqueue("unlimited", "b", {"megabytes": 340})
+    hopeless = project.enqueue("unlimited", "b", {"megabytes": 360})
     project.wait_for_state(hopeless, "failed")
     assert set(outcomes(project, hopeless)) == {"memory"}
     assert "whole budget of 3" in project.job(hopeless).error

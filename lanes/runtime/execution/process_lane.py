@@ -177,7 +177,7 @@ class ProcessLane(Lane):
         if not worker.ready and worker.leaving_since is None:
             self.pool.failed_to_start(f"it {describe_exit(status)}.")
         crash = Outcome("crash", error=f"Its worker {describe_exit(status)}.")
-        crash = worker.confinement.outcome(worker.seen_peak, self.steward.budget.largest_job) or crash
+        crash = worker.confinement.outcome(self.steward.budget.largest_job) or crash
         for order in worker.orders:
             if isinstance(order, Run):
                 self._end(worker, order, self._cut_off(worker, order, crash, status), worker.front_since)

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Collection
 from time import monotonic
 
-from lanes.host.family import all_processes, family_of, memory_of, resident_bytes
+from lanes.host.family import all_processes, family_of, held_bytes, memory_of
 from lanes.policy.footprints import choose_victim
 from lanes.runtime.budgeting.steward import Steward
 from lanes.runtime.execution.lane import Lane
@@ -45,11 +45,11 @@ class Sampler:
         fronts = {w: w.orders[0] for w in workers if w.orders and w.front_since < settled_in}
         samples = await asyncio.to_thread(_measure, [w.process.pid for w in fronts]) if fronts else []
         self._families = {}
-        for (worker, front), (cpu, memory, members) in zip(fronts.items(), samples, strict=True):
+        for (worker, front), (cpu, (resident, held), members) in zip(fronts.items(), samples, strict=True):
             if worker.orders and worker.orders[0] is front:
-                worker.seen_cpu, worker.seen_peak = cpu, max(worker.seen_peak, memory)
+                worker.seen_cpu, worker.seen_peak = cpu, max(worker.seen_peak, resident)
                 if members > 1:
-                    self._families[worker] = memory
+                    self._families[worker] = held
 
     def _enforce(self, workers: dict[Worker, ProcessLane]) -> None:
         used: dict[Worker, int] = {}
@@ -58,15 +58,15 @@ class Sampler:
                 continue
             # With no peak, the job that the search saw has ended.
             family = self._families.get(worker, 0) if worker.seen_peak else 0
-            memory, confinement = max(resident_bytes(worker.process.pid), family), worker.confinement
+            memory, confinement = max(held_bytes(worker.process.pid), family), worker.confinement
             if worker.orders and not confinement.group and memory > (confinement.limit or memory):
                 lane.end_for_memory(worker, memory)
             else:
                 used[worker] = memory
         if sum(used.values()) > self._room_for(len(used)):
-            held = {worker: worker.confinement.need.memory * bool(worker.orders) for worker in used}
+            needs = {worker: worker.confinement.need.memory * bool(worker.orders) for worker in used}
             idle = {w: memory for w, memory in used.items() if w.idle and memory > workers[w].plan.memory}
-            victim = choose_victim(idle or used, held)
+            victim = choose_victim(idle or used, needs)
             workers[victim].end_for_memory(victim, used[victim])
 
     def _room_for(self, workers: int) -> int:
@@ -76,7 +76,7 @@ class Sampler:
         return budget.room - workers * budget.memory.per_worker - slots
 
 
-def _measure(leaders: list[int]) -> list[tuple[float, int, int]]:
+def _measure(leaders: list[int]) -> list[tuple[float, tuple[int, int], int]]:
     processes = all_processes()
     families = [family_of(processes, [leader]) for leader in leaders]
     return [(sum(m.cpu_seconds for m in family), memory_of(family), len(family)) for family in families]

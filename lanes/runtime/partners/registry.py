@@ -1,5 +1,6 @@
 """A node's partners, as the supervisor sees them."""
 
+import importlib
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from functools import partial
@@ -43,6 +44,9 @@ class Partners:
                 self._gates[name].reconfigure(config)
             else:
                 self._gates[name] = Gate(name, self._new_limits(config), self._on_change)
+        if any(config.url for config in configs.values()):
+            # Now, and not inside the first job that calls, which would be blamed for blocking the loop.
+            importlib.import_module("lanes.runtime.partners.session")
         for name, session in self._sessions.items():
             session.config = configs[name]
 

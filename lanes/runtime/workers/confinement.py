@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from lanes.host.cgroups import Cgroups, WorkerGroup
-from lanes.host.family import resident_bytes
+from lanes.host.family import held_bytes
 from lanes.model.outcome import Outcome
 from lanes.model.units import format_bytes
 from lanes.policy.footprints import Need
@@ -36,14 +36,14 @@ class Confinement:
             log.warning("A worker of the lane %s has no cgroup, and is watched instead: %s", lane, error)
 
     def note_ready(self) -> None:
-        self._at_rest = resident_bytes(self._pid)
+        self._at_rest = held_bytes(self._pid)
 
     def hold_to(self, need: Need) -> bool:
         """False if earlier jobs have left the worker too large for this one."""
         limit = max(need.memory, self._at_rest + _ELBOW_ROOM_BYTES) if need.binding else None
         if limit != self.limit:
             lower = limit and self._used and limit < (self.limit or limit + 1)
-            if limit and lower and resident_bytes(self._pid) > (self._at_rest + limit) / 2:
+            if limit and lower and held_bytes(self._pid) > (self._at_rest + limit) / 2:
                 return False
             self.limit = limit
             self._rank_for_the_killer()
@@ -52,14 +52,14 @@ class Confinement:
         self.need, self._used = need, True
         return True
 
-    def outcome(self, seen_peak: int, whole_budget: int) -> Outcome | None:
+    def outcome(self, whole_budget: int) -> Outcome | None:
         """Of a dead worker's job, if it died for memory."""
         by_kernel = self.group is not None and self.group.ran_out_of_memory
         if not self.killed_at and not by_kernel:
             return None
         in_group = self.group.peak if self.group and by_kernel and not self.limit else 0
-        peak = max(self.killed_at, seen_peak, in_group, self.limit or self.need.memory)
-        if hopeless := peak >= whole_budget:
+        peak = max(self.killed_at, in_group, self.limit or self.need.memory)
+        if hopeless := max(self.killed_at, self.need.memory) >= whole_budget:
             error = (
                 f"It needs more memory than this node's whole budget of {format_bytes(whole_budget)}. "
                 "Split the job, lower [node] reserve_memory, or use a larger machine."
