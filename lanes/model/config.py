@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal, cast
 
+from lanes.model.alerts import AlertsConfig
 from lanes.model.errors import ConfigError
 from lanes.model.partner_config import PartnerConfig
-from lanes.model.secret_files import read_secret
 from lanes.model.schedule import Schedule
+from lanes.model.secret_files import read_secret
 from lanes.model.settings import (
     Text,
     build,
@@ -101,6 +102,7 @@ class Config:
     lanes: Mapping[str, LaneConfig]
     node: NodeConfig = field(default_factory=NodeConfig)
     window: Window = field(default_factory=Window)
+    alerts: AlertsConfig = field(default_factory=AlertsConfig)
     log: LogConfig = field(default_factory=LogConfig)
     partners: Mapping[str, PartnerConfig] = field(default_factory=dict)
     schedules: Mapping[str, Schedule] = field(default_factory=dict)
@@ -159,7 +161,8 @@ def parse_config(table: Mapping[str, Any], path: Path) -> Config:
     database = rest.pop("database", {})
     sections = {
         "node": build(NodeConfig, rest.pop("node", {}), "node"),
-        "window": build(Window, rest.pop("window", {}), "window"),
+        "window": build(Window, rest.pop("window", {}), "window", declared="window" in table),
+        "alerts": build(AlertsConfig, rest.pop("alerts", {}), "alerts"),
         "log": build(LogConfig, rest.pop("log", {}), "log"),
         "lanes": named_tables(LaneConfig, rest.pop("lanes", {}), "lanes"),
         "partners": named_tables(PartnerConfig, rest.pop("partners", {}), "partners", folder=path.parent),

@@ -3,12 +3,13 @@
 import re
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
-from typing import Annotated
+from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
 from lanes.model import settings
 
 _DAY = timedelta(days=1)
+_SECOND = timedelta(seconds=1)
 
 
 def clock_time(value: object) -> time:
@@ -35,6 +36,10 @@ class Window:
     deadline: Annotated[time, clock_time] = time(7)
     timezone: Annotated[tzinfo, time_zone] = UTC
     fill: Annotated[float, settings.number(0.01, 1)] = 0.7
+    hold: settings.Flag = False
+    overflow: Annotated[Literal["run", "defer"], settings.choice("run", "defer")] = "run"
+    # Whether the config has a [window] table. Nobody is alerted about a deadline that they never set.
+    declared: bool = False
 
     @property
     def seconds(self) -> float:
@@ -43,11 +48,12 @@ class Window:
         return (span % _DAY or _DAY).total_seconds()
 
     def opening_of(self, night: date) -> datetime:
-        return datetime.combine(night, self.opens, self.timezone).astimezone(UTC)
+        """A time that the clocks repeat is its first occurrence. One that they skip is the moment of the jump."""
+        return self._moment(night, self.opens)
 
     def deadline_of(self, night: date) -> datetime:
         day = night if self.deadline > self.opens else night + _DAY
-        return datetime.combine(day, self.deadline, self.timezone).astimezone(UTC)
+        return self._moment(day, self.deadline)
 
     def night_of(self, moment: datetime) -> date:
         """The night whose deadline is the next one after `moment`."""
@@ -55,3 +61,22 @@ class Window:
         while self.deadline_of(night) <= moment:
             night += _DAY
         return night
+
+    def is_open(self, moment: datetime) -> bool:
+        return moment >= self.opening_of(self.night_of(moment))
+
+    def next_change(self, moment: datetime) -> datetime:
+        """When it next opens or closes."""
+        night = self.night_of(moment)
+        return self.deadline_of(night) if self.is_open(moment) else self.opening_of(night)
+
+    def _moment(self, day: date, clock: time) -> datetime:
+        late = datetime.combine(day, clock, self.timezone).astimezone(UTC)
+        early = datetime.combine(day, clock.replace(fold=1), self.timezone).astimezone(UTC)
+        # Only for a skipped time does the second reading come first, and the jump lies between the two.
+        offset = late.astimezone(self.timezone).utcoffset()
+        while late - early > _SECOND:
+            middle = early + (late - early) // _SECOND // 2 * _SECOND
+            jumped = middle.astimezone(self.timezone).utcoffset() == offset
+            early, late = (early, middle) if jumped else (middle, late)
+        return late
