@@ -101,5 +101,5 @@ def _report(ending: Ending, follow: bool) -> None:
         if jobs[state]:
             chosen = f"--backfill {backfill.id} --state {state}"
             print(f"To list the {state} jobs: lanes jobs {chosen}\nTo retry them: lanes retry {chosen}")
-    if any(jobs[state] for state in _BAD_STATES) and not backfill.wave:
+    if any(jobs[state] for state in _BAD_STATES) and not backfill.cancelled:
         print("If no node is running, give this command again after the retry.")

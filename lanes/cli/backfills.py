@@ -61,11 +61,11 @@ def backfills(
 
 
 def as_document(backfill: "Backfill", jobs: Counter[str]) -> dict[str, Any]:
-    if jobs["waiting"] + jobs["running"] and backfill.loaded == backfill.total:
-        state = "unfinished"
-    elif backfill.cancelled:
+    if backfill.cancelled:
         state = "cancelled"
+    elif backfill.loaded < backfill.total:
+        state = "partly loaded"
     else:
-        state = "finished" if backfill.loaded == backfill.total else "partly loaded"
+        state = "unfinished" if jobs["waiting"] + jobs["running"] else "finished"
     shown = {name: getattr(backfill, name) for name in _SHOWN}
     return shown | {"state": state, "jobs": {name: jobs[name] for name in STATES}}

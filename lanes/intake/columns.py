@@ -165,7 +165,8 @@ class Column:
     def _moment(self, text: str) -> Any:
         readings = self._moments(text)
         if not readings:
-            raise ValueError("is not a date. Write it as 2026-01-31")
+            serial = ", and in a spreadsheet format the column as dates" if text[:5].isdigit() else ""
+            raise ValueError(f"is not a date. Write it as 2026-01-31{serial}")
         usual = "dmy" if re.match(r"\d+\.", text) else None  # nobody puts the month first with dots
         moment = readings.get("") or self._settle(readings, self._spelling.date_order, "--date-order", usual)
         if self.kind == "datetime":

@@ -6,6 +6,7 @@ from decimal import Decimal
 PLAIN_INTEGER = re.compile(r"-?[0-9]{1,30}")
 
 _SPACES = " \u00a0\u202f\u2009'\u2019"
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _MARKS = {"point": (".", ","), "comma": (",", ".")}
 
 
@@ -23,9 +24,11 @@ def number_readings(text: str) -> dict[str, Decimal]:
     """What the text means under each decimal mark that it can be read with."""
     if len(text) > 400:
         return {}
-    sign = ""
+    sign, text = "", text.translate(_FULL_WIDTH)
     if text[0] in "+-\u2212":
         sign, text = "" if text[0] == "+" else "-", text[1:]
+    elif text[-1] == "-":
+        sign, text = "-", text[:-1]
     elif text[0] == "(" and text[-1] == ")":
         sign, text = "-", text[1:-1]
     readings = {}

@@ -40,7 +40,7 @@ def from_file(path: str, layout: Layout, encoding: str | None, delimiter: str | 
                 while (first := next(lines, "")).isspace():
                     blank += 1
                 if not first:
-                    return
+                    raise BadInput(f"{name} is empty. Check the export or command that made it.")
                 again = chain(repeat("\n", blank), [first], lines)
                 if _JSON.match(first) or Path(path).suffix.lower() in (".jsonl", ".ndjson"):
                     yield from json_rows(again, f"{name}, line", layout)

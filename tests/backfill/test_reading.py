@@ -59,6 +59,7 @@ def read(tmp_path, monkeypatch):
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r").rstrip(),
         CLEAN.replace(",", "\t"),
+        CLEAN.replace("-0.25", "0.25-").replace("1200", "\uff11\uff12\uff10\uff10"),
         CLEAN.replace(",", " , ").replace("\n", "\n,,,\n\n"),
         "sep=,\nTakings, by day\nDay\n\n" + CLEAN,
         'Note;ITEMS; Store ID ;Day;Amount;\n"a;\nb";2;="007";03.04.2026;1.234,5;\n;1 200;Б 8;13.04.26;(0,25);\n',
@@ -88,6 +89,8 @@ def test_a_variant_gives_the_clean_files_jobs(read, content):
         ("store_id,date,amount\n", "needs a column named day.*--column day=HEADING"),
         ("store_id,Day,DAY,amount\n", "2 columns are named day"),
         (CLEAN.encode("cp1251"), "line 3: is not UTF-8.*--encoding cp1251"),
+        ("\n", "is empty"),
+        (HEADER + "1;46115;1", "format the column as dates"),
         (CLEAN.encode("utf-16"), "--encoding utf-16"),
         ('{"store_id": "1", "day": "2026-04-03", "amount": 1}\n{"store', "line 2: is not a JSON object"),
         pytest.param(
