@@ -87,7 +87,7 @@ class AsyncLane(Lane):
     def _has_room_for(self, run: Run) -> bool:
         if len(self.running) >= self.slots:
             return False
-        return not self._weighs_jobs or self._has_memory_for(self._need_of(run))
+        return not self._weighs_jobs or self._has_memory_for(self.admission.need_of(run))
 
     def start(self, run: Run, alone: bool) -> None:
         run.started_at = monotonic()

@@ -13,10 +13,11 @@ from lanes.model.context import Context
 from lanes.model.outcome import Outcome
 from lanes.model.units import format_seconds
 from lanes.policy.budget import LaneBudget
-from lanes.policy.footprints import Need, need_of
+from lanes.policy.footprints import Need
 from lanes.policy.lending import Demand
 from lanes.policy.order import AHEAD_SECONDS, Load
 from lanes.policy.retry import if_cut_off
+from lanes.runtime.budgeting.admission import Admission
 from lanes.runtime.budgeting.steward import Steward
 from lanes.runtime.flag import Flag
 from lanes.runtime.meter import Meter
@@ -47,9 +48,7 @@ class Lane(ABC):
         self.steward = steward
         # How many jobs it could run at once, if it had them.
         self.offer = 0
-        # What the first job in the buffer lacks of memory, and since when.
-        self._large = 0
-        self._large_since = 0.0
+        self.admission = Admission(self.name, steward, node.learner.footprints)
         self.tasks = {name: task for name, task in node.app.tasks.items() if task.lane == config.name}
         self.load = Load()
         # Every run from its claim to its commit, and those of them that have no place yet.
@@ -97,7 +96,7 @@ class Lane(ABC):
 
     @property
     def short_of_memory(self) -> bool:
-        return bool(self._large and self.buffer)
+        return bool(self.admission.lacking and self.buffer)
 
     @property
     def unfinished(self) -> int:
@@ -129,9 +128,10 @@ class Lane(ABC):
         return caps | dict.fromkeys(self.node.partners.held_tasks(), 0)
 
     def accept(self, runs: list[Run]) -> None:
+        if not self.buffer:
+            self.admission.lacking = 0
         if not self.busy:
             self.steward.work_arrived.set()
-            self._large = 0
         self.held.update(runs)
         for run in runs:
             if run.killed_at:
@@ -210,32 +210,17 @@ class Lane(ABC):
                 return await self.node.marks.insist(claims.mark_start, run.id, run.claim, state)
         return True
 
-    def _need_of(self, run: Run) -> Need:
-        learned = self.node.learner.footprints.peak(run.task.name, run.size)
-        largest = self.steward.budget.largest_job
-        return need_of(run.task.rules.memory, self.config.memory, learned, run.killed_at, largest)
-
     def _has_memory_for(self, need: Need) -> bool:
-        """For the first job in the buffer. Once this is true, the job must start or ask again."""
-        extra = need.memory - self.plan.memory
-        if extra > 0 and not self.steward.take_spare(extra):
-            if not self._large:
-                self._large_since = monotonic()
-            self._large = extra
-            if not self.steward.clears(self.name):
-                return False
-        if self._large:
-            self._large = 0
+        was_short, admitted = self.short_of_memory, self.admission.admits(need)
+        if was_short and admitted:
             self.room_changed.set()
-        return True
+        return admitted
 
     def _demand_of(self, running: int, extra: int, calls: int = 0) -> Demand:
+        if not self.buffer:
+            self.admission.lacking = 0
         tiny = min(self.load.tiny, math.ceil(self.load.tiny_seconds / (AHEAD_SECONDS / 4)))
-        waiting = max(0, self.load.long + tiny + calls - running)
-        if not self.short_of_memory:
-            self._large = 0
-            return Demand(running, waiting, extra)
-        return Demand(running, max(1, waiting), extra, self._large, self._large_since)
+        return self.admission.add_to(Demand(running, max(0, self.load.long + tiny + calls - running), extra))
 
     def _watch(self, run: Run, running_for: float) -> None:
         if run.cost is not None and running_for > STUCK_SECONDS:

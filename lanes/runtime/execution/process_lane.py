@@ -71,7 +71,7 @@ class ProcessLane(Lane):
             self._tiny_need = Need(0, binding=True)
         # The runs come longest first, so this keeps the longest tiny job of each task.
         for run in {run.task: run for run in runs[::-1] if run.cost and not run.killed_at}.values():
-            need, so_far = self._need_of(run), self._tiny_need
+            need, so_far = self.admission.need_of(run), self._tiny_need
             self._tiny_need = Need(max(need.memory, so_far.memory), need.binding and so_far.binding)
         self.steward.workers_busy.set()
         super().accept(runs)
@@ -115,7 +115,9 @@ class ProcessLane(Lane):
             if run.cost is not None:
                 if not self._send_tiny(run.cost):
                     break
-            elif any(worker.idle for worker in idle) and (worker := self._worker_for(self._need_of(run))):
+            elif any(worker.idle for worker in idle) and (
+                worker := self._worker_for(self.admission.need_of(run))
+            ):
                 self._start_long(worker, self.buffer.popleft())
             else:
                 break
