@@ -15,7 +15,7 @@ from tests.support.project import Project
 
 CORES = len(os.sched_getaffinity(0))
 # Seconds of CPU for each core. Each task has the share of it that it has in the reference night.
-NIGHT_SECONDS = float(sys.argv[1]) if sys.argv[1:] else 24.0
+NIGHT_SECONDS = float(sys.argv[1]) if sys.argv[1:] else 22.0
 SHARES = {"short": 3600, "export": 750, "recalculate": 19_960, "giant": 3300}
 JOBS_A_CORE = {"short": 40, "export": 12, "recalculate": 50}
 
@@ -38,7 +38,7 @@ async def export(cpu: float):
 @app.task(lane="heavy", key=None)
 def recalculate(cpu: float, write: float):
     compute(cpu)
-    time.sleep(write)
+    return lanes.Sql("select pg_sleep($1::float8)", float(write))
 """
 
 
@@ -89,19 +89,21 @@ def run_night(url, sized, lending):
 
 def main():
     server = EmbeddedServer(Path(tempfile.mkdtemp()))
+    missed = False
     try:
         url = server.start()
         print(f"{'schedule':<30} {'finish':>8} {f'CPU / {CORES} cores':>15} {'over':>7}")
         for name, sized, lending in (
+            ("longest first, with lending", True, True),
             ("fixed pools, arrival order", False, False),
             ("fixed pools, longest first", True, False),
-            ("longest first, with lending", True, True),
         ):
             finish, bound = run_night(url, sized, lending)
+            missed |= lending and finish > 1.1 * bound
             print(f"{name:<30} {finish:>6.1f} s {bound:>13.1f} s {finish / bound - 1:>7.1%}", flush=True)
     finally:
         server.destroy()
-    if finish > 1.1 * bound:
+    if missed:
         sys.exit("With lending, the night should end within 10 % of its CPU time over the cores.")
 
 
