@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from lanes.model.app import App
 from lanes.model.context import Context
 from lanes.model.errors import Fail, LanesError, Snooze
-from lanes.model.job import Conflict, Enqueued, EnqueueReport, Job
+from lanes.model.job import Conflict, Enqueued, EnqueueReport, Job, JobFailed
 from lanes.model.partner import PartnerError, Reply
 from lanes.model.split import Part, Split
 from lanes.model.task import Backoff, Task
@@ -37,6 +37,7 @@ __all__ = [
     "Enqueued",
     "Fail",
     "Job",
+    "JobFailed",
     "LanesError",
     "Part",
     "PartnerError",

@@ -20,6 +20,8 @@ def check(as_json: AsJson = False, config: ConfigPath = None) -> None:
     loaded = load_config(config)
     app = load_app(loaded)
     Partners(loaded.partners)  # reads their secrets
+    loaded.alerts.webhook_url(loaded.folder)
+    loaded.web.read_token(loaded.folder)
     database = with_database(loaded, lambda connection: _inspect(connection, loaded))
     report = with_database(loaded, lambda connection: report_budget(connection, loaded, app))
     lanes = {

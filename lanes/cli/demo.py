@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from lanes.cli.options import AsJson
-from lanes.cli.terminal import plain_lines, print_json, print_table
+from lanes.cli.terminal import plain, plain_lines, print_json, print_table
 from lanes.model.units import format_seconds
 
 if TYPE_CHECKING:
@@ -18,12 +18,15 @@ _LOG_LINES = 20
 
 def demo(
     seconds: Annotated[int, typer.Option(min=1, max=600, help="About how long the jobs should take.")] = 30,
+    dashboard: Annotated[
+        bool, typer.Option("--dashboard", help="Serve the dashboard while it runs.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Run a scaled-down night on a throw-away database."""
     from lanes.demo.run import run_demo
 
-    findings = run_demo(seconds, sys.stderr if as_json else sys.stdout)
+    findings = run_demo(seconds, sys.stderr if as_json else sys.stdout, dashboard)
     if as_json:
         print_json(asdict(findings) | {"sound": findings.sound})
     else:
@@ -58,6 +61,8 @@ def _print_effects(findings: "Findings") -> None:
     print()
     print_table([["counted in", "operations", "once", "doubled", "lost"], *rows], right=range(1, 5))
     print(f"\n{'Each' if findings.each_once else 'NOT every'} operation took effect exactly once.")
+    if findings.report:
+        print(plain(f"The night in pictures: {findings.report}"))
     if findings.sound:
         print("For a task of your own, start with `lanes init`.")
     else:

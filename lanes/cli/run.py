@@ -38,7 +38,12 @@ def run(
     from lanes.runtime.mode import Mode
 
     loaded = load_config(config)
-    summary = run_node(loaded, load_app(loaded), Mode(drain), node)
+    dashboard = None
+    if loaded.web.declared:
+        from lanes.web.server import serving
+
+        dashboard = serving
+    summary = run_node(loaded, load_app(loaded), Mode(drain), node, dashboard)
     if as_json:
         print_json({**vars(summary), "left": [leftover._asdict() for leftover in summary.left]})
     elif drain:

@@ -6,28 +6,55 @@ from typing import TYPE_CHECKING
 from lanes.cli.database import with_database
 from lanes.cli.options import AsJson, ConfigPath
 from lanes.cli.terminal import counted, local_time, plain, print_json, print_table
-from lanes.model.config import load_config
+from lanes.cli.watch import Watch, keep_showing
+from lanes.model.config import Config, load_config
 from lanes.model.job import STATES
 
 if TYPE_CHECKING:
     from lanes.store.status import Counts, Status
+    from lanes.store.types import Connection
 
 _BLOCKED_SHOWN = 5
 
 
-def status(as_json: AsJson = False, config: ConfigPath = None) -> None:
-    """Count jobs by lane and task, and list live nodes and pauses."""
-    from lanes.store.status import read_status
-
+def status(as_json: AsJson = False, watch: Watch = False, config: ConfigPath = None) -> None:
+    """Show the forecast, count jobs by lane and task, and list live nodes and pauses."""
+    if watch:
+        keep_showing(lambda: status(as_json, config=config), as_json)
     settings = load_config(config)
-    found = with_database(settings, lambda connection: read_status(connection, settings.lanes))
+    found = with_database(settings, lambda connection: _read(connection, settings))
     if as_json:
         print_json(found)
         return
+    for line in _forecast(found, settings.window.timezone):
+        print(plain(line))
     print_table([["", *STATES, ""], *_rows(found)], right=range(1, len(STATES) + 1))
     print()
     for line in _remarks(found, settings.window.timezone):
         print(plain(line))
+
+
+async def _read(connection: "Connection", config: Config) -> "Status":
+    from lanes.store import forecasts, nodes
+    from lanes.store.status import read_status
+
+    found, now = await read_status(connection, config.lanes), await nodes.clock(connection)
+    # With no node, or no job, the last forecast is no longer true.
+    if found.nodes and (found.jobs["waiting"] or found.jobs["running"]):
+        found.forecast = await forecasts.latest(connection, config.window.night_of(now))
+    if config.window.hold and not config.window.is_open(now):
+        found.held_until = config.window.next_change(now)
+    return found
+
+
+def _forecast(found: "Status", zone: tzinfo) -> list[str]:
+    from lanes.cli.plan_report import headline
+
+    if (forecast := found.forecast) is None:
+        return []
+    cause = f"Decided by {forecast.cause}. " if forecast.lanes else ""
+    made = f"{cause}Forecast at {forecast.made_at.astimezone(zone):%H:%M:%S}; `lanes plan` has more."
+    return [headline(forecast, zone), made, *(f"! {warning}" for warning in forecast.warnings), ""]
 
 
 def _rows(found: "Status") -> list[list[str]]:
@@ -53,6 +80,8 @@ def _remarks(found: "Status", zone: tzinfo) -> list[str]:
         f"up since {local_time(node.started_at, zone)}."
         for node in found.nodes
     ] or ["No node is live. Start one with `lanes run`."]
+    if found.held_until:
+        lines.append(f"Jobs are held until the window opens, at {local_time(found.held_until, zone)}.")
     if found.next_due:
         lines.append(
             f"Delayed: {counted(found.delayed, 'waiting job')}, the next due at {local_time(found.next_due, zone)}."

@@ -75,7 +75,7 @@ def _write(texts: dict[str, str], folder: Path) -> None:
 def _secret_files(config: Config) -> list[Path]:
     named = [header.file for partner in config.partners.values() for header in partner.headers]
     by_name: dict[str, Path] = {}
-    for file in filter(None, [config.database.url_file, *named]):
+    for file in filter(None, [config.database.url_file, config.web.token_file, *named]):
         path = config.folder / file
         if by_name.setdefault(path.name, path) != path:
             raise LanesError(f"{by_name[path.name]} and {path} would be the same credential. Rename one.")

@@ -32,6 +32,8 @@ class Findings:
     partner_requests: int
     node_status: int
     node_log: str
+    # The file that shows the night.
+    report: str | None = None
 
     @property
     def each_once(self) -> bool:

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TextIO
 
@@ -12,6 +13,7 @@ from lanes.demo.findings import Findings, read_findings
 from lanes.demo.interrupts import deferred_interrupts
 from lanes.demo.night import Night, scaled_night
 from lanes.demo.progress import lane_progress
+from lanes.demo.showing import showing
 from lanes.demo.tasks import app
 from lanes.store import demo, schema
 from lanes.store.connect import close_connection, open_connection
@@ -22,7 +24,7 @@ from lanes.testing.partner import FakePartner
 _REFRESH_SECONDS = 0.2
 
 
-def run_demo(seconds: float, stream: TextIO) -> Findings:
+def run_demo(seconds: float, stream: TextIO, dashboard: bool) -> Findings:
     """Tells of its progress on `stream`."""
     print("Measuring this machine, and starting a throw-away PostgreSQL.", file=stream, flush=True)
     night = scaled_night(seconds, pages_a_second(min(seconds / 30, 1)), len(os.sched_getaffinity(0)))
@@ -32,8 +34,14 @@ def run_demo(seconds: float, stream: TextIO) -> Findings:
         stage.unreliable_partner(night.partner_seconds) as partner,
     ):
         check_interrupt()
-        config = stage.write_config(folder, url, partner.url)
-        return asyncio.run(_play(night, url, config, partner, stream, check_interrupt))
+        config = stage.write_config(folder, url, partner.url, seconds)
+
+        async def play() -> Findings:
+            async with showing(config, stream, check_interrupt, dashboard) as leave_report:
+                findings = await _play(night, url, config, partner, stream, check_interrupt)
+                return replace(findings, report=await leave_report())
+
+        return asyncio.run(play())
 
 
 async def _play(

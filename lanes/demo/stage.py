@@ -7,6 +7,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from lanes.demo.night import HEAVY_WORKERS
@@ -15,10 +16,12 @@ from lanes.testing.partner import Answer, FakePartner, Received
 
 NODE_LOG = "node.log"
 _STOP_SECONDS = 15
+_STARTING_SECONDS = 10
 _CONFIG = """\
 app = "lanes.demo.tasks:app"
 database = {{ url = {database}, write_sessions = 6 }}
 node = {{ name = "demo", grace = "0s" }}
+window = {{ opens = "{opens:%H:%M:%S}", deadline = "{deadline:%H:%M:%S}" }}
 lanes.heavy = {{ kind = "process", workers = {heavy_workers} }}
 lanes.light = {{ kind = "process", workers = 2 }}
 lanes.external = {{ kind = "async", slots = 8 }}
@@ -52,10 +55,15 @@ def unreliable_partner(seconds: float) -> FakePartner:
     return FakePartner(answer)
 
 
-def write_config(folder: Path, database_url: str, partner_url: str) -> Path:
+def write_config(folder: Path, database_url: str, partner_url: str, seconds: float) -> Path:
+    """The window opens now, and has room for a night of about `seconds`."""
     path = folder / "lanes.toml"
     database = json.dumps(database_url, ensure_ascii=False)
-    text = _CONFIG.format(database=database, partner=partner_url, heavy_workers=HEAVY_WORKERS)
+    opens = datetime.now(UTC)
+    deadline = opens + timedelta(seconds=2 * seconds + _STARTING_SECONDS)
+    text = _CONFIG.format(
+        database=database, partner=partner_url, heavy_workers=HEAVY_WORKERS, opens=opens, deadline=deadline
+    )
     path.write_text(text, encoding="utf-8")
     return path
 

@@ -40,6 +40,8 @@ class App:
     def __init__(self) -> None:
         self.tasks: dict[str, AnyTask] = {}
         self.hooks = Hooks()
+        # In the app of one node, the tasks that its tags rule out.
+        self.elsewhere: dict[str, AnyTask] = {}
 
     def task(self, lane: str = _UNSET, *, key: KeySpec = _UNSET, **options: Unpack[TaskOptions]) -> Registrar:
         """Registers a function. `lane` and `key` are required."""
@@ -59,6 +61,14 @@ class App:
             return task
 
         return cast(Registrar, register)
+
+    def for_tags(self, tags: frozenset[str]) -> "App":
+        """The app as a node with these tags runs it."""
+        own = App()
+        own.hooks = self.hooks
+        for name, task in self.tasks.items():
+            (own.tasks if task.rules.tags <= tags else own.elsewhere)[name] = task
+        return own
 
     def find(self, name: str) -> AnyTask:
         if name not in self.tasks:

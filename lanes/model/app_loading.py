@@ -51,7 +51,7 @@ def import_app(reference: str, folder: Path) -> App:
 
 def check_app(app: App, config: Config) -> None:
     tick_jobs(config.schedules, app.tasks, config.window)
-    for task in app.tasks.values():
+    for task in app.for_tags(config.node.tags).tasks.values():
         lane = config.lanes.get(task.lane)
         if lane is None:
             raise ConfigError(

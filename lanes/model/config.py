@@ -24,6 +24,8 @@ from lanes.model.settings import (
     text,
     whole,
 )
+from lanes.model.tags import tag_set
+from lanes.model.web_config import WebConfig
 from lanes.model.window import Window
 
 EMBEDDED = "embedded"
@@ -58,6 +60,8 @@ class NodeConfig:
     lease: Annotated[float, duration("1s")] = 30.0
     grace: Annotated[float, duration()] = 60.0
     poll: Annotated[float, duration("10ms")] = 1.0
+    tags: Annotated[frozenset[str], tag_set] = frozenset()
+    placement_wait: Annotated[float, duration()] = 5.0
     cpus: Annotated[float | None, number(0.1, 4096)] = None
     memory: Annotated[int | None, some_memory] = None
     reserve_cpus: Annotated[float | None, number(0, 4096)] = None
@@ -104,6 +108,7 @@ class Config:
     window: Window = field(default_factory=Window)
     alerts: AlertsConfig = field(default_factory=AlertsConfig)
     log: LogConfig = field(default_factory=LogConfig)
+    web: WebConfig = field(default_factory=WebConfig)
     partners: Mapping[str, PartnerConfig] = field(default_factory=dict)
     schedules: Mapping[str, Schedule] = field(default_factory=dict)
 
@@ -164,6 +169,7 @@ def parse_config(table: Mapping[str, Any], path: Path) -> Config:
         "window": build(Window, rest.pop("window", {}), "window", declared="window" in table),
         "alerts": build(AlertsConfig, rest.pop("alerts", {}), "alerts"),
         "log": build(LogConfig, rest.pop("log", {}), "log"),
+        "web": build(WebConfig, rest.pop("web", {}), "web", declared="web" in table),
         "lanes": named_tables(LaneConfig, rest.pop("lanes", {}), "lanes"),
         "partners": named_tables(PartnerConfig, rest.pop("partners", {}), "partners", folder=path.parent),
         "database": build(DatabaseConfig, database, "database"),

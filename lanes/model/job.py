@@ -124,6 +124,18 @@ class Conflict(Exception):
         return self.existing.describe_conflict()
 
 
+class JobFailed(Exception):
+    """The job whose result was asked for ended as failed, cancelled or uncertain."""
+
+    def __init__(self, job_id: int, task: str, key: str, state: State, error: str | None) -> None:
+        super().__init__(job_id, task, key, state, error)
+        self.job_id, self.task, self.key, self.state, self.error = job_id, task, key, state, error
+
+    def __str__(self) -> str:
+        ending = f": {self.error}" if self.error else "."
+        return f"{self.task} {self.key!r} (job {self.job_id}) ended as {self.state}{ending}"
+
+
 @dataclass
 class EnqueueReport:
     """Counts for many jobs. `examples` holds the first 100 conflicts and the first 100 duplicates."""

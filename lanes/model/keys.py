@@ -21,19 +21,21 @@ OfArguments: TypeAlias = Callable[[Mapping[str, Any]], Any]
 _formatter = string.Formatter()
 
 
-def key_maker(task: str, spec: KeySpec, parameters: Collection[str]) -> OfArguments:
+def key_maker(task: str, spec: KeySpec, parameters: Collection[str], option: str = "key") -> OfArguments:
     if spec is None:
         return lambda _: os.urandom(16).hex()
     if isinstance(spec, str):
-        return _template(task, spec, parameters)
+        return _template(task, spec, parameters, option)
     if not callable(spec):
         raise ConfigError(f"Task {task}: key must be a template, a function or None, not {spec!r}.")
-    function = of_arguments(task, "key", spec, parameters)
+    function = of_arguments(task, option, spec, parameters)
 
     def make(values: Mapping[str, Any]) -> str:
         key = function(values)
         if key is None:
-            raise InvalidJob(f"{task}: the key function returned None. Return text that names the operation.")
+            raise InvalidJob(
+                f"{task}: the {option} function returned None. Return text that names the {'operation' if option == 'key' else option}."
+            )
         return _spell(key)
 
     return make
@@ -62,28 +64,30 @@ def of_arguments(
     return lambda values: function(**{name: values[name] for name in names})
 
 
-def check_key(task: str, key: str, room: int = limits.KEY_BYTES) -> None:
+def check_key(task: str, key: str, room: int = limits.KEY_BYTES, option: str = "key") -> None:
     if "\0" in key or not (key.isascii() or key == key.encode(errors="replace").decode()):
-        raise InvalidJob(f"{task}: the key holds a NUL or a lone surrogate, which PostgreSQL cannot store.")
+        raise InvalidJob(
+            f"{task}: the {option} holds a NUL or a lone surrogate, which PostgreSQL cannot store."
+        )
     if len(key.encode()) > room:
         raise InvalidJob(
-            f"{task}: the key is {len(key.encode()):,} bytes, over the limit of {room:,}. "
-            "Build it from ids, or return a hash from a key function."
+            f"{task}: the {option} is {len(key.encode()):,} bytes, over the limit of {room:,}. "
+            f"Build it from ids, or return a hash from a {option} function."
         )
 
 
-def _template(task: str, template: str, parameters: Collection[str]) -> OfArguments:
-    literals, fields = _split(task, template)
+def _template(task: str, template: str, parameters: Collection[str], option: str) -> OfArguments:
+    literals, fields = _split(task, template, option)
     for field, _ in fields:
         name = re.split(r"[.\[]", field)[0]
         if name not in parameters:
             raise ConfigError(
-                f"Task {task}: the key {template!r} names {name!r}, which is not an argument of the task. "
+                f"Task {task}: the {option} {template!r} names {name!r}, which is not an argument of the task. "
                 + suggest(name, parameters)
             )
     if any(not between or between[0] in "\\N" for between in literals[1:-1]):
         raise ConfigError(
-            f"Task {task}: two jobs could share a key under {template!r}. Put a colon between its fields."
+            f"Task {task}: two jobs could share a {option} under {template!r}. Put a colon between its fields."
         )
     # A field ends at the first unescaped character of the text that follows it.
     stops = [between[0] for between in literals[1:-1]] + [""]
@@ -103,7 +107,7 @@ def _template(task: str, template: str, parameters: Collection[str]) -> OfArgume
     return make
 
 
-def _split(task: str, template: str) -> tuple[list[str], list[tuple[str, str]]]:
+def _split(task: str, template: str, option: str) -> tuple[list[str], list[tuple[str, str]]]:
     """The text around the fields, and the fields with their format specs."""
     literals, fields = [""], []
     try:
@@ -113,7 +117,9 @@ def _split(task: str, template: str) -> tuple[list[str], list[tuple[str, str]]]:
                 fields.append((field, spec or ""))
                 literals.append("")
     except ValueError as error:
-        raise ConfigError(f"Task {task}: the key {template!r} is not a valid template: {error}.") from None
+        raise ConfigError(
+            f"Task {task}: the {option} {template!r} is not a valid template: {error}."
+        ) from None
     return literals, fields
 
 

@@ -3,6 +3,13 @@
 ORDINARY = ""
 # A node that a backfill runs for itself bears this before the usual name.
 BACKFILL_NODE = "backfill@"
+# The jobs of a sample have this route while `lanes measure` runs. They rank as urgent.
+MEASURE = "measure"
+MEASURE_NODE = "measure@"
+
+
+def is_held_for_window(route: str) -> bool:
+    return route != MEASURE and not route.startswith(("backfill:", "shared:"))
 
 
 def backfill_route(backfill: int) -> str:

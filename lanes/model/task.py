@@ -3,7 +3,7 @@
 import functools
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Annotated, Any, Generic, Literal, ParamSpec, TypedDict, TypeVar
@@ -15,12 +15,14 @@ from lanes.model.arguments import Signature
 from lanes.model.errors import ConfigError, InvalidJob, suggest
 from lanes.model.job import Job
 from lanes.model.keys import KeySpec, OfArguments, check_key, key_maker, of_arguments
+from lanes.model.tags import tag_set
 from lanes.model.units import Duration, to_seconds
 
 Call = ParamSpec("Call")
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
+_NOT_RULES = ("name", "size", "lock", "shard")
 _NIGHT_SUFFIX_BYTES = len("@2000-01-01")
 
 
@@ -47,6 +49,10 @@ class TaskOptions(TypedDict, total=False):
     at_most_once: bool
     once_per: Literal["window"]
     partner: str
+    lock: str | Callable[..., object]
+    placement: Literal["pull", "shard", "least-loaded"]
+    shard: str | Callable[..., object]
+    tags: str | Collection[str]
 
 
 def _backoff(value: Duration | Backoff) -> Backoff:
@@ -73,6 +79,8 @@ class Rules:
     at_most_once: settings.Flag = False
     once_per: Annotated[str | None, settings.choice("window")] = None
     partner: Annotated[str | None, settings.text] = None
+    placement: Annotated[str, settings.choice("pull", "shard", "least-loaded")] = "pull"
+    tags: Annotated[frozenset[str], tag_set] = frozenset()
 
 
 class Task(Generic[Call, Arguments, Result]):
@@ -99,6 +107,10 @@ class Task(Generic[Call, Arguments, Result]):
         self._key = key_maker(self.name, key, self.signature.types)
         self._key_room = limits.KEY_BYTES - (_NIGHT_SUFFIX_BYTES if self.rules.once_per else 0)
         self._size = self._size_reader(options.get("size"))
+        self.lock = self._name_maker("lock", options.get("lock"))
+        self.shard = self._name_maker("shard", options.get("shard"))
+        if self.shard and self.rules.placement != "shard":
+            raise ConfigError(f'Task {self.name}: shard has no effect by itself. Add placement="shard".')
 
     def __call__(self, *args: Call.args, **kwargs: Call.kwargs) -> Result:
         return self.function(*args, **kwargs)
@@ -115,6 +127,8 @@ class Task(Generic[Call, Arguments, Result]):
         try:
             key = self._key(values)
             size = self._size(values) if self._size else None
+            if self.lock or self.shard:
+                self._check_names(values)
         except InvalidJob:
             raise
         except Exception as error:
@@ -127,12 +141,46 @@ class Task(Generic[Call, Arguments, Result]):
         size = None if size is None else float(size)
         return Job(self.name, key, msgspec.Raw(stored), size, self.rules.once_per is not None)
 
+    def lock_of(self, args: str) -> str:
+        """The lock of a stored job. Raises InvalidJob if its arguments give none."""
+        assert self.lock
+        return self.lock(self.signature.load(args))
+
+    def shard_of(self, key: str, args: str) -> str:
+        if self.shard:
+            return self.shard(self.signature.load(args))
+        return key[:-_NIGHT_SUFFIX_BYTES] if self.rules.once_per else key
+
+    def _check_names(self, values: Mapping[str, Any]) -> None:
+        for make in (self.lock, self.shard):
+            if make:
+                make(values)
+
+    def _name_maker(self, option: str, spec: KeySpec) -> OfArguments | None:
+        if spec is None:
+            return None
+        if not (callable(spec) or (isinstance(spec, str) and spec)):
+            raise ConfigError(f"Task {self.name}: {option} must be a template or a function, not {spec!r}.")
+        spell = key_maker(self.name, spec, self.signature.types, option)
+
+        def make(values: Mapping[str, Any]) -> str:
+            try:
+                name: str = spell(values)
+            except InvalidJob:
+                raise
+            except Exception as error:
+                raise InvalidJob(f"{self.name}: its {option} cannot be worked out: {error!r}.") from error
+            check_key(self.name, name, option=option)
+            return name
+
+        return make
+
     def _read_rules(self, options: TaskOptions) -> Rules:
         for option in options:
             if option not in TaskOptions.__annotations__:
                 mend = suggest(option, TaskOptions.__annotations__)
                 raise ConfigError(f"Task {self.name}: there is no option {option}. {mend}")
-        given = {k: v for k, v in options.items() if k not in ("name", "size") and v is not None}
+        given = {k: v for k, v in options.items() if k not in _NOT_RULES and v is not None}
         try:
             return settings.build(Rules, {"timeout": "10m" if self.is_async else "8h"} | given, "")
         except ConfigError as error:

@@ -28,6 +28,7 @@ class Breaker:
 
     def __init__(self, give_up_after: float) -> None:
         self.paused_until = -math.inf
+        self.cause = ""
         self._give_up_after = give_up_after
         self._suspects: OrderedDict[str, _Suspect] = OrderedDict()
         self._last_good_start = -math.inf
@@ -44,6 +45,31 @@ class Breaker:
         self._failed_jobs: set[str] = set()
         self._holds_all = False
         self._only_errors = True
+        self._probed_elsewhere = False
+
+    @property
+    def is_down(self) -> bool:
+        """For all jobs, and not only for a few that keep failing."""
+        return self._holds_all and self.opened_at is not None
+
+    @property
+    def probing(self) -> bool:
+        return self._probing
+
+    def join_outage(self, since: float, now: float, probed_elsewhere: bool) -> None:
+        """The nodes hold that the partner is down. Nothing is sent from here while another probes it."""
+        if not self.is_down:
+            self.opened_at, self.probe_at, self._holds_all = now, now, True
+        if probed_elsewhere:
+            self.probe_at = now
+        self._trouble_since = since if self._trouble_since is None else min(self._trouble_since, since)
+        self._last_failure, self._probed_elsewhere = now, probed_elsewhere
+
+    def leave_outage(self) -> None:
+        """Another node has seen the partner working."""
+        if self.is_down:
+            self._suspects.clear()
+            self._close()
 
     def down_for(self, now: float) -> float:
         if self._trouble_since is None or (self.opened_at is None and now >= self.paused_until):
@@ -54,12 +80,15 @@ class Breaker:
         return math.inf if self._trouble_since is None else self._trouble_since + self._give_up_after
 
     def holds_all(self, now: float) -> bool:
-        return self._holds_all and now < self.gives_up_at() and (self._probing or now < self.probe_at)
+        taken = self._probing or self._probed_elsewhere
+        return self._holds_all and now < self.gives_up_at() and (taken or now < self.probe_at)
 
     def hold(self, job: str, now: float) -> float:
         """Seconds until the outage may let `job` send; 0 if it may now."""
         if self.opened_at is None or now >= self.gives_up_at():
             return 0.0
+        if self._probed_elsewhere:
+            return HEAD_START
         suspect = job in self._suspects
         if not self._holds_all and not suspect:
             return 0.0

@@ -5,7 +5,8 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
+from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any, NoReturn, TypeVar
 
 import uvloop
@@ -22,13 +23,22 @@ T = TypeVar("T")
 _EXIT_SECONDS = 2.0
 
 
-def run_node(config: Config, app: App, mode: Mode, name: str | None) -> Summary:
+def run_node(
+    config: Config,
+    app: App,
+    mode: Mode,
+    name: str | None,
+    beside: Callable[[Config, str], AbstractAsyncContextManager[object]] | None = None,
+) -> Summary:
+    """`beside` is given the node's name, and entered before the node joins."""
+
     async def main() -> Summary:
         supervisor = Supervisor(config, app, mode, name)
         set_up_logging(config.log, supervisor.name)
         stop_on_signals(supervisor)
         _reload_on_hangup(supervisor)
-        return await supervisor.run()
+        async with beside(config, supervisor.name) if beside else nullcontext():
+            return await supervisor.run()
 
     return run_loop(main())
 

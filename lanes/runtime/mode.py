@@ -9,3 +9,5 @@ class Mode:
     drain: bool = False
     # Run only the jobs of this backfill.
     backfill: int | None = None
+    # Run only the sample of `lanes measure`.
+    measure: bool = False

@@ -25,7 +25,8 @@ class Scheduler:
         config = node.config
         # Those that wait for the queue come last, so that they see what the others have just added to it.
         self._makers = sorted(
-            tick_jobs(config.schedules, node.app.tasks, config.window), key=lambda m: m.schedule.after_drain
+            tick_jobs(config.schedules, node.app.tasks | node.app.elsewhere, config.window),
+            key=lambda m: m.schedule.after_drain,
         )
         self._registered = False
         self._looked_at: datetime | None = None

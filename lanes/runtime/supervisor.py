@@ -22,6 +22,7 @@ from lanes.runtime.budgeting.survey import take_survey
 from lanes.runtime.drain import Summary, wait_until_drained
 from lanes.runtime.execution.crew import Crew
 from lanes.runtime.flag import Flag
+from lanes.runtime.forecasting.forecaster import Forecaster
 from lanes.runtime.heartbeat import Heartbeat
 from lanes.runtime.learning import Learner
 from lanes.runtime.listener import keep_listening
@@ -29,6 +30,7 @@ from lanes.runtime.loop_watch import LoopWatch
 from lanes.runtime.mode import Mode
 from lanes.runtime.node import Node
 from lanes.runtime.partners.registry import Partners
+from lanes.runtime.publishing import Publisher
 from lanes.runtime.reloading import keep_reloading
 from lanes.runtime.service_status import keep_systemd_informed, wait_for_database
 from lanes.runtime.upkeep import Upkeep
@@ -88,6 +90,7 @@ class Supervisor:
         config = self.config
         partners = Partners(config.partners, on_change=lambda: self.crew.wake())
         resources.push_async_callback(partners.close)
+        config.alerts.webhook_url(config.folder)  # refuses a missing secret before the node has joined
         database = Database(config)
         resources.push_async_callback(database.close)
         cgroups = Cgroups.take_over()
@@ -120,11 +123,16 @@ class Supervisor:
         )
         resources.push_async_callback(self._leave)
         self.crew = Crew(self.node, guardian, Steward(self.node, survey, cgroups))
+        self._publisher = Publisher(self.node, self.crew)
+        resources.push_async_callback(self._publisher.close)
+        self._forecaster = Forecaster(self.node, self.crew)
+        resources.push_async_callback(self._save_timings)
         self._heartbeat = Heartbeat(database, node_id, self.crew.recover, self._give_way)
         self._heartbeat.start()
         resources.callback(self._heartbeat.stop)
         resources.push_async_callback(self.crew.close)
         os.environ["LANES_CONFIG"] = str(config.path)  # so that tasks reach this queue with lanes.connect()
+        await self._forecaster.publish()
         await self.crew.start()
         log.info("Node %s is running: %s.", self.name, self.crew.describe())
         if cgroups:
@@ -142,6 +150,8 @@ class Supervisor:
             duties.start_soon(self.node.writer.serve)
             duties.start_soon(self.crew.serve)
             duties.start_soon(self._upkeep.serve)
+            duties.start_soon(self._forecaster.serve)
+            duties.start_soon(self._publisher.serve)
             if self._mode.drain:
                 duties.start_soon(self._stop_when_drained)
             await self._stop_asked.wait()
@@ -187,6 +197,10 @@ class Supervisor:
         deadline = monotonic() + seconds
         while not condition() and monotonic() < min(deadline, (self._hurried_at or deadline) + when_hurried):
             await asyncio.sleep(0.005)
+
+    async def _save_timings(self) -> None:
+        with anyio.move_on_after(_HURRIED_SECONDS):
+            await self._forecaster.publish()
 
     async def _leave(self) -> None:
         states = self.node.writer.states

@@ -8,6 +8,7 @@ from time import monotonic
 import anyio
 
 from lanes.model.errors import DatabaseUnavailable
+from lanes.policy.holding import ageing, passing
 from lanes.runtime.flag import Flag
 from lanes.runtime.heartbeat import Heartbeat
 from lanes.runtime.node import Node
@@ -23,6 +24,7 @@ Chore = Callable[[DirectConnection], Awaitable[float]]
 
 _PRUNE_BATCH = 1000
 _SHARE_SECONDS = 30
+_LATE_SECONDS = 120
 _JOIN_SECONDS = 0.02
 
 
@@ -44,7 +46,7 @@ class Upkeep:
             chores.start_soon(_repeat, slow, self._mark_overdue, Flag())
             chores.start_soon(_repeat, slow, self._prune, Flag())
             chores.start_soon(self._release_joins, slow)
-            if self._node.config.schedules and not self._node.mode.drain:
+            if self._node.config.schedules and not (self._node.mode.drain or self._node.mode.measure):
                 chores.start_soon(
                     _repeat, quick, Scheduler(self._node, self._heartbeat).fire_schedules, Flag()
                 )
@@ -82,8 +84,12 @@ class Upkeep:
         return 1
 
     async def _mark_overdue(self, connection: DirectConnection) -> float:
-        window = self._node.config.window.seconds
-        return 0 if await timers.mark_overdue(connection, window) else max(window / 32, 0.25)
+        window, now = self._node.config.window, await nodes.clock(connection)
+        if await timers.mark_overdue(connection, *ageing(window, now)):
+            return 0
+        pause = min(max(window.seconds / 32, 0.25), (window.next_change(now) - now).total_seconds())
+        # Follow-ups and retries of jobs that missed the deadline are held until they are marked.
+        return min(pause, _LATE_SECONDS) if passing(window, now) else pause
 
     async def _prune(self, connection: DirectConnection) -> float:
         keep = self._node.config.database.keep_finished

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import random
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from time import monotonic
 
@@ -16,6 +16,7 @@ from lanes.model.errors import DatabaseUnavailable
 from lanes.runtime.failures import outcome_of
 from lanes.runtime.flag import Flag
 from lanes.runtime.run import Run
+from lanes.runtime.totals import AttemptTotals
 from lanes.runtime.verdicts import conclude, log_verdict
 from lanes.store import settle
 from lanes.store.commit import Committer, is_passing, is_slow
@@ -38,7 +39,10 @@ class Writer:
     def __init__(self, config: Config, database: Database, node: str) -> None:
         self.sessions = config.database.write_sessions
         self.states: Counter[str] = Counter()
-        self._committer = Committer[Run](node, config.window)
+        self.totals = AttemptTotals()
+        # Told of the runs that have committed, and of the seconds that their writes took.
+        self.on_commit: Callable[[list[Run], list[float]], None] = lambda runs, seconds: None
+        self._committer = Committer[Run](node, config.window, self.sessions)
         self._idle = [database.link("writer", self._committer.prepare) for _ in range(self.sessions)]
         self._fresh: deque[Run] = deque()
         # Parts of failed batches. They never take every session, nor every turn of a single one.
@@ -120,9 +124,12 @@ class Writer:
         if unsure := {(run.id, run.claim): run for run in refused if run.dropped_connections}:
             with suppress(DatabaseUnavailable):
                 lost -= {unsure[claim] for claim in await link.call(settle.was_recorded, unsure)}
+        if not lost:
+            self.on_commit(batch, shares)
         for run, share in zip(batch, shares, strict=True):
             if run not in lost:
                 self.states[run.verdict.state] += 1
+                self.totals.add(run, share)
                 log_verdict(run)
             elif run.outcome.kind != "unstarted":
                 log.warning(

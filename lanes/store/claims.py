@@ -1,11 +1,12 @@
 """Looking at the front of the queue, and taking jobs from it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import asyncpg
 
 from lanes.model.job import State
+from lanes.model.routes import is_held_for_window
 from lanes.store.types import Connection
 
 # (rank, shortness, id) in the index jobs_ready. Reading from here skips the dead entries that an open
@@ -15,6 +16,8 @@ FRONT: Cursor = (-(2**63), -float("inf"), 0)
 
 _ARGUMENT_BYTES_PER_CLAIM = 8 * 2**20
 
+_PASSING = {None: "", "urgent": "and j.urgent", "urgent-or-overdue": "and (j.urgent or j.overdue > 0)"}
+
 _STREAMS = """
     unnest($1::text[], $2::boolean[], $3::text[], $4::bigint[], $5::float8[], $6::bigint[], $7::integer[])
     with ordinality s (task, estimated, route, rank, shortness, id, most, place)
@@ -23,6 +26,7 @@ _FRONT_OF_STREAM = """
     from lanes.jobs j
     where j.state = 'waiting' and j.ready and j.task = s.task collate "C" and j.route = s.route collate "C"
       and (j.estimate is not null) = s.estimated and (j.rank, j.shortness, j.id) >= (s.rank, s.shortness, s.id)
+      {passing}
     order by j.rank, j.shortness, j.id
     limit s.most
 """
@@ -73,18 +77,47 @@ def _columns(wanted: Mapping[Any, int], cursors: Mapping[Any, Cursor]) -> list[S
     return list(zip(*((*stream, *cursors[stream], most) for stream, most in wanted.items()), strict=True))
 
 
+def _by_hold(
+    statement: str, wanted: Mapping[Any, int], passing: str | None
+) -> Iterator[tuple[str, dict[Any, int]]]:
+    """The statement for the streams that are held and for those that are not. Each needs its own index."""
+    for rule in {None, passing}:
+        if some := {
+            s: n for s, n in wanted.items() if rule == (passing if is_held_for_window(s.route) else None)
+        }:
+            yield statement.replace("{passing}", _PASSING[rule]), some
+
+
 async def peek(
-    connection: Connection, lane: str, wanted: Mapping[Any, int], cursors: Mapping[Any, Cursor]
-) -> list[asyncpg.Record]:
-    """Rows of (stream's place from 1, rank, shortness, first id, jobs), for like jobs at each stream's front."""
-    return await connection.fetch(_PEEK, *_columns(wanted, cursors), lane)
+    connection: Connection,
+    lane: str,
+    wanted: Mapping[Any, int],
+    cursors: Mapping[Any, Cursor],
+    passing: str | None = None,
+) -> list[tuple[Any, ...]]:
+    """Rows of (stream, rank, shortness, first id, jobs), for like jobs at each stream's front.
+
+    `passing` says what goes while the window is closed.
+    """
+    heads = []
+    for statement, some in _by_hold(_PEEK, wanted, passing):
+        streams, rows = list(some), await connection.fetch(statement, *_columns(some, cursors), lane)
+        heads += [(streams[place - 1], *head) for place, *head in rows]
+    return heads
 
 
 async def claim(
-    connection: Connection, node_id: int, wanted: Mapping[Any, int], cursors: Mapping[Any, Cursor]
+    connection: Connection,
+    node_id: int,
+    wanted: Mapping[Any, int],
+    cursors: Mapping[Any, Cursor],
+    passing: str | None = None,
 ) -> list[asyncpg.Record]:
     """Takes up to the wanted number from the front of each stream, passing over what others are taking."""
-    return await connection.fetch(_CLAIM, *_columns(wanted, cursors), node_id)
+    rows = []
+    for statement, some in _by_hold(_CLAIM, wanted, passing):
+        rows += await connection.fetch(statement, *_columns(some, cursors), node_id)
+    return rows
 
 
 async def routes(connection: Connection, tasks: Sequence[str]) -> dict[str, list[str]]:

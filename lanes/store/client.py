@@ -11,7 +11,8 @@ import asyncpg
 from lanes.model.config import Config, load_config
 from lanes.model.errors import LanesError
 from lanes.model.job import Enqueued, EnqueueOptions, EnqueueReport, Job
-from lanes.store import location, producing
+from lanes.model.units import Duration
+from lanes.store import location, producing, results
 from lanes.store.client_pool import AsyncpgSession, ClientPool
 from lanes.store.producing import Answers, Jobs
 from lanes.store.types import Connection
@@ -63,6 +64,10 @@ class Queue:
         finally:
             if sending and sending.cancel():
                 await asyncio.gather(sending, return_exceptions=True)
+
+    async def result(self, job: Job | Enqueued | int, timeout: Duration | None = None) -> Any:
+        """Waits for the job's end. Raises `JobFailed` unless it is done, and `TimeoutError` after `timeout`."""
+        return await results.wait_for_result(self._pool, self._window, job, timeout)
 
     def _sender(self, conn: Connection | None) -> Callable[[list[Job], bool], Coroutine[Any, Any, Answers]]:
         if conn is None:

@@ -4,7 +4,7 @@ import asyncio
 import ctypes
 import os
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -55,7 +55,7 @@ class ClientPool:
         loop = asyncio.get_running_loop()
         shelf = self._shelves.get(loop) or self._add_shelf(loop)
         async with shelf.turns:
-            connection, now = await self._take(shelf)
+            connection, now = await self._take(shelf, "Nothing was enqueued")
             session, window = AsyncpgSession(connection), self._config.window
             try:
                 with _bounded(connection, INSERT_SECONDS):
@@ -68,11 +68,22 @@ class ClientPool:
                     f"The database did not confirm the enqueue: {cause_of(error)}. "
                     "Enqueue the same jobs again: any that arrived will count as duplicates."
                 ) from None
-            if self._shelves.get(loop) is shelf:
-                shelf.idle.append(connection)
-            else:
-                await close_connection(connection)
+            await self._put_back(shelf, connection)
             return answers
+
+    async def read(self, statement: str, parameters: Callable[[datetime], Sequence[object]]) -> Sequence[Any]:
+        """`parameters` is given the database's time."""
+        loop = asyncio.get_running_loop()
+        shelf = self._shelves.get(loop) or self._add_shelf(loop)
+        async with shelf.turns:
+            connection, now = await self._take(shelf, "Nothing was read")
+            try:
+                with _bounded(connection, CONNECT_SECONDS):
+                    rows = await connection.fetch(statement, *parameters(now))
+            except DATABASE_ERRORS as error:
+                raise DatabaseUnavailable(f"The database did not answer: {cause_of(error)}.") from None
+            await self._put_back(shelf, connection)
+            return rows
 
     async def close(self) -> None:
         if shelf := self._shelves.pop(asyncio.get_running_loop(), None):
@@ -92,7 +103,13 @@ class ClientPool:
                     connection.terminate()
         return self._shelves.setdefault(loop, _Shelf())
 
-    async def _take(self, shelf: _Shelf) -> tuple[DirectConnection, datetime]:
+    async def _put_back(self, shelf: _Shelf, connection: DirectConnection) -> None:
+        if self._shelves.get(asyncio.get_running_loop()) is shelf:
+            shelf.idle.append(connection)
+        else:
+            await close_connection(connection)
+
+    async def _take(self, shelf: _Shelf, if_not: str) -> tuple[DirectConnection, datetime]:
         """The greeting finds a dead connection while it is still safe to try another."""
         if shelf.idle:
             with suppress(*DATABASE_ERRORS):
@@ -104,7 +121,7 @@ class ClientPool:
             return await _greeted(await open_connection(url, "client", cache_statements=False))
         except DATABASE_ERRORS as error:
             raise DatabaseUnavailable(
-                f"Nothing was enqueued: {cause_of(error)}. Check the database and this user's rights."
+                f"{if_not}: {cause_of(error)}. Check the database and this user's rights."
             ) from None
 
 

@@ -17,7 +17,8 @@ from typing import Any, Generic, Self, TypeVar, Unpack, cast
 from lanes.model.config import Config
 from lanes.model.errors import LanesError
 from lanes.model.job import Enqueued, EnqueueOptions, EnqueueReport, Job
-from lanes.store import producing
+from lanes.model.units import Duration
+from lanes.store import producing, results
 from lanes.store.client import ConfigSource, read_config
 from lanes.store.client_dbapi import DbApiConnection, DbApiSession
 from lanes.store.client_pool import ClientPool
@@ -61,6 +62,14 @@ class SyncQueue:
                 self._sender(conn), iter(jobs), options, overlap=conn is None, pause=_share_the_gil
             )
         )
+
+    def result(self, job: Job | Enqueued | int, timeout: Duration | None = None) -> Any:
+        """Waits for the job's end. Raises `JobFailed` unless it is done, and `TimeoutError` after `timeout`."""
+        waiting = _background.submit(results.wait_for_result(self._pool, self._window, job, timeout))
+        try:
+            return waiting.result()
+        finally:
+            waiting.cancel()
 
     def _sender(
         self, conn: DbApiConnection | None

@@ -13,7 +13,7 @@ from lanes.store.types import DirectConnection
 from lanes.store.writes.apply import HasWrites, WriteApplier
 
 # A batch gives up early, so that it can be split. A job that tries again outwaits the deadlock check.
-_BEGIN = "begin; set local lock_timeout = '{}ms'; set local statement_timeout = '{}ms'"
+_BEGIN = "begin; select lanes.take_write_turn({:d}); set local lock_timeout = '{}ms'; set local statement_timeout = '{}ms'"
 _BATCH_LOCK_MS, _RETRY_LOCK_MS = 250, 1500
 _BATCH_STATEMENT_MS = 10_000
 _LONGEST_STATEMENT_MS = 2**31 - 1
@@ -33,7 +33,9 @@ E = TypeVar("E", bound=Ended)
 
 
 class Committer(Generic[E]):
-    def __init__(self, node: str, window: Window) -> None:
+    def __init__(self, node: str, window: Window, sessions: int = 1) -> None:
+        """At most `sessions` transactions apply writes at a time, over all nodes."""
+        self._sessions = sessions
         self._node = node
         self._applier = WriteApplier(window)
         # A commit cannot record its own duration, so each job is given its share of the last one's.
@@ -55,7 +57,7 @@ class Committer(Generic[E]):
         held = list(batch)
         while held:
             if writing := [job for job in held if job.writes]:
-                await connection.execute(_begin(held))
+                await connection.execute(_begin(held, self._sessions))
                 shares = dict(
                     zip(map(id, writing), await self._applier.apply(connection, writing), strict=True)
                 )
@@ -75,12 +77,12 @@ class Committer(Generic[E]):
         return [shares.get(id(job), 0.0) for job in batch], refused
 
 
-def _begin(batch: Sequence[Ended]) -> str:
+def _begin(batch: Sequence[Ended], sessions: int) -> str:
     if len(batch) > 1:
-        return _BEGIN.format(_BATCH_LOCK_MS, _BATCH_STATEMENT_MS)
+        return _BEGIN.format(sessions, _BATCH_LOCK_MS, _BATCH_STATEMENT_MS)
     timeout = max(round(1000 * batch[0].task.rules.timeout), _BATCH_STATEMENT_MS)
     lock = _RETRY_LOCK_MS if batch[0].write_tries else _BATCH_LOCK_MS
-    return _BEGIN.format(lock, min(timeout, _LONGEST_STATEMENT_MS))
+    return _BEGIN.format(sessions, lock, min(timeout, _LONGEST_STATEMENT_MS))
 
 
 def is_passing(error: Exception) -> bool:

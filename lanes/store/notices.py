@@ -9,6 +9,8 @@ from lanes.store.connect import close_connection, open_connection
 from lanes.store.types import Connection
 
 READY = "ready:"  # followed by the task
+URGENT = "urgent:"  # likewise
+PARTNER = "partner:"
 DELAYED = "delayed"
 REVOKED = "revoked"
 RESCAN = "rescan"

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from lanes.model.job import STATES, State
 from lanes.store import joins, pauses, schedules
+from lanes.store.forecasts import StoredForecast
 from lanes.store.joins import Blocked
 from lanes.store.reports import snapshot, task_lanes
 from lanes.store.types import Connection
@@ -65,6 +66,9 @@ class LiveNode:
 @dataclass
 class Status(Counts):
     next_due: datetime | None = None
+    # Tonight's latest, and when the window opens if jobs are held until then.
+    forecast: StoredForecast | None = None
+    held_until: datetime | None = None
     lanes: dict[str, LaneStatus] = field(default_factory=dict)
     tasks: dict[str, TaskStatus] = field(default_factory=dict)
     nodes: list[LiveNode] = field(default_factory=list)

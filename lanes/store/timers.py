@@ -1,5 +1,7 @@
 """What the passing of time does to waiting jobs."""
 
+from datetime import date, datetime
+
 from lanes.store.types import Connection
 
 BATCH = 5000
@@ -26,12 +28,20 @@ async def release_due(connection: Connection) -> float | None:
     return seconds
 
 
-async def mark_overdue(connection: Connection, window_seconds: float) -> bool:
+async def mark_overdue(
+    connection: Connection,
+    until: datetime,
+    period: float,
+    missed_night: date | None,
+    missed_deadline: datetime | None,
+) -> bool:
     """Moves a batch of jobs ahead by the whole windows that they have waited. True if there may be more.
 
-    With a plain flag, long jobs that were overdue too would starve the short ones all over again.
+    The arguments are those of `policy.holding.Ageing`. With a plain flag, long jobs that were overdue too would
+    starve the short ones all over again.
     """
-    windows = "least(floor(date_part('epoch', now() - run_at) / $1), 32767)"
+    missed = "(run_at < $4 or night <= $3) and not starts_with(route, 'backfill:')"
+    windows = f"least(greatest(floor(date_part('epoch', $1 - run_at) / $2), ({missed})::int), 32767)"
     marked = await connection.fetchval(
         f"""
         with marked as (
@@ -46,6 +56,6 @@ async def mark_overdue(connection: Connection, window_seconds: float) -> bool:
                           from (select distinct task from marked) tasks)
         from marked
         """,
-        window_seconds,
+        *(until, period, missed_night, missed_deadline),
     )
     return bool(marked == 10 * BATCH)

@@ -47,7 +47,7 @@ class Steward:
     def adopt(self, config: Config, survey: Survey) -> None:
         """Raises ConfigError, and changes nothing, if the config's sizes cannot fit."""
         self.budget: Budget = survey.budget(config, self._node.app, self._footprints)
-        self._config, self._survey = config, survey
+        self._config, self.survey = config, survey
         self._planned = self._footprints.version, monotonic()
         self._demands = {}
         if self.cgroups:
@@ -63,7 +63,7 @@ class Steward:
         while True:
             version, planned_at = self._planned
             if version != self._footprints.version and monotonic() - planned_at > _REPLAN_SECONDS:
-                self.adopt(self._config, self._survey)
+                self.adopt(self._config, self.survey)
             self.rebalance()
             busy = any(demand.running or demand.waiting for demand in self._demands.values())
             await self.work_arrived.wait(_BUSY_TICK_SECONDS if busy else _IDLE_TICK_SECONDS)

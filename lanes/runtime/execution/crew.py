@@ -32,6 +32,7 @@ class Crew:
             c.name: ProcessLane(c, node, steward, guardian) for c in configs if c.kind == "process"
         }
         facilities, quarantine = Facilities(node.partners, self._reads.pool, self.process_lanes), Quarantine()
+        self.facilities = facilities
         self.async_lanes = {
             c.name: AsyncLane(c, node, steward, facilities, quarantine) for c in configs if c.kind == "async"
         }

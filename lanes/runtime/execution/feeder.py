@@ -12,20 +12,23 @@ from time import monotonic
 from typing import Any
 
 from lanes.model.errors import DatabaseUnavailable
-from lanes.model.routes import ORDINARY, routes_of
+from lanes.model.routes import MEASURE, ORDINARY, routes_of
 from lanes.model.split import attach_parts
 from lanes.model.task import AnyTask
+from lanes.policy.holding import Passing, passing
 from lanes.policy.order import MOST_AHEAD, Head, Stream, choose, cost_ahead, order_key
 from lanes.runtime.backfill.turns import wait_for_backfill
 from lanes.runtime.execution.lane import Lane
 from lanes.runtime.run import Run
-from lanes.store import claims, joins, settle
+from lanes.store import claims, joins, nodes, settle
 from lanes.store.link import RECONNECT_SECONDS
 from lanes.store.types import DirectConnection
 
 log = logging.getLogger("lanes.lane")
 
 _ROUTES_SECONDS = 0.25
+# The window goes by the database's clock, which is read at least this often.
+_CLOCK_SECONDS = 60.0
 
 
 class Feeder:
@@ -36,11 +39,12 @@ class Feeder:
         # The streams that may have jobs, each with the place to read it from.
         self._cursors: dict[Stream, claims.Cursor] = {}
         self._announced = set(lane.tasks)
-        backfill = self._node.mode.backfill
-        self._routes: dict[str, Sequence[str]] = dict.fromkeys(
-            lane.tasks, [ORDINARY] if backfill is None else routes_of(backfill)
-        )
-        self._routes_in_doubt = backfill is None
+        mode = self._node.mode
+        only = [MEASURE] if mode.measure else None if mode.backfill is None else routes_of(mode.backfill)
+        self._routes: dict[str, Sequence[str]] = dict.fromkeys(lane.tasks, only or [ORDINARY])
+        self._takes_any_route = self._routes_in_doubt = only is None
+        self._passing: Passing | None = None
+        self._window_changes_at = -math.inf if self._node.config.window.hold and not mode.drain else math.inf
         self._routes_read_at = -math.inf
         self._last_taken: Counter[Stream] = Counter()
         self._front_needs_a_place = False
@@ -50,7 +54,7 @@ class Feeder:
     def announce(self, tasks: Iterable[str]) -> None:
         """These tasks may have new jobs, anywhere in their order."""
         self._announced.update(task for task in tasks if task in self.lane.tasks)
-        self._routes_in_doubt = self._node.mode.backfill is None
+        self._routes_in_doubt = self._takes_any_route
         self.wake()
 
     def doubt(self) -> None:
@@ -67,6 +71,8 @@ class Feeder:
             try:
                 if self._in_doubt:
                     await self._link.call(self._reconcile)
+                elif monotonic() >= self._window_changes_at:
+                    await self._link.call(self._look_at_window)
                 elif streams := self._streams_worth_reading():
                     if not await self._link.call(self._feed, streams):
                         await self._rest()
@@ -78,6 +84,14 @@ class Feeder:
                     await asyncio.sleep(1)
                 self._in_doubt = True  # a claim may have committed unheard
                 await asyncio.sleep(RECONNECT_SECONDS)
+
+    async def _look_at_window(self, connection: DirectConnection) -> None:
+        window, now = self._node.config.window, await nodes.clock(connection)
+        self._passing = passing(window, now)
+        self._window_changes_at = monotonic() + min(
+            (window.next_change(now) - now).total_seconds(), _CLOCK_SECONDS
+        )
+        self._announced.update(self.lane.tasks)  # the cursors may have passed jobs that were held
 
     async def _rest(self) -> None:
         """Looks for new routes only now, so that it never delays a job of a known one."""
@@ -114,13 +128,15 @@ class Feeder:
         lane = self.lane
         free = lane.load.free(lane.places)
         depths = {s: min(max(free, 4 * self._last_taken[s]) + 8, MOST_AHEAD // 2) for s in streams}
-        heads = self._read_heads(streams, await claims.peek(connection, lane.name, depths, self._cursors))
+        heads = self._read_heads(
+            streams, await claims.peek(connection, lane.name, depths, self._cursors, self._passing)
+        )
         cut_short = [s for s in heads if sum(head.jobs for head in heads[s]) == depths[s]]
         chosen = choose(heads.values(), lane.load, lane.places, lane.caps(), cut_short)
         self._front_needs_a_place = not chosen
         if not chosen or self._node.stopping:
             return False
-        rows = await claims.claim(connection, self._node.id, chosen, self._cursors)
+        rows = await claims.claim(connection, self._node.id, chosen, self._cursors, self._passing)
         for stream, jobs in chosen.items():
             self._last_taken[stream] = jobs
             if not rows:
@@ -133,8 +149,7 @@ class Feeder:
 
     def _read_heads(self, streams: list[Stream], rows: list[Any]) -> dict[Stream, list[Head]]:
         heads: dict[Stream, list[Head]] = {}
-        for place, rank, shortness, first_id, jobs in rows:
-            stream = streams[place - 1]
+        for stream, rank, shortness, first_id, jobs in rows:
             if stream not in heads:
                 heads[stream] = []
                 self._cursors[stream] = rank, shortness, first_id
@@ -158,6 +173,7 @@ class Feeder:
             job_id, token, name, key, args, generation, attempt, failures = row[:8]
             rank, size, given, suspect, wave, night, run_at, queued, killed_at, route, _ = row[8:]
             task = tasks[name]
+            route = ORDINARY if route == MEASURE else route  # its follow-ups are no part of the sample
             estimate, cost = weigh(task, size, given)
             order = order_key(rank, estimate, size, job_id)
             yield Run(

@@ -2,7 +2,7 @@
 
 import pickle
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar, cast
 
 from lanes.model.context import Context
@@ -23,6 +23,8 @@ class Facilities:
     partners: Partners
     reads: Pool
     process_lanes: Mapping[str, ProcessLane]
+    # The tasks that have called `ctx.compute`, until the planner takes them.
+    offloading: set[str] = field(default_factory=set)
 
     def lane_for_compute(self, name: str | None) -> ProcessLane:
         lanes = self.process_lanes
@@ -62,6 +64,7 @@ class AttemptServices:
 
     async def compute(self, call: Callable[[], T], lane: str | None) -> T:
         job = current_job.get() or Context()
+        self._facilities.offloading.add(job.task)
         try:
             pickled = pickle.dumps(((job.task, job.key, job.attempt, job.generation, job.job_id), call))
         except Exception as error:

@@ -8,12 +8,14 @@ from dataclasses import dataclass
 from time import monotonic
 
 from lanes.model.context import Context
+from lanes.model.gauges import BreakerState
 from lanes.model.partner import PartnerError
 from lanes.model.partner_config import PartnerConfig
 from lanes.model.units import format_seconds
 from lanes.policy.replies import Sign
 from lanes.runtime.meter import Meter
 from lanes.runtime.partners.limits import Limits
+from lanes.runtime.partners.traffic import Traffic
 
 log = logging.getLogger("lanes.partner")
 
@@ -35,6 +37,7 @@ class Gate:
     def __init__(self, name: str, limits: Limits, on_change: Callable[[], None]) -> None:
         self.name = name
         self.tasks: set[str] = set()
+        self.traffic = Traffic(name)
         self._limits = limits
         self._on_change = on_change
         self._own_permits: dict[Context, asyncio.Lock] = {}
@@ -53,6 +56,12 @@ class Gate:
 
     def down_for(self) -> float:
         return self._limits.breaker.down_for(monotonic())
+
+    def breaker_state(self) -> BreakerState:
+        breaker = self._limits.breaker
+        if breaker.opened_at is not None:
+            return "open"
+        return "paused" if monotonic() < breaker.paused_until else "closed"
 
     def close(self) -> None:
         if self._timer:
@@ -77,6 +86,7 @@ class Gate:
                 with meter.served():
                     yield passage
             finally:
+                self.traffic.count(context.task, monotonic() - now)
                 if passage.probe:
                     self._limits.breaker.end_probe()
                 self._announce()
@@ -84,6 +94,7 @@ class Gate:
     def record(self, passage: Passage, sign: Sign, cause: str, pause: float = 0.0) -> float | None:
         """Returns the seconds after which the job goes again uncharged, or None if it bears the outcome."""
         breaker = self._limits.breaker
+        self.traffic.record(sign, monotonic() - passage.started)
         if sign is not Sign.ALIVE:
             self._cause = cause
         free_after = breaker.record(passage.job, sign, passage.started, monotonic(), passage.probe, pause)
@@ -101,6 +112,7 @@ class Gate:
         with meter.queuing():
             await self._wait_until_clear(context)
             await permits.acquire()
+        self.traffic.permits_in_use += permits is self._limits
         try:
             with meter.queuing():
                 # The partner may stop during any of these waits, so the last step is always a check.
@@ -110,6 +122,7 @@ class Gate:
                     await self._limits.pace()
             yield
         finally:
+            self.traffic.permits_in_use -= permits is self._limits
             permits.release()
 
     async def _wait_until_clear(self, context: Context) -> bool:

@@ -1,6 +1,7 @@
 """The state that all users of a partner share: permits, rate, pause and breaker."""
 
 import asyncio
+from collections.abc import Callable
 from time import monotonic
 from typing import Protocol
 
@@ -10,6 +11,15 @@ from lanes.policy.breaker import Breaker
 
 class Limits(Protocol):
     breaker: Breaker
+    # Called when the breaker may have changed through what another node saw.
+    on_news: Callable[[], None]
+
+    @property
+    def in_force(self) -> bool:
+        """False while the permits that were handed out may be another node's."""
+
+    def share_news(self) -> None:
+        """The breaker may have changed through what this node saw."""
 
     def reconfigure(self, config: PartnerConfig) -> None:
         """Requests that are under way go on."""
@@ -24,10 +34,13 @@ class Limits(Protocol):
 
 
 class LocalLimits:
-    """Limits that hold within this process."""
+    """Limits that hold within this process, as a sandbox needs them."""
+
+    in_force = True
 
     def __init__(self, config: PartnerConfig) -> None:
         self.breaker, self._give_up_after = Breaker(config.give_up_after), config.give_up_after
+        self.on_news: Callable[[], None] = lambda: None
         self._permits = asyncio.Semaphore(0)
         # The semaphore has more permits than the limit for a while after the limit is lowered.
         self._issued = 0
@@ -52,6 +65,9 @@ class LocalLimits:
 
     def release(self) -> None:
         self._permits.release()
+
+    def share_news(self) -> None:
+        """There is nobody to tell."""
 
     async def pace(self) -> None:
         if not self._gap:

@@ -35,6 +35,10 @@ class Partners:
         self._sessions: dict[str, Session] = {}
         self.reconfigure(configs)
 
+    @property
+    def gates(self) -> Mapping[str, Gate]:
+        return self._gates
+
     def reconfigure(self, configs: Mapping[str, PartnerConfig]) -> None:
         """Raises ConfigError, and changes nothing, if a secret cannot be read."""
         self._headers = {name: read_headers(config) for name, config in configs.items()}
@@ -69,6 +73,14 @@ class Partners:
         """The tasks whose partner has been down for `seconds`, whether or not a probe is due."""
         down = [gate for gate in self._gates.values() if gate.down_for() > seconds]
         return {task: gate.name for gate in down for task in gate.tasks}
+
+    def take_traffic(self) -> dict[tuple[str, str, int], tuple[int, float]]:
+        """The requests since the last call and their seconds, by task, partner and bucket of duration."""
+        traffic = {}
+        for name, gate in self._gates.items():
+            traffic |= {(task, name, bucket): sums for (task, bucket), sums in gate.traffic.by_task.items()}
+            gate.traffic.by_task.clear()
+        return traffic
 
     def down_for(self, name: str) -> float:
         return self._gate(name).down_for()

@@ -26,7 +26,7 @@ create table lanes.jobs (
     -- Both ascend in claim order, so that one row comparison can serve as a cursor.
     rank        bigint not null generated always as
                     (starts_with(route, 'backfill:')::int * 1099511627776
-                     - ((urgent::int * 4194304 + priority)::bigint * 65536 + overdue)) stored,
+                     - (((urgent or route = 'measure')::int * 4194304 + priority)::bigint * 65536 + overdue)) stored,
     shortness   float8 not null generated always as (-coalesce(estimate, size, 'infinity')) stored,
     state       lanes.job_state not null default 'waiting',
     priority    integer not null default 0,
@@ -66,6 +66,9 @@ create table lanes.jobs (
 create unique index jobs_key on lanes.jobs (task, key);
 create index jobs_ready on lanes.jobs (task, route, (estimate is not null), rank, shortness, id)
     where state = 'waiting' and ready;
+-- What may pass while the window is closed, so that looking for it does not read the jobs that are held.
+create index jobs_passing on lanes.jobs (task, route, (estimate is not null), rank, shortness, id)
+    where state = 'waiting' and ready and (urgent or overdue > 0);
 create index jobs_delayed on lanes.jobs (awaits, run_at) where state = 'waiting' and not ready;
 create index jobs_routed on lanes.jobs (route, state, task) where route <> '';
 create index jobs_running on lanes.jobs (node_id) where state = 'running';

@@ -1,0 +1,96 @@
+"""Reads the what-if options of `lanes plan`."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from lanes.model.errors import LanesError
+from lanes.model.settings import Parser, duration, number, some_memory, whole
+from lanes.model.window import Window, clock_time
+from lanes.planning import what_if
+from lanes.planning.plan import Frame
+from lanes.planning.workload import Workload
+from lanes.planning.workload_file import MOST_JOBS
+
+
+def _numeric(check: Parser) -> Parser:
+    def parse(text: str) -> Any:
+        if re.fullmatch(r"\d{1,18}", text, re.ASCII):
+            return check(int(text))
+        return check(float(text) if re.fullmatch(r"\d{0,18}\.\d+", text, re.ASCII) else text)
+
+    return parse
+
+
+_PAIRS: dict[str, tuple[str, Parser, Callable[[Workload, str, Any], Workload]]] = {
+    "workers": ("heavy=5", _numeric(whole(1, 10_000)), what_if.with_workers),
+    "max-workers": ("heavy=3", _numeric(whole(1, 1024)), what_if.with_lending),
+    "count": ("recalculate=1100", _numeric(whole(0, MOST_JOBS)), what_if.with_count),
+    "concurrency": ("ledger=12", _numeric(whole(1, 10_000)), what_if.with_concurrency),
+    "slower": ("ledger=2", _numeric(number(0.01, 10_000)), what_if.with_slower_partner),
+    "down": ("ledger=2h", duration(), what_if.with_outage),
+}
+
+
+def changed(
+    workload: Workload,
+    frame: Frame,
+    cpus: float | None,
+    memory: str | None,
+    nodes: int | None,
+    pairs: Mapping[str, list[str] | None],
+) -> Workload:
+    if cpus is not None or memory is not None:
+        workload = what_if.with_machine(
+            workload,
+            None if cpus is None else _read("cpus", number(0.1, 4096), cpus),
+            None if memory is None else _read("memory", some_memory, memory),
+        )
+    if nodes:
+        workload = what_if.with_nodes(workload, nodes)
+    for option, given in pairs.items():
+        example, parse, change = _PAIRS[option]
+        for pair in given or ():
+            whole_night = option == "down" and "=" not in pair
+            name, _, value = (f"{pair}={frame.seconds:.3f}s" if whole_night else pair).rpartition("=")
+            if not name:
+                raise LanesError(f"--{option} takes a name and a value, such as --{option} {example}.")
+            workload = change(workload, name.strip(), _read(option, parse, value.strip()))
+    return workload
+
+
+def starting_at(frame: Frame, window: Window, clock: str) -> Frame:
+    """The last such time of day before the deadline."""
+    moved = replace(window, opens=_read("start", clock_time, clock))
+    day = frame.deadline.astimezone(window.timezone).date()
+    start = max(
+        opening
+        for back in (0, 1, 2)
+        if (opening := moved.opening_of(day.fromordinal(day.toordinal() - back))) < frame.deadline
+    )
+    return frame._replace(start=start)
+
+
+def machine_sizes(text: str) -> list[tuple[float, int]]:
+    sizes = []
+    for size in text.split(","):
+        if not (found := re.fullmatch(r"\s*([\d.]+)\s*[x×:]\s*(.+)", size, re.IGNORECASE)):
+            raise LanesError(
+                f"--sizes: {size!r} is not a machine. Write cores and memory, such as 4x8GB,8x16GB."
+            )
+        sizes.append(
+            (_read("sizes", _numeric(number(0.1, 4096)), found[1]), _read("sizes", some_memory, found[2]))
+        )
+    return sizes
+
+
+def monthly_share(per_cent: float) -> float:
+    return float(_read("growth", number(0, 1000), per_cent)) / 100
+
+
+def _read(option: str, parse: Parser, value: object) -> Any:
+    try:
+        return parse(value)
+    except ValueError as error:
+        raise LanesError(f"--{option}: {error}") from None

@@ -1,0 +1,89 @@
+"""`lanes stats`"""
+
+from collections.abc import Mapping
+from datetime import date, timedelta
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from lanes.cli.database import with_database
+from lanes.cli.options import AsJson, ConfigPath
+from lanes.cli.terminal import counted, print_json, print_table
+from lanes.model.config import load_config
+from lanes.model.units import format_bytes, format_seconds
+from lanes.model.window import Window
+
+if TYPE_CHECKING:
+    from lanes.store.stats import Night, TaskStats
+    from lanes.store.types import Connection
+
+_BARS = "▁▂▃▄▅▆▇█"
+_BARS_SHOWN = 30
+
+
+def stats(
+    nights: Annotated[int, typer.Option(min=1, max=400, help="How many nights to cover, with tonight.")] = 14,
+    as_json: AsJson = False,
+    config: ConfigPath = None,
+) -> None:
+    """Show what each task's jobs take: compute, wait, write, memory and retries."""
+    loaded = load_config(config)
+    tonight, found = with_database(loaded, lambda connection: read_nights(connection, loaded.window, nights))
+    if as_json:
+        print_json({"tasks": found})
+    else:
+        print_stats(found, tonight)
+
+
+async def read_nights(
+    connection: "Connection", window: Window, nights: int
+) -> tuple[date, dict[str, "TaskStats"]]:
+    from lanes.store import nodes
+    from lanes.store.stats import read_stats
+
+    tonight = window.night_of(await nodes.clock(connection))
+    since = window.deadline_of(tonight - timedelta(days=nights))
+    return tonight, await read_stats(connection, tonight - timedelta(days=nights - 1), since)
+
+
+def print_stats(found: Mapping[str, "TaskStats"], tonight: date) -> None:
+    rows = [["task", "done", "", "median", "p95", "max", ""]]
+    for name, task in found.items():
+        phases = {"compute": task.compute, "wait": task.wait, "write": task.write}
+        remarks = [
+            f"peak memory {format_bytes(task.peak_memory)}" if task.peak_memory else "",
+            f"{task.retry_rate:.1%} retried, costing {format_seconds(task.retry_seconds)}"
+            if task.retries
+            else "",
+            _trend([night for night in task.nights if night.night < tonight]),
+        ]
+        remarks = [*filter(None, remarks), "", "", ""]
+        for place, (phase, spread) in enumerate(phases.items()):
+            if spread:
+                label = [name, f"{task.jobs:,}"] if place == 0 else ["", ""]
+                times = [
+                    "~" * (not task.exact) + format_seconds(seconds) for seconds in vars(spread).values()
+                ]
+                rows.append([*label, phase, *times, remarks[place]])
+        if not task.jobs:
+            rows.append([name, "0", "", "", "", "", "no timings yet"])
+    if found:
+        print_table(rows, right=(1, 3, 4, 5))
+    if not any(task.jobs for task in found.values()):
+        print("No job has finished in these nights. `lanes measure` runs a sample of those that wait.")
+    if not all(task.exact for task in found.values()):
+        print("~ marks what is estimated from nightly sums, since the attempts have been pruned.")
+
+
+def _trend(nights: list["Night"]) -> str:
+    """A bar for each night's work, and how the later half of the nights compares with the earlier."""
+    if len(nights) < 2 or not (most := max(night.seconds for night in nights)):
+        return ""
+    bars = "".join(_BARS[round((len(_BARS) - 1) * night.seconds / most)] for night in nights[-_BARS_SHOWN:])
+    half = len(nights) // 2
+    (jobs, seconds), (jobs_now, seconds_now) = (
+        (max(sum(n.jobs for n in part), 1), sum(n.seconds for n in part) or 1e-9)
+        for part in (nights[:half], nights[-half:])
+    )
+    each = (seconds_now / jobs_now) / (seconds / jobs)
+    return f"{bars} in {counted(len(nights), 'night')}: jobs {jobs_now / jobs - 1:+.0%}, time a job {each - 1:+.0%}"

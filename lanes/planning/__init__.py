@@ -1,0 +1,1 @@
+"""Pure planning: the arithmetic, the simulation, admission and sizing."""

@@ -1,0 +1,51 @@
+"""When a forecast calls for an alert, and the words for it."""
+
+from collections.abc import Sequence
+from datetime import datetime, tzinfo
+
+from lanes.model.units import format_seconds
+from lanes.planning.plan import Plan
+
+# A night that keeps crossing the line is not reported each time.
+MOST_EPISODES = 3
+# The danger is over when even the pessimistic finish lies within this much of the time left.
+_SAFE = 0.9
+
+
+def next_alert(plan: Plan, raised: Sequence[str], zone: tzinfo, blocked: bool) -> tuple[str, int, str] | None:
+    """Its kind, episode and text. `raised` are the kinds so far, and `blocked` says that some jobs cannot start."""
+    dangers, recoveries = raised.count("danger"), raised.count("recovered")
+    deadline = clock(plan.deadline, plan.starts_at, zone)
+    ends = (
+        f"the queue ends at {clock(plan.finish_at, plan.starts_at, zone)}, "
+        f"or {clock(plan.finish_p95_at, plan.starts_at, zone)} at worst"
+    )
+    if dangers > recoveries:
+        if not blocked and not plan.unknown and plan.finish_p95_seconds <= _SAFE * plan.seconds_left:
+            return (
+                "recovered",
+                dangers,
+                f"The {deadline} deadline is safe again: {ends if plan.lanes else 'the queue is empty'}.",
+            )
+    elif dangers < MOST_EPISODES:
+        if plan.finish_p95_seconds > plan.seconds_left and not plan.stuck:
+            late = plan.finish_seconds - plan.seconds_left
+            by = f", likely {format_seconds(late)} late" if late > 0 else ""
+            return (
+                "danger",
+                dangers + 1,
+                f"The {deadline} deadline is in danger{by}: {ends}. Cause: {plan.cause}.",
+            )
+        if blocked:
+            return (
+                "danger",
+                dangers + 1,
+                f"The {deadline} deadline is in danger: {' '.join(plan.warnings[:3])}",
+            )
+    return None
+
+
+def clock(moment: datetime, start: datetime, zone: tzinfo) -> str:
+    """The time of day, with the date if it is a day or more after `start`."""
+    far = (moment - start).days >= 1
+    return f"{moment.astimezone(zone):{'%Y-%m-%d %H:%M' if far else '%H:%M'}}"

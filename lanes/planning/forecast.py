@@ -1,0 +1,109 @@
+"""When a night ends, from several simulated ones, and what decides it."""
+
+import statistics
+from dataclasses import dataclass
+
+from lanes.model.units import format_seconds
+from lanes.planning.arithmetic import CPU, WRITES, longest_by_lane, totals, width
+from lanes.planning.simulation import Ending, Lendings, simulate
+from lanes.planning.workload import Workload
+
+NIGHTS = 21
+_FEWEST_NIGHTS = 3
+# Fewer nights are played when they would take more steps than this in all.
+_STEPS = 200_000
+# A resource that is in use for this much of the night decides it.
+_DECIDING = 0.85
+
+
+@dataclass(frozen=True)
+class Span:
+    likely: float
+    p95: float
+
+
+@dataclass(frozen=True)
+class Forecast:
+    finish: Span
+    lanes: dict[str, Span]
+    starved: frozenset[str]
+
+    @property
+    def last_lane(self) -> str | None:
+        return max(self.lanes, key=lambda lane: self.lanes[lane].likely, default=None)
+
+
+def forecast(workload: Workload, nights: int = NIGHTS) -> Forecast:
+    """The same workload always gives the same answer."""
+    lendings: Lendings = {}
+    first = simulate(workload, lendings=lendings)
+    nights = min(nights, max(_FEWEST_NIGHTS, _STEPS // max(first.steps, 1)) | 1)
+    # Luck is spread evenly over its distribution, so that a few nights do for many.
+    lucks = [statistics.NormalDist().inv_cdf((n + 0.5) / nights) for n in range(nights) if n != nights // 2]
+    endings = [first, *(simulate(workload, seed, luck, lendings) for seed, luck in enumerate(lucks, 1))]
+    lanes = {lane: _span([ending.lanes[lane] for ending in endings]) for lane in first.lanes}
+    return Forecast(_span([ending.finish for ending in endings]), lanes, _starved(endings))
+
+
+def _span(seconds: list[float]) -> Span:
+    seconds, likely = sorted(seconds), statistics.median(seconds)
+    if len(seconds) >= 20:
+        return Span(likely, seconds[int(0.95 * len(seconds))])
+    # Too few to have a 95th percentile among them.
+    return Span(likely, max(seconds[-1], likely + 1.645 * statistics.pstdev(seconds)))
+
+
+def _starved(endings: list[Ending]) -> frozenset[str]:
+    return frozenset.intersection(*(ending.starved for ending in endings))
+
+
+def bottleneck(workload: Workload, found: Forecast) -> tuple[str | None, str]:
+    """Its name, and words that can follow "decided by"."""
+    if (lane := found.last_lane) is None:
+        return None, "nothing: no job is waiting"
+    finish, sums = found.finish.likely, totals(workload, with_retries=True)
+    longest = max(longest_by_lane(workload).values())
+    loads = {name: seconds / width(workload, name) for name, seconds in sums.items()}
+    for name, seconds in workload.outages.items():
+        if f"partner:{name}" in loads:
+            loads[f"partner:{name}"] += seconds
+    if longest >= _DECIDING * finish and longest >= 0.5 * loads[f"lane:{lane}"]:
+        job = max(workload.tonight, key=lambda batch: batch.seconds * batch.left / batch.count)
+        return "longest-job", f"one job of {job.task}, which takes {format_seconds(longest)}"
+    shared = max((name for name in loads if not name.startswith("lane:")), key=lambda name: loads[name])
+    if loads[shared] >= _DECIDING * finish:
+        return shared, _describe_shared(workload, shared, loads[shared])
+    workers = workload.workers(lane)
+    places = "slots" if _kind(workload, lane) == "async" else "workers"
+    if lane in found.starved or _short_of_memory(workload, lane):
+        return "memory", f"memory, which leaves lane {lane} too few {places}"
+    if (due := max(batch.due for batch in workload.tonight)) > loads[f"lane:{lane}"]:
+        return f"lane:{lane}", f"lane {lane}, where jobs are not due for {format_seconds(due)}"
+    return f"lane:{lane}", f"lane {lane}, with its {workers} {places if workers > 1 else places[:-1]}"
+
+
+def _describe_shared(workload: Workload, resource: str, seconds: float) -> str:
+    amount, time = width(workload, resource), format_seconds(seconds)
+    if resource == CPU:
+        return f"CPU: {time} on all {amount:.3g} cores"
+    if resource == WRITES:
+        return f"writes: {time} on all {amount:g} sessions"
+    partner = workload.config.partners[resource.partition(":")[2]]
+    if partner.name in workload.outages:
+        return f"partner {partner.name}, which is down"
+    rate = f" and {partner.rate:.3g} a second" if partner.rate else ""
+    return f"partner {partner.name}: {time} at {amount:g} requests at a time{rate}"
+
+
+def _kind(workload: Workload, lane: str) -> str:
+    return next(site.lanes[lane].kind for site in workload.sites if lane in site.lanes)
+
+
+def _short_of_memory(workload: Workload, name: str) -> bool:
+    """The config would let the lane have more workers, and memory does not."""
+    for budget in workload.budgets:
+        if (lane := budget.lanes.get(name)) and lane.cost > budget.spare:
+            wanted = lane.config.max_workers or lane.config.workers or lane.config.slots
+            if lane.max_workers < (wanted or budget.cores / max(lane.share, 0.01) - 0.5):
+                return True
+    return False

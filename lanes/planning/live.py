@@ -1,0 +1,258 @@
+"""Turns a snapshot of the live queue into a workload."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import date
+from typing import Any
+
+from lanes.model.config import Config
+from lanes.model.snapshot import Queued, Snapshot
+from lanes.model.task import Backoff
+from lanes.planning.arithmetic import CPU, width
+from lanes.planning.history import History, Times, reply_p95
+from lanes.planning.observed import Appetite, cores_got, gap_between
+from lanes.planning.plan import Frame
+from lanes.planning.setups import Declared, Setup
+from lanes.planning.workload import Batch, Behaviour, Obstacle, Site, Workload
+from lanes.policy.footprints import Footprint, learned_peak
+from lanes.policy.order import TINY_SECONDS
+
+_GENERATIONS = 8
+_MOST_BATCHES = 20_000
+# A job is a giant if it takes this many times as long as the next of its task.
+_GIANT = 4
+NO_NODE = "cannot be forecast: no node runs that task"
+_NO_HISTORY = "cannot be forecast: the task has no timings yet. `lanes measure` takes some"
+
+
+def live_workload(config: Config, snapshot: Snapshot, setups: Sequence[Setup], frame: Frame) -> Workload:
+    return _Reader(config, snapshot, setups, (frame.start - snapshot.now).total_seconds()).read()
+
+
+def past_needs(workload: Workload, snapshot: Snapshot, tonight: date) -> dict[date, float]:
+    """How long each past night's jobs would take on today's lanes and cores, by hand."""
+    sums: defaultdict[date, Counter[str]] = defaultdict(Counter)
+    for row in snapshot.nights:
+        if row.night < tonight and (task := workload.tasks.get(row.task)):
+            needs = {CPU: row.compute, f"lane:{task.lane}": row.compute + row.wait}
+            sums[row.night].update(
+                needs | {f"partner:{use.partner}": use.share * row.wait for use in task.uses}
+            )
+    return {
+        night: max(seconds / width(workload, name) for name, seconds in needs.items())
+        for night, needs in sums.items()
+    }
+
+
+class _Reader:
+    def __init__(self, config: Config, snapshot: Snapshot, setups: Sequence[Setup], lead: float) -> None:
+        self._config, self._snapshot, self._setups, self._lead = config, snapshot, setups, lead
+        self._declared = {name: task for setup in reversed(setups) for name, task in setup.tasks.items()}
+        self._histories = dict(self._read_histories())
+        self._footprints: defaultdict[str, dict[int, Footprint]] = defaultdict(dict)
+        for task, band, jobs, compute, seconds, peak in snapshot.footprints:
+            self._footprints[task][band] = Footprint(jobs, compute, seconds, peak)
+        self._largest = {r.task: r.largest for r in sorted(snapshot.queued, key=lambda r: r.largest or 0)}
+        self._batches: list[Batch] = []
+        self._sizes: list[float | None] = []
+        self._unknown: Counter[tuple[str, str]] = Counter()
+        self._stuck: Counter[tuple[str, str, str | None]] = Counter()
+        self._notes: dict[str, None] = {}
+
+    def read(self) -> Workload:
+        for row in self._snapshot.queued:
+            self._add(row)
+        self._mark_giants()
+        self._add_follow_ups()
+        self._note_doubts()
+        down = {name: seconds for setup in self._setups for name, seconds in setup.down.items()}
+        workload = Workload(
+            self._config,
+            tuple(setup.site for setup in self._setups),
+            {name: self._behaviour(name, task) for name, task in sorted(self._declared.items())},
+            tuple(self._batches),
+            tuple(Obstacle(task, jobs, reason) for (task, reason), jobs in self._unknown.items()),
+            tuple(Obstacle(task, jobs, reason, name) for (task, reason, name), jobs in self._stuck.items()),
+            # With nothing else to go by, an outage lasts as long again.
+            {name: seconds - self._lead for name, seconds in down.items() if seconds > self._lead},
+            reply_p95(self._snapshot.habits),
+            notes=tuple(self._notes),
+        )
+        sites = (self._with_cores(s, b.cores) for s, b in zip(workload.sites, workload.budgets, strict=True))
+        return replace(workload, sites=tuple(sites))
+
+    def _read_histories(self) -> Iterator[tuple[str, History]]:
+        rows, habits = _by_task(self._snapshot.timings), _by_task(self._snapshot.habits)
+        for name in self._declared:
+            if any(row.ended == "done" for row in rows[name]):
+                labels = {s.label(s.tasks[name].lane) for s in self._setups if name in s.tasks}
+                yield name, History(rows[name], habits[name], self._snapshot.recent.get(name, ()), labels)
+
+    def _behaviour(self, name: str, task: Declared) -> Behaviour:
+        partners = self._config.partners
+        holds = task.partner if task.partner in partners else None
+        plain = Behaviour(task.lane, holds=holds, attempts=task.attempts, backoff=Backoff(*task.backoff))
+        if (history := self._histories.get(name)) is None:
+            return plain
+        on_lane = {other for other, declared in self._declared.items() if declared.lane == task.lane}
+        setbacks: dict[str, Any] = history.setbacks()
+        return replace(
+            plain,
+            uses=tuple(use for use in history.uses() if use.partner in partners),
+            shape=history.shape,
+            doubt=history.doubt,
+            gap=gap_between(stint for stint in self._snapshot.stints if stint.task in on_lane),
+            offloads=history.offloads,
+            longest_seen=history.longest,
+            **setbacks,
+        )
+
+    def _add(self, row: Queued, parent: int | None = None) -> None:
+        task, history = self._declared.get(row.task), self._histories.get(row.task)
+        if task is None:
+            if not row.backfill:
+                self._unknown[row.task, NO_NODE] += row.jobs
+            return
+        if obstacle := self._obstacle(row, task):
+            if not row.backfill:
+                self._stuck[row.task, obstacle, f"lane:{task.lane}"] += row.jobs
+            return
+        if history is None and not row.backfill:
+            self._unknown[row.task, _NO_HISTORY] += row.jobs
+        if row.jobs > 1 and row.size and row.largest and row.size < row.largest == self._largest[row.task]:
+            rest = (row.size * row.jobs - row.largest) / (row.jobs - 1)
+            self._append(row._replace(jobs=1, size=row.largest), task, parent)
+            row = row._replace(jobs=row.jobs - 1, size=max(0.0, rest))
+        self._append(row, task, parent)
+
+    def _append(self, row: Queued, task: Declared, parent: int | None) -> None:
+        if (times := self._times(row, task)) is None:
+            return
+        # Tiny jobs are claimed by the hundred, ahead of their start.
+        running = row.node is not None and times.busy > TINY_SECONDS
+        lane_memory = any(s.site.lanes[task.lane].memory for s in self._setups if task.lane in s.site.lanes)
+        self._sizes.append(row.size)
+        self._batches.append(
+            Batch(
+                *(row.task, row.jobs, *times, row.rank, row.estimate),
+                memory=task.memory
+                or (0 if lane_memory else learned_peak(self._footprints[row.task], row.size)),
+                due=max(0.0, row.due - self._lead),
+                failures=row.failures,
+                node=row.node if running else None,
+                spent=row.running_for * self._headway(row.task) if running else 0.0,
+                backfill=row.backfill,
+                after=frozenset(row.after or ()),
+                parent=parent,
+            )
+        )
+
+    def _obstacle(self, row: Queued, task: Declared) -> str | None:
+        if row.blocked:
+            return "cannot start, behind a part that ended badly. `lanes status` names it"
+        paused = {("task", row.task), ("lane", task.lane)}.intersection(self._snapshot.paused)
+        return "cannot start while paused. `lanes resume` ends that" if paused and not row.node else None
+
+    def _times(self, row: Queued, task: Declared) -> Times | None:
+        if (history := self._histories.get(row.task)) is None:
+            guess = task.estimate if row.estimate is None else row.estimate
+            return None if guess is None else Times(guess, 0.0, 0.0)
+        times = history.times(row.size)
+        if row.estimate is None or history.knows_sizes(row.size) or not times.busy:
+            return times
+        scale = row.estimate / times.busy
+        return Times(times.compute * scale, times.wait * scale, times.write)
+
+    def _headway(self, task: str) -> float:
+        """The share of their time in which the task's latest jobs were not queuing for a core or a permit."""
+        stints = [stint for stint in self._snapshot.stints if stint.task == task]
+        return 1 - sum(stint.stalled for stint in stints) / (sum(stint.elapsed for stint in stints) or 1)
+
+    def _mark_giants(self) -> None:
+        places: defaultdict[str, list[int]] = defaultdict(list)
+        for index in sorted(range(len(self._batches)), key=lambda index: -self._batches[index].busy):
+            places[self._batches[index].task].append(index)
+        for first, second in (indexes[:2] for indexes in places.values() if len(indexes) > 1):
+            longest = self._batches[first]
+            if longest.count == 1 and longest.busy > _GIANT * self._batches[second].busy:
+                self._batches[first] = replace(longest, giant=True)
+
+    def _add_follow_ups(self) -> None:
+        """A night whose jobs bring more jobs must not be said to fit without them."""
+        first, owed = 0, defaultdict[tuple[str, bool], float](float)
+        for _ in range(_GENERATIONS):
+            parents, first = range(first, len(self._batches)), len(self._batches)
+            for index in parents:
+                batch, history = self._batches[index], self._histories.get(self._batches[index].task)
+                for child in history.children(self._sizes[index]) if history else ():
+                    owed[child.task, batch.backfill] += child.per_job * batch.count
+                    if (jobs := int(owed[child.task, batch.backfill] + 0.5)) > 0:
+                        owed[child.task, batch.backfill] -= jobs
+                        has_parts = child.is_join and self._batches[-1].parent == index
+                        row = Queued(
+                            child.task,
+                            jobs,
+                            batch.rank if batch.backfill else 0,
+                            batch.backfill,
+                            child.size,
+                            None,
+                        )
+                        self._add(row, len(self._batches) - 1 if has_parts else index)
+            if len(self._batches) > _MOST_BATCHES:
+                break
+        for batch in self._batches[first:]:
+            if not batch.backfill:
+                self._unknown[batch.task, "cannot be forecast: each round of follow-ups brings another"] += (
+                    batch.count
+                )
+
+    def _note_doubts(self) -> None:
+        tonight = [(b, size) for b, size in zip(self._batches, self._sizes, strict=True) if not b.backfill]
+        if expected := sum(batch.count for batch, _ in tonight if batch.parent is not None):
+            self._notes[f"{expected:,} follow-up jobs are counted, as past nights suggest."] = None
+        if yielding := sum(row.jobs for row in self._snapshot.queued if row.backfill):
+            self._notes[
+                f"{yielding:,} jobs of backfills yield to the night, and are no part of the deadline."
+            ] = None
+        for batch, size in tonight:
+            if (history := self._histories.get(batch.task)) and history.elsewhere:
+                note = f"The timings of {batch.task} come from other hardware or lane sizes: {history.elsewhere}."
+                self._notes[note] = None
+            if history and size and history.largest_size and size > 2 * history.largest_size:
+                self._notes[
+                    f"Some jobs of {batch.task} are over twice the largest size that was measured."
+                ] = None
+
+    def _with_cores(self, site: Site, budgeted: float) -> Site:
+        """Only process jobs show how long they queued for a core, and only those that queue for nothing else."""
+        clean = {
+            name
+            for name, task in self._declared.items()
+            if not task.partner and site.runs(name, task.lane) and site.lanes[task.lane].kind == "process"
+        }
+        appetites = [
+            Appetite(s.start, s.start + s.elapsed, (s.compute + s.stalled) / s.elapsed, s.compute)
+            if s.task in clean and s.start >= self._snapshot.stints_from
+            else Appetite(
+                s.start, s.start + s.elapsed, (s.compute + s.stalled * (s.task in clean)) / s.elapsed
+            )
+            for s in self._snapshot.stints
+            if s.node == site.name
+        ]
+        for row in self._snapshot.queued:
+            history = self._histories.get(row.task) if row.node == site.name else None
+            times = history.times(row.size) if history else Times(row.node == site.name, 0.0, 0.0)
+            if times.busy > TINY_SECONDS:
+                appetites.append(Appetite(-row.running_for, 0.0, row.jobs * times.compute / times.busy))
+        got = cores_got(appetites, budgeted)
+        # A limit that the config sets is planned on even where nothing enforces it.
+        most = budgeted if site.node.cpus or site.node.reserve_cpus else site.machine.cpus.amount
+        return replace(site, measured_cores=got and min(got, most))
+
+
+def _by_task(rows: Sequence[Any]) -> defaultdict[str, list[Any]]:
+    grouped = defaultdict(list)
+    for row in rows:
+        grouped[row.task].append(row)
+    return grouped

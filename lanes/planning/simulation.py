@@ -1,0 +1,254 @@
+"""Plays one night through, with the supervisor's own order, budget, lending and back-off.
+
+Short jobs move in runs: one place takes several at once, as if back to back. A run is a small part of
+what its lane has left, so the night ends job by job, and a million jobs cost about as much as a thousand.
+"""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import partial
+from random import Random
+from typing import NamedTuple
+
+from lanes.planning.chance import Durations, how_many
+from lanes.planning.resources import Clock, Cores, Group, Permits, Process
+from lanes.planning.waiting import Pile, Waiting
+from lanes.planning.workload import Behaviour, Site, Workload
+from lanes.policy.budget import Budget, LaneBudget
+from lanes.policy.footprints import need_of
+from lanes.policy.lending import Demand, Shares, lend
+from lanes.policy.retry import backoff_seconds
+
+# A run is one such part of what is left for its place; fewer parts where there are many places.
+_PARTS, _FEWEST_PARTS, _PARTS_A_LANE = 24, 3, 200
+
+Lendings = dict[tuple[object, ...], Shares]
+
+
+class Ending(NamedTuple):
+    finish: float
+    lanes: dict[str, float]
+    # The lanes that stood still for want of memory.
+    starved: frozenset[str]
+    steps: int
+
+
+@dataclass(eq=False)
+class _Lane:
+    name: str
+    budget: LaneBudget
+    tasks: list[str]
+    cores: Cores
+    group: Group
+    running: int = 0
+    extra: int = 0
+    started: int = 0
+    large_since: float | None = None
+
+
+@dataclass
+class _Node:
+    site: Site
+    budget: Budget
+    lanes: dict[str, _Lane] = field(default_factory=dict)
+
+
+def simulate(
+    workload: Workload, seed: int = 0, luck: float = 0.0, lendings: Lendings | None = None
+) -> Ending:
+    """`luck` slows every task by that many times its `doubt`. `lendings` keeps answers between nights."""
+    return _Night(workload, Random(seed), luck, {} if lendings is None else lendings).play()
+
+
+class _Night:
+    def __init__(self, workload: Workload, random: Random, luck: float, lendings: Lendings) -> None:
+        self._workload, self._random, self._lendings = workload, random, lendings
+        self._clock = clock = Clock()
+        self._waiting = Waiting(workload)
+        self._durations = {name: Durations(task.shape, random) for name, task in workload.tasks.items()}
+        self._pace = {name: math.exp(luck * task.doubt) for name, task in workload.tasks.items()}
+        self._permits = {name: Permits(clock, p.concurrency) for name, p in workload.config.partners.items()}
+        self._next_turn = dict.fromkeys(self._permits, 0.0)
+        self._sessions = Permits(clock, workload.config.database.write_sessions)
+        self._nodes = list(map(self._make_node, workload.sites, workload.budgets, workload.cores))
+        self._places = Counter[str]()
+        for node in self._nodes:
+            self._places.update({name: lane.budget.max_workers for name, lane in node.lanes.items()})
+        self._down_until = {
+            name: max(
+                workload.outages.get(p or "", 0.0) for p in (task.holds, *(u.partner for u in task.uses))
+            )
+            for name, task in workload.tasks.items()
+        }
+        self._left = sum(batch.count for batch in workload.tonight)
+        self._ends: dict[str, float] = {}
+        self._starved: set[str] = set()
+
+    def play(self) -> Ending:
+        for index, batch in enumerate(self._workload.batches):
+            lane = self._workload.tasks[batch.task].lane
+            node = next((n for n in self._nodes if n.site.name == batch.node and lane in n.lanes), None)
+            if node:
+                for _ in range(batch.count):
+                    self._start(
+                        node, node.lanes[lane], self._waiting.pile(index, batch.failures), 1, batch.spent
+                    )
+            elif batch.due > 0:
+                self._clock.after(batch.due, partial(self._come_due, index, batch.count, batch.failures))
+            elif batch.parent is None and not batch.after:
+                self._waiting.add(index, batch.count, batch.failures)
+        for seconds in {0.0, *self._down_until.values()}:
+            self._clock.after(seconds, self._hand_out)
+        steps = 0
+        while self._left and self._clock.step():
+            steps += 1
+        assert not self._left, "the simulation stopped with jobs left"
+        return Ending(max(self._ends.values(), default=0.0), self._ends, frozenset(self._starved), steps)
+
+    def _make_node(self, site: Site, budget: Budget, amount: float) -> _Node:
+        node, cores, tasks = _Node(site, budget), Cores(self._clock, amount), self._workload.tasks
+        pools = [lane.max_workers for lane in budget.lanes.values() if lane.config.kind == "process"]
+        supervisor, helpers = cores.group(1), cores.group(min(pools, default=1))
+        for name, lane in budget.lanes.items():
+            if own := [task for task in tasks if tasks[task].lane == name and site.runs(task, name)]:
+                if lane.config.kind == "process":
+                    group = cores.group(lane.config.max_cpus or math.inf)
+                else:
+                    group = helpers if any(tasks[task].offloads for task in own) else supervisor
+                node.lanes[name] = _Lane(name, lane, own, cores, group)
+        return node
+
+    def _come_due(self, index: int, jobs: int, failures: int) -> None:
+        self._waiting.add(index, jobs, failures)
+        self._hand_out()
+
+    def _hand_out(self) -> None:
+        """One run a node in turn, as nodes that pull at the same time would take them."""
+        nodes = self._nodes
+        while nodes:
+            nodes = [node for node in nodes if self._start_next(node)]
+
+    def _start_next(self, node: _Node) -> bool:
+        lanes = node.lanes.values()
+        if not any(
+            lane.running < lane.budget.max_workers and self._waiting.front(lane.tasks) for lane in lanes
+        ):
+            return False
+        fronts, demands = {}, {}
+        for lane in lanes:
+            tasks = [task for task in lane.tasks if self._may_start(task)]
+            fronts[lane] = front = self._waiting.front(tasks)
+            large = self._extra_memory(node, lane, front) if front else 0
+            lane.large_since = (lane.large_since or self._clock.now) if large else None
+            waiting = min(sum([self._waiting.due[task] for task in tasks]), lane.budget.max_workers)
+            demands[lane.name] = Demand(lane.running, waiting, lane.extra, large, lane.large_since or 0.0)
+        key = (node.site.name, *demands.values())
+        if (shares := self._lendings.get(key)) is None:
+            shares = self._lendings[key] = lend(node.budget, demands)
+        for lane, front in fronts.items():
+            if front is None:
+                continue
+            cleared = not demands[lane.name].large or lane.name in shares.cleared
+            if cleared and lane.running < shares.workers[lane.name]:
+                jobs = self._run_length(lane, front)
+                self._waiting.take(front, jobs)
+                self._start(node, lane, front, jobs)
+                return True
+            if lane.running < lane.budget.workers:
+                self._starved.add(lane.name)
+        return False
+
+    def _may_start(self, name: str) -> bool:
+        holds = self._workload.tasks[name].holds
+        return self._clock.now >= self._down_until[name] and (not holds or self._permits[holds].free > 0)
+
+    def _extra_memory(self, node: _Node, lane: _Lane, pile: Pile) -> int:
+        if not pile.batch.memory or lane.budget.config.kind == "async":
+            return 0
+        need = need_of(pile.batch.memory, None, 0, None, node.budget.largest_job)
+        return max(0, need.memory - lane.budget.memory)
+
+    def _run_length(self, lane: _Lane, pile: Pile) -> int:
+        places = self._places[lane.name]
+        parts = max(_FEWEST_PARTS * places, min(_PARTS * places, _PARTS_A_LANE))
+        busy = pile.batch.busy
+        part = self._waiting.due_seconds[lane.name] / busy / parts if busy else pile.count / parts
+        # Runs grow from one job, so that the places do not all compute, and then all wait, in step.
+        growing = lane.started / lane.budget.max_workers
+        # A backfill's job is soon out of the way of one that comes due, and a run must be too.
+        yielding = (self._clock.now / parts / busy if busy else pile.count) if pile.batch.backfill else part
+        return max(1, int(min(pile.count, part, growing, yielding)))
+
+    def _start(self, node: _Node, lane: _Lane, pile: Pile, jobs: int, spent: float = 0.0) -> None:
+        extra = self._extra_memory(node, lane, pile)
+        lane.running, lane.extra, lane.started = lane.running + 1, lane.extra + extra, lane.started + jobs
+        lane.large_since = None
+        if holds := self._workload.tasks[pile.batch.task].holds:
+            self._permits[holds].free -= 1
+        self._clock.start(self._attempts(lane, pile, jobs, extra, spent))
+
+    def _attempts(self, lane: _Lane, pile: Pile, jobs: int, extra: int, spent: float) -> Process:
+        batch, random = pile.batch, self._random
+        task, durations = self._workload.tasks[batch.task], self._durations[batch.task]
+        snoozed = how_many(random, jobs, task.snoozes)
+        chance = task.fails_again if pile.failures else task.fails
+        failed = how_many(random, jobs - snoozed, chance) if pile.failures + 1 < task.attempts else 0
+        ended = jobs - snoozed - failed
+        if spent and batch.busy:
+            times = durations.rest(spent / batch.busy)
+        else:
+            times = jobs if batch.giant else durations.total(jobs)
+        times *= self._pace[batch.task] * (ended + (jobs - ended) * task.retry_cost) / jobs
+
+        yield self._clock.sleep(jobs * task.gap)
+        if batch.compute:
+            yield lane.cores.compute(lane.group, times * batch.compute)
+        yield from self._wait(task, jobs, times * batch.wait)
+        lane.running, lane.extra = lane.running - 1, lane.extra - extra
+        if task.holds:
+            self._permits[task.holds].give()
+        if snoozed:
+            self._clock.after(
+                task.snooze_seconds, partial(self._come_due, pile.index, snoozed, pile.failures)
+            )
+        if failed:
+            delay = backoff_seconds(task.backoff, pile.failures + 1, random.random())
+            self._clock.after(delay, partial(self._come_due, pile.index, failed, pile.failures + 1))
+        self._hand_out()
+        if not ended:
+            return
+        if batch.write:
+            yield self._sessions.take()
+            yield self._clock.sleep(ended * batch.write)
+            self._sessions.give()
+        if not batch.backfill:
+            self._left -= ended
+            self._ends[lane.name] = self._clock.now
+        if self._waiting.end(pile.index, ended):
+            self._hand_out()
+
+    def _wait(self, task: Behaviour, jobs: int, seconds: float) -> Process:
+        rest = seconds
+        if task.holds and not any(use.partner == task.holds for use in task.uses):
+            yield self._clock.sleep(self._book_turns(task.holds, jobs, 0.0))
+        for name, share, requests in task.uses:
+            if name == task.holds:
+                permits, hold = 0, min(share, 1) * seconds
+            else:
+                permits = max(1, min(round(share), self._workload.config.partners[name].concurrency))
+                hold = share * seconds / permits
+                yield self._permits[name].take(permits)
+            yield self._clock.sleep(self._book_turns(name, jobs * requests, hold))
+            self._permits[name].give(permits)
+            rest -= hold
+        if rest > 0:
+            yield self._clock.sleep(rest)
+
+    def _book_turns(self, partner: str, requests: float, hold: float) -> float:
+        """The seconds until these requests have been answered, at the partner's rate."""
+        if not (rate := self._workload.config.partners[partner].rate):
+            return hold
+        early = max(0.0, self._next_turn[partner] - self._clock.now)
+        self._next_turn[partner] = self._clock.now + early + requests / rate
+        return early + max(hold, (requests - 1) / rate)

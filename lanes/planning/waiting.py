@@ -1,0 +1,93 @@
+"""The simulated queue: which jobs are due, in the supervisor's order, and which are yet to come."""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from lanes.planning.workload import Batch, Workload
+from lanes.policy.order import OrderKey, order_key
+
+
+@dataclass(order=True, slots=True)
+class Pile:
+    """The due jobs of one batch that have failed equally often."""
+
+    key: OrderKey
+    failures: int
+    index: int = field(compare=False)
+    batch: Batch = field(compare=False)
+    count: int = field(default=0, compare=False)
+
+
+class Waiting:
+    def __init__(self, workload: Workload) -> None:
+        self._workload = workload
+        self._batches = workload.batches
+        self._heaps: dict[str, list[Pile]] = {task: [] for task in workload.tasks}
+        self._piles: dict[tuple[int, int], Pile] = {}
+        self.due: Counter[str] = Counter()
+        self.due_seconds: defaultdict[str, float] = defaultdict(float)
+        self._ended = [0] * len(self._batches)
+        self._unended: Counter[str] = Counter()
+        self._joins = [index for index, batch in enumerate(self._batches) if batch.after]
+        self._followers: defaultdict[int, list[int]] = defaultdict(list)
+        for index, batch in enumerate(self._batches):
+            if batch.parent is not None:
+                self._followers[batch.parent].append(index)
+            elif not batch.after and not batch.backfill:
+                self._unended[batch.task] += batch.count
+        self._release_joins()
+
+    def pile(self, index: int, failures: int) -> Pile:
+        if (index, failures) not in self._piles:
+            batch = self._batches[index]
+            estimate = batch.busy if batch.estimate is None else batch.estimate
+            # The worst that arrival order can do is to leave the longest for last.
+            key = order_key(
+                batch.rank, -estimate if self._workload.in_arrival_order else estimate, None, index
+            )
+            self._piles[index, failures] = Pile(key, failures, index, batch)
+        return self._piles[index, failures]
+
+    def add(self, index: int, jobs: int, failures: int) -> None:
+        pile = self.pile(index, failures)
+        if jobs and not pile.count:
+            heapq.heappush(self._heaps[pile.batch.task], pile)
+        self._change(pile, jobs)
+
+    def front(self, tasks: Iterable[str]) -> Pile | None:
+        return min([heap[0] for task in tasks if (heap := self._heaps[task])], default=None)
+
+    def take(self, pile: Pile, jobs: int) -> None:
+        self._change(pile, -jobs)
+        if not pile.count:
+            heapq.heappop(self._heaps[pile.batch.task])
+
+    def end(self, index: int, jobs: int) -> bool:
+        """Brings the follow-ups and the joins that these jobs release. True if there may be any."""
+        batch, before = self._batches[index], self._ended[index]
+        self._ended[index] += jobs
+        for follower in self._followers.get(index, ()):
+            count = self._batches[follower].count
+            self._release(follower, count * (before + jobs) // batch.count - count * before // batch.count)
+        self._unended[batch.task] -= 0 if batch.backfill else jobs
+        if last := not self._unended[batch.task]:
+            self._release_joins()
+        return last or index in self._followers
+
+    def _release_joins(self) -> None:
+        for index in list(self._joins):
+            if not any(self._unended[task] for task in self._batches[index].after):
+                self._joins.remove(index)
+                self._release(index, self._batches[index].count)
+
+    def _release(self, index: int, jobs: int) -> None:
+        batch = self._batches[index]
+        self._unended[batch.task] += 0 if batch.backfill else jobs
+        self.add(index, jobs, 0)
+
+    def _change(self, pile: Pile, jobs: int) -> None:
+        pile.count += jobs
+        self.due[pile.batch.task] += jobs
+        self.due_seconds[self._workload.tasks[pile.batch.task].lane] += jobs * pile.batch.busy

@@ -1,0 +1,199 @@
+"""A night to be planned: the jobs, how their tasks behave, and the nodes that run them."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from lanes.model.config import Config, LaneConfig, NodeConfig
+from lanes.model.machine import Machine
+from lanes.model.task import Backoff
+from lanes.policy.budget import Budget, Profile, make_budget
+from lanes.policy.capacity import DatabasePeak
+
+# Pairs of (duration over the mean, chance).
+Shape = tuple[tuple[float, float], ...]
+EVEN: Shape = ((1.0, 1.0),)
+
+
+class Use(NamedTuple):
+    """A task's requests to a partner. `share` is the permits that it holds, on average, while it waits."""
+
+    partner: str
+    share: float = 1.0
+    requests: float = 1.0
+
+
+@dataclass(frozen=True)
+class Behaviour:
+    """What all jobs of a task have in common."""
+
+    lane: str
+    uses: tuple[Use, ...] = ()
+    # The partner whose permit it holds for the whole attempt.
+    holds: str | None = None
+    # The chances that a first attempt, and a later one, is retried; and its cost beside one that succeeds.
+    fails: float = 0.0
+    fails_again: float = 0.0
+    retry_cost: float = 1.0
+    attempts: int = 5
+    backoff: Backoff = field(default_factory=Backoff)
+    snoozes: float = 0.0
+    snooze_seconds: float = 0.0
+    shape: Shape = EVEN
+    # How far tonight's mean may be off, as a share of it.
+    doubt: float = 0.0
+    # How long a place stands empty between two jobs.
+    gap: float = 0.0
+    # An async task that computes in workers, and so is not bound to the supervisor's one core.
+    offloads: bool = False
+    longest_seen: float = 0.0
+
+    @property
+    def retry_rate(self) -> float:
+        """Retries for each job."""
+        return min(self.fails / max(1 - self.fails_again, 1e-9), self.attempts - 1)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Like jobs of one task. The times are those of one attempt that has a core and a permit to itself."""
+
+    task: str
+    count: int
+    compute: float = 0.0
+    wait: float = 0.0
+    write: float = 0.0
+    rank: int = 0
+    # What the order goes by, if not the true duration.
+    estimate: float | None = None
+    memory: int = 0
+    # Seconds from the start until they are due.
+    due: float = 0.0
+    failures: int = 0
+    # For running jobs: the node, and the part of the work that is behind them.
+    node: str | None = None
+    spent: float = 0.0
+    backfill: bool = False
+    # Joins wait until no job of these tasks is left. Follow-ups appear as the batch at this index ends.
+    after: frozenset[str] = frozenset()
+    parent: int | None = None
+    # The one job that is known to be far longer than its kind.
+    giant: bool = False
+
+    @property
+    def busy(self) -> float:
+        """How long a job holds its place."""
+        return self.compute + self.wait
+
+    @property
+    def seconds(self) -> float:
+        return self.busy + self.write
+
+    @property
+    def left(self) -> float:
+        """The count, less the part that running jobs have done."""
+        return self.count * max(0.0, 1 - self.spent / self.busy) if self.spent and self.busy else self.count
+
+
+@dataclass(frozen=True)
+class Site:
+    """A node, as far as planning goes."""
+
+    name: str
+    machine: Machine
+    database: DatabasePeak
+    node: NodeConfig
+    lanes: Mapping[str, LaneConfig]
+    # None runs every task.
+    tasks: frozenset[str] | None = None
+    profiles: Mapping[str, Profile] | None = None
+    # What its jobs really got when they were last short of cores.
+    measured_cores: float | None = None
+
+    def runs(self, task: str, lane: str) -> bool:
+        return lane in self.lanes and (self.tasks is None or task in self.tasks)
+
+
+class Obstacle(NamedTuple):
+    """Jobs that no forecast can cover. `reason` follows "12 jobs of TASK"."""
+
+    task: str
+    jobs: int
+    reason: str
+    bottleneck: str | None = None
+
+
+@dataclass(frozen=True)
+class Workload:
+    config: Config
+    sites: tuple[Site, ...]
+    tasks: Mapping[str, Behaviour]
+    batches: tuple[Batch, ...]
+    unknown: tuple[Obstacle, ...] = ()
+    stuck: tuple[Obstacle, ...] = ()
+    # For how many seconds from the start a partner is down.
+    outages: Mapping[str, float] = field(default_factory=dict)
+    reply_p95: Mapping[str, float] = field(default_factory=dict)
+    in_arrival_order: bool = False
+    notes: tuple[str, ...] = ()
+
+    @cached_property
+    def budgets(self) -> tuple[Budget, ...]:
+        """One for each site. Raises ConfigError if a site's lanes do not fit its memory."""
+        return tuple(
+            make_budget(
+                replace(self.config, node=site.node, lanes=site.lanes),
+                site.machine,
+                site.database,
+                self._profiles if site.profiles is None else site.profiles,
+            )
+            for site in self.sites
+        )
+
+    @cached_property
+    def cores(self) -> tuple[float, ...]:
+        return tuple(s.measured_cores or b.cores for s, b in zip(self.sites, self.budgets, strict=True))
+
+    @cached_property
+    def tonight(self) -> tuple[Batch, ...]:
+        """The batches that the deadline applies to."""
+        return tuple(batch for batch in self.batches if batch.count and not batch.backfill)
+
+    def workers(self, lane: str) -> int:
+        """Over all nodes, with no lending."""
+        return sum(budget.lanes[lane].workers for budget in self.budgets if lane in budget.lanes)
+
+    def permit_seconds(self, batch: Batch) -> dict[str, float]:
+        """How long one job takes of each partner's permits, or as much as equals its use of the rate."""
+        task = self.tasks[batch.task]
+        held = {use.partner: use.share * batch.wait for use in task.uses}
+        if task.holds:
+            held[task.holds] = batch.busy
+        requests = {use.partner: use.requests for use in task.uses}
+        for name in held:
+            if rate := (partner := self.config.partners[name]).rate:
+                held[name] = max(held[name], requests.get(name, 1) * partner.concurrency / rate)
+        return held
+
+    @cached_property
+    def _profiles(self) -> dict[str, Profile]:
+        compute: Counter[str] = Counter()
+        busy: Counter[str] = Counter()
+        for batch in self.batches:
+            lane = self.tasks[batch.task].lane
+            compute.update({lane: batch.count * batch.compute})
+            busy.update({lane: batch.count * batch.busy})
+        return {lane: Profile(compute[lane] / seconds) for lane, seconds in busy.items() if seconds}
+
+
+def variance_of(shape: Shape) -> float:
+    return sum(chance * (ratio - 1) ** 2 for ratio, chance in shape)
+
+
+def normalized(weighted: list[tuple[float, float]]) -> Shape:
+    """Makes the chances add up to 1, and the mean 1."""
+    total = sum(weight for _, weight in weighted)
+    mean = sum(ratio * weight for ratio, weight in weighted) / total if total else 0
+    return tuple(sorted((ratio / mean, weight / total) for ratio, weight in weighted)) if mean else EVEN

@@ -1,0 +1,233 @@
+"""A workload as a TOML file, which is planned with the lanes and partners of a config."""
+
+import json
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Annotated, Any
+
+from lanes.model.config import Config
+from lanes.model.errors import ConfigError, suggest
+from lanes.model.machine import Limit, Machine
+from lanes.model.settings import Flag, Text, build, duration, number, size, some_memory, text, whole
+from lanes.model.task import Backoff
+from lanes.model.units import to_seconds
+from lanes.planning.workload import (
+    EVEN,
+    Batch,
+    Behaviour,
+    Obstacle,
+    Shape,
+    Site,
+    Use,
+    Workload,
+    normalized,
+    variance_of,
+)
+from lanes.policy.capacity import OPERATIONS, DatabasePeak
+from lanes.policy.ranks import priority_of, rank_of
+
+MOST_JOBS = 10**9
+MOST_ENTRIES = 20_000
+_SHAPE_POINTS = 64
+Seconds = Annotated[float | None, duration()]
+
+
+@dataclass(frozen=True)
+class _Machine:
+    cpus: Annotated[float, number(0.1, 4096)]
+    memory: Annotated[int, some_memory]
+    nodes: Annotated[int, whole(1, 64)] = 1
+    sessions: Annotated[int, whole(0, 100_000)] = 0
+    work_mem: Annotated[int, size] = 4 * 2**20
+    work_mem_operations: Annotated[int, whole(1, 1000)] = OPERATIONS
+
+
+@dataclass(frozen=True)
+class _Entry:
+    task: Text
+    count: Annotated[int, whole(0, MOST_JOBS)]
+    lane: Annotated[str | None, text] = None
+    compute: Seconds = None
+    wait: Seconds = None
+    write: Seconds = None
+    longest: Seconds = None
+    due: Annotated[float, duration()] = 0.0
+    priority: Annotated[int, whole(-(10**7), 10**7)] = 0
+    memory: Annotated[int, size] = 0
+    # These describe the task, and are read from its first entry.
+    partner: Annotated[str | None, text] = None
+    partner_share: Annotated[float, number(0, 10_000)] = 1.0
+    requests: Annotated[float, number(0, 10**9)] = 1.0
+    holds_permit: Flag = False
+    retry_rate: Annotated[float, number(0, 100)] = 0.0
+    retry_cost: Annotated[float, number(0, 10**9)] = 1.0
+    attempts: Annotated[int, whole(1, 10**9)] = 5
+    backoff: Annotated[float, duration()] = to_seconds(Backoff.first)
+    spread: Annotated[float, number(0, 100)] = 0.0
+
+    def __post_init__(self) -> None:
+        if self.timed and not self.lane:
+            raise ValueError("needs the key lane.")
+        if self.retry_rate > self.attempts - 1:
+            raise ValueError(
+                f"has a retry_rate of {self.retry_rate:g} retries for each job, which {self.attempts} attempts "
+                "do not allow. Write 10 % as 0.1."
+            )
+
+    @property
+    def timed(self) -> bool:
+        return any(phase is not None for phase in (self.compute, self.wait, self.write))
+
+
+def parse_workload(table: Mapping[str, Any], config: Config) -> Workload:
+    for key in table:
+        if key not in ("machine", "jobs"):
+            raise ConfigError(f"has an unknown key {key!r}. {suggest(key, ('machine', 'jobs'))}")
+    if not (machines := table.get("machine")):
+        raise ConfigError('needs a [machine] table, with cpus = 4 and memory = "8GB" or the like.')
+    rows = table.get("jobs", [])
+    if not isinstance(rows, list) or len(rows) > MOST_ENTRIES:
+        raise ConfigError(
+            f"needs [[jobs]], in double brackets, above each of at most {MOST_ENTRIES:,} entries."
+        )
+    entries = [_entry(row, place, config) for place, row in enumerate(rows, 1)]
+    tasks: dict[str, Behaviour] = {}
+    replies: dict[str, float] = {}
+    for entry in filter(lambda entry: entry.timed, entries):
+        if entry.task not in tasks:
+            tasks[entry.task] = _behaviour(entry)
+        if (task := tasks[entry.task]).lane != entry.lane:
+            raise ConfigError(
+                f"the task {entry.task} is on two lanes, {task.lane} and {entry.lane}. Keep one."
+            )
+        for use in task.uses:
+            reply = use.share * (entry.wait or 0) * _p95(task.shape) / max(use.requests, 1)
+            replies[use.partner] = max(replies.get(use.partner, 0), reply)
+    reason = "cannot be forecast: the entry has no compute, wait or write"
+    return Workload(
+        config,
+        tuple(_sites(machines if isinstance(machines, list) else [machines], config)),
+        tasks,
+        tuple(batch for entry in entries if entry.timed for batch in _batches(entry) if batch.count),
+        tuple(
+            Obstacle(entry.task, entry.count, reason) for entry in entries if entry.count and not entry.timed
+        ),
+        reply_p95=replies,
+    )
+
+
+def _entry(row: object, place: int, config: Config) -> _Entry:
+    try:
+        entry = build(_Entry, row, "jobs")
+        for noun, name, known in (
+            ("lane", entry.lane, config.lanes),
+            ("partner", entry.partner, config.partners),
+        ):
+            if name is not None and name not in known:
+                raise ConfigError(f"{config.path.name} has no {noun} {name!r}. {suggest(name, known)}")
+    except ConfigError as error:
+        raise ConfigError(f"[[jobs]] entry {place}: {str(error).removeprefix('[jobs] ')}") from None
+    return entry
+
+
+def _sites(tables: list[object], config: Config) -> Iterator[Site]:
+    node = replace(config.node, cpus=None, memory=None)
+    for place, table in enumerate(tables, 1):
+        given = build(_Machine, table, "machine")
+        machine = Machine(Limit(given.cpus, "the workload"), Limit(given.memory, "the workload"))
+        database = DatabasePeak(given.sessions, given.work_mem, given.work_mem_operations)
+        for copy in range(given.nodes):
+            yield Site(f"node {place}.{copy + 1}", machine, database, node, config.lanes)
+
+
+def _behaviour(entry: _Entry) -> Behaviour:
+    # Each attempt fails with the same chance, which makes `retry_rate` retries a job.
+    chance = entry.retry_rate / (1 + entry.retry_rate)
+    return Behaviour(
+        entry.lane or "",
+        (Use(entry.partner, entry.partner_share, entry.requests),) if entry.partner else (),
+        entry.partner if entry.holds_permit else None,
+        *(chance, chance, entry.retry_cost, entry.attempts),
+        Backoff(entry.backoff, most=max(entry.backoff, to_seconds(Backoff.most))),
+        shape=_log_normal(entry.spread),
+    )
+
+
+def _batches(entry: _Entry) -> Iterator[Batch]:
+    times = entry.compute or 0.0, entry.wait or 0.0, entry.write or 0.0
+    batch = Batch(
+        entry.task, entry.count, *times, rank_of(entry.priority), memory=entry.memory, due=entry.due
+    )
+    if entry.longest is None or not entry.count:
+        yield batch
+    else:
+        yield replace(batch, count=1, compute=entry.longest, wait=0.0, write=0.0, giant=True)
+        yield replace(batch, count=entry.count - 1)
+
+
+def _log_normal(spread: float) -> Shape:
+    if not spread:
+        return EVEN
+    sigma, normal = math.sqrt(math.log1p(spread**2)), statistics.NormalDist()
+    points = [-4 + (8 + sigma) * n / _SHAPE_POINTS for n in range(_SHAPE_POINTS + 1)]
+    return normalized([(math.exp(sigma * z), normal.pdf(z)) for z in points])
+
+
+def _p95(shape: Shape) -> float:
+    left = 0.95
+    return next(ratio for ratio, chance in shape if (left := left - chance) <= 0)
+
+
+def export_workload(workload: Workload) -> str:
+    """Tonight's jobs. A running job is written as what is left of it, and a join or follow-up as a plain job."""
+    tables = []
+    for site, budget in zip(workload.sites, workload.budgets, strict=True):
+        workers = sum(lane.workers for lane in budget.lanes.values() if lane.config.kind == "process")
+        machine = {
+            "cpus": budget.cpu.lines[0].amount,
+            "memory": f"{budget.memory.lines[0].amount:.0f}B",
+            "sessions": site.database.sessions + site.database.per_worker * workers,
+            "work_mem": f"{site.database.work_mem}B",
+        }
+        tables.append(_table("[machine]" if len(workload.sites) == 1 else "[[machine]]", machine))
+    described: defaultdict[str, bool] = defaultdict(bool)
+    for batch in workload.tonight:
+        task, part = workload.tasks[batch.task], max(batch.left / batch.count, 0.01)
+        entry: dict[str, object] = {"task": batch.task, "lane": task.lane, "count": batch.count}
+        entry |= {"compute": _seconds(batch.compute * part), "wait": _seconds(batch.wait * part)}
+        optional = {"write": batch.write and _seconds(batch.write), "due": batch.due and _seconds(batch.due)}
+        optional |= {"priority": priority_of(batch.rank), "memory": batch.memory and f"{batch.memory}B"}
+        entry |= {key: value for key, value in optional.items() if value}
+        tables.append(_table("[[jobs]]", entry | ({} if described[batch.task] else _describe(task))))
+        described[batch.task] = True
+    for obstacle in (*workload.unknown, *workload.stuck):
+        tables.append(_table("[[jobs]]", {"task": obstacle.task, "count": obstacle.jobs}))
+    return "\n".join(tables)
+
+
+def _describe(task: Behaviour) -> dict[str, object]:
+    keys: dict[str, object] = {"spread": round(min(math.sqrt(variance_of(task.shape)), 100), 3)}
+    if task.holds:
+        keys |= {"partner": task.holds, "holds_permit": True}
+    elif use := max(task.uses, key=lambda use: use.share, default=None):
+        keys |= {
+            "partner": use.partner,
+            "partner_share": round(use.share, 3),
+            "requests": round(use.requests, 3),
+        }
+    if task.retry_rate:
+        keys |= {"retry_rate": round(min(task.retry_rate, 100), 4), "retry_cost": round(task.retry_cost, 3)}
+        keys |= {"attempts": task.attempts, "backoff": _seconds(to_seconds(task.backoff.first))}
+    return keys
+
+
+def _seconds(seconds: float) -> str:
+    return f"{seconds:.6f}".rstrip("0").rstrip(".") + "s"
+
+
+def _table(header: str, keys: Mapping[str, object]) -> str:
+    lines = (f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in keys.items())
+    return f"{header}\n{''.join(lines)}".replace("\x7f", "\\u007f")

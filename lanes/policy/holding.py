@@ -1,0 +1,36 @@
+"""What `[window] hold` lets through while the window is closed, and how held jobs age."""
+
+from datetime import date, datetime, timedelta
+from typing import Literal, NamedTuple
+
+from lanes.model.window import Window
+
+Passing = Literal["urgent", "urgent-or-overdue"]
+_DAY_SECONDS = 86_400.0
+
+
+class Ageing(NamedTuple):
+    """A job is overdue once for each whole `period` from its being due to `until`."""
+
+    until: datetime
+    period: float
+    # While jobs are held: the last night and its deadline. What missed it is overdue, and so may go on.
+    missed_night: date | None = None
+    missed_deadline: datetime | None = None
+
+
+def passing(window: Window, now: datetime) -> Passing | None:
+    """None while nothing is held."""
+    if not window.hold or window.is_open(now):
+        return None
+    return "urgent-or-overdue" if window.overflow == "run" else "urgent"
+
+
+def ageing(window: Window, now: datetime) -> Ageing:
+    """Time spent held is not age: it then takes a day to wait through one whole window."""
+    if not window.hold:
+        return Ageing(now, window.seconds)
+    if window.is_open(now):
+        return Ageing(now, _DAY_SECONDS)
+    last = window.night_of(now) - timedelta(days=1)
+    return Ageing(window.next_change(now), _DAY_SECONDS, last, window.deadline_of(last))

@@ -1,0 +1,17 @@
+"""A job's rank, as the database works it out: urgency, then priority, then being overdue. The lowest goes first."""
+
+_URGENT = 2**22
+_OVERDUE_STEPS = 2**16
+
+
+def rank_of(priority: int) -> int:
+    return -priority * _OVERDUE_STEPS
+
+
+def priority_of(rank: int) -> int:
+    """Urgency counts as a priority above all others."""
+    return -rank // _OVERDUE_STEPS
+
+
+def is_urgent(rank: int) -> bool:
+    return priority_of(rank) > _URGENT // 2

@@ -1,0 +1,1 @@
+"""Recording timings, keeping the forecast current, and alerting."""

@@ -1,0 +1,27 @@
+"""Makes one plan in a process of its own, where it cannot hold the supervisor's interpreter lock."""
+
+import pickle
+import sys
+from typing import NamedTuple
+
+from lanes.planning.live import NO_NODE, live_workload
+from lanes.planning.overflow import to_defer
+from lanes.planning.plan import Frame, Plan, make_plan
+
+
+class Answer(NamedTuple):
+    plan: Plan
+    # What `overflow = "defer"` would put off.
+    beyond_capacity: dict[str, int]
+    # Some jobs will not start unless somebody acts.
+    blocked: bool
+
+
+def main() -> None:
+    config, snapshot, setups = pickle.load(sys.stdin.buffer)
+    frame = Frame.at(config.window, snapshot.now)
+    workload = live_workload(config, snapshot, setups, frame)
+    plan = make_plan(workload, frame)
+    beyond = to_defer(workload, plan.planned_seconds) if plan.finish_seconds > plan.planned_seconds else {}
+    blocked = bool(workload.stuck) or any(obstacle.reason == NO_NODE for obstacle in workload.unknown)
+    pickle.dump(Answer(plan, beyond, blocked), sys.stdout.buffer)

@@ -1,0 +1,84 @@
+"""The plan for the live queue."""
+
+import os
+import pickle
+import platform
+import re
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import anyio
+
+from lanes.model.app import App
+from lanes.model.app_loading import load_app
+from lanes.model.config import Config
+from lanes.model.errors import LanesError
+from lanes.model.snapshot import Snapshot
+from lanes.planning.live import live_workload
+from lanes.planning.plan import Frame, Plan
+from lanes.planning.setups import Declared, Setup
+from lanes.planning.workload import Site, Workload
+from lanes.runtime.budgeting.footprints import Footprints
+from lanes.runtime.budgeting.survey import Survey, take_survey
+from lanes.runtime.forecasting.child import Answer
+from lanes.store.snapshot import read_snapshot
+from lanes.store.types import Connection
+
+_PLANNING_SECONDS = 120
+
+
+class Live(NamedTuple):
+    workload: Workload
+    frame: Frame
+    snapshot: Snapshot
+
+
+def describe_node(name: str, config: Config, app: App, survey: Survey, footprints: Footprints) -> Setup:
+    profiles = {
+        lane: footprints.profile(task for task in app.tasks.values() if task.lane == lane)
+        for lane in config.lanes
+    }
+    site = Site(
+        name, survey.machine, survey.database, config.node, config.lanes, frozenset(app.tasks), profiles
+    )
+    found = re.search(r"model name\s*:\s*(.+)", Path("/proc/cpuinfo").read_text(errors="replace"))
+    hardware = f"{os.cpu_count()} × {found[1].strip() if found else platform.machine()}"
+    return Setup(site, hardware, {name: Declared.of(task) for name, task in app.tasks.items()})
+
+
+async def read_live(connection: Connection, config: Config, trend: bool = False) -> Live:
+    """With no live node, it imports the app and plans as if one were started on this machine."""
+    snapshot = await read_snapshot(connection, config.window, trend)
+    frame = Frame.at(config.window, snapshot.now)
+    workload = live_workload(config, snapshot, await _setups(connection, config, snapshot), frame)
+    return Live(workload, frame, snapshot)
+
+
+async def current_plan(connection: Connection, config: Config) -> Plan:
+    """The simulation runs in a process of its own, so this may be awaited on a busy event loop."""
+    snapshot = await read_snapshot(connection, config.window)
+    return (await plan_apart(config, snapshot, await _setups(connection, config, snapshot))).plan
+
+
+async def plan_apart(config: Config, snapshot: Snapshot, setups: list[Setup]) -> Answer:
+    question = pickle.dumps((replace(config, schedules={}), snapshot, setups))
+    command = [sys.executable, "-P", "-c", "from lanes.runtime.forecasting.child import main; main()"]
+    with anyio.fail_after(_PLANNING_SECONDS):
+        # In its own session, it is spared the terminal's Ctrl-C.
+        ended = await anyio.run_process(command, input=question, check=False, start_new_session=True)
+    if ended.returncode:
+        last_line = ended.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise LanesError(f"The forecast failed: {last_line or f'its process ended with {ended.returncode}'}")
+    answer: Answer = pickle.loads(ended.stdout)
+    return answer
+
+
+async def _setups(connection: Connection, config: Config, snapshot: Snapshot) -> list[Setup]:
+    if snapshot.setups:
+        return [Setup.from_json(text) for text in snapshot.setups]
+    footprints = Footprints()
+    await footprints.exchange(connection)
+    survey = await take_survey(connection, config)
+    return [describe_node(config.node.name, config, load_app(config), survey, footprints)]

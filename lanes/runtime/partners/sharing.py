@@ -1,0 +1,34 @@
+"""Makes a node's partner limits, and keeps them in touch with the other nodes'."""
+
+import anyio
+
+from lanes.model.partner_config import PartnerConfig
+from lanes.runtime.flag import Flag
+from lanes.runtime.partners.shared_limits import SharedLimits
+from lanes.store.link import Database
+
+
+class Sharing:
+    def __init__(self, database: Database) -> None:
+        self._link = database.link("partners", brief=True)
+        self._lease = database.config.node.lease
+        self._limits: dict[str, SharedLimits] = {}
+        self._added = Flag()
+
+    def limits_for(self, config: PartnerConfig) -> SharedLimits:
+        self._limits[config.name] = SharedLimits(config, self._link, self._lease)
+        self._added.set()
+        return self._limits[config.name]
+
+    def hear(self, partner: str) -> None:
+        if partner in self._limits:
+            self._limits[partner].hear()
+
+    async def serve(self, node_id: int) -> None:
+        served: set[str] = set()
+        async with anyio.create_task_group() as reports:
+            while True:
+                await self._added.wait()
+                for name in self._limits.keys() - served:
+                    served.add(name)
+                    reports.start_soon(self._limits[name].serve, node_id)

@@ -1,0 +1,101 @@
+"""Alerts about the deadline, each raised once whatever the number of nodes and restarts."""
+
+from datetime import date, datetime
+from typing import NamedTuple
+
+from lanes.store.snapshot import BACKFILL
+from lanes.store.types import Connection
+
+MOST_TRIES = 8
+
+
+class Alert(NamedTuple):
+    night: date
+    kind: str
+    episode: int
+    raised_at: datetime
+    text: str
+
+
+class NightEnd(NamedTuple):
+    """A night's jobs, without backfills. `late` had not ended at the deadline, and `left` still have not."""
+
+    done: int
+    failed: int
+    late: int
+    left: int
+    deferred: int
+    last_ended_at: datetime | None
+
+
+async def of_night(connection: Connection, night: date) -> list[Alert]:
+    rows = await connection.fetch(
+        "select night, kind, episode, raised_at, text from lanes.alerts where night = $1 order by raised_at",
+        night,
+    )
+    return [Alert(*row) for row in rows]
+
+
+async def add(connection: Connection, night: date, kind: str, episode: int, text: str, send: bool) -> bool:
+    """False if it has been raised before."""
+    return bool(
+        await connection.fetchval(
+            """insert into lanes.alerts (night, kind, episode, text, send_at)
+               values ($1, $2, $3, $4, case when $5 then now() end) on conflict do nothing returning true""",
+            *(night, kind, episode, text, send),
+        )
+    )
+
+
+async def take_owed(connection: Connection, timeout: float) -> Alert | None:
+    """The oldest that the webhook has not had. It comes up again, ever later, unless it is marked as sent."""
+    row = await connection.fetchrow(
+        f"""
+        update lanes.alerts
+        set tries = tries + 1, send_at = case when tries + 1 < {MOST_TRIES}
+                                              then now() + make_interval(secs => $1 + 3 ^ tries) end
+        where send_at <= now() and (night, kind, episode) = (
+            select night, kind, episode from lanes.alerts where send_at is not null order by raised_at limit 1
+        )
+        returning night, kind, episode, raised_at, text
+        """,
+        timeout,
+    )
+    return Alert(*row) if row else None
+
+
+async def mark_sent(connection: Connection, alert: Alert) -> None:
+    await connection.execute(
+        "update lanes.alerts set send_at = null where (night, kind, episode) = ($1, $2, $3)", *alert[:3]
+    )
+
+
+async def night_end(connection: Connection, night: date, since: datetime, deadline: datetime) -> NightEnd:
+    """`since` is the deadline before."""
+    # A retry, a follow-up or a join may come due after the deadline, and still be that night's.
+    owed = "coalesce(run_at < $3 or (night <= $1 and (failures > 0 or overdue = 0 or ready)), false)"
+    (row,) = await connection.fetch(
+        f"""
+        with ended as (
+            select count(*) filter (where state = 'done' and finished_at <= $3) as done,
+                   count(*) filter (where state <> 'done' and finished_at <= $3) as failed,
+                   count(*) filter (where finished_at > $3 and {owed}) as late,
+                   max(finished_at) filter (where finished_at <= $3) as last
+            from lanes.jobs
+            where state in ('done', 'failed', 'uncertain') and finished_at > $2 and args is not null
+              and not {BACKFILL}
+        ), unended as (
+            select count(*) filter (where owed) as owed, count(*) filter (where not owed and put_off) as deferred
+            from (
+                select {owed} as owed, route, false as put_off from lanes.jobs where state = 'running'
+                union all
+                select {owed}, route, false from lanes.jobs where state = 'waiting' and ready
+                union all
+                select {owed}, route, overdue > 0 from lanes.jobs where state = 'waiting' and not ready
+            ) jobs where not {BACKFILL}
+        )
+        select done, failed, late + owed, owed, deferred, last from ended, unended
+        """,
+        *(night, since, deadline),
+    )
+    return NightEnd(*row)

@@ -1,0 +1,98 @@
+"""The dashboard's sessions, its view of this moment, and its search."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+from lanes.model.gauges import TotalKey
+from lanes.model.window import Window
+from lanes.store import forecasts, gauges, nodes
+from lanes.store.reports import Row, snapshot
+from lanes.store.status import Status, read_status
+from lanes.store.types import Connection
+
+MOST_FOUND = 50
+# No index finds a part of a key, so only this many of the newest jobs are read for one.
+SEARCHED_IN_FULL = 100_000
+
+_FOUND = "id, task, left(key, 300) as key, state::text, attempt, finished_at, left(error, 200) as error"
+_BY_PREFIX = f"""
+    with recursive tasks (name) as (
+        select min(task) from lanes.jobs
+        union all
+        select (select min(task) from lanes.jobs where task > name) from tasks where name is not null
+    )
+    select found.* from tasks, lateral (
+        select {_FOUND} from lanes.jobs j
+        where task = name and j.key >= $1 and j.key < $1 || chr(1114111) order by j.key limit {MOST_FOUND + 1}
+    ) found
+    order by key <> $1, key, id limit {MOST_FOUND + 1}
+"""
+_BY_PART = f"""
+    select {_FOUND} from lanes.jobs j
+    where id > (select max(id) from lanes.jobs) - {SEARCHED_IN_FULL} and strpos(j.key, $1) > 1
+    order by id desc limit {MOST_FOUND + 1}
+"""
+
+
+@dataclass(frozen=True)
+class Pulse:
+    """What is quick to read however many jobs there are."""
+
+    now: datetime
+    nodes: list[gauges.GaugedNode]
+    forecast: forecasts.StoredForecast | None
+    totals: dict[TotalKey, float]
+
+
+class Backlog(NamedTuple):
+    status: Status
+    # For each task, since when the oldest of its waiting jobs has been due.
+    due_since: dict[str, datetime]
+
+
+async def make_read_only(connection: Connection, timeout_seconds: int) -> None:
+    await connection.execute(
+        f"set default_transaction_read_only = on; set statement_timeout = '{timeout_seconds:d}s';"
+        "set jit = off; set max_parallel_workers_per_gather = 0; set plan_cache_mode = force_custom_plan"
+    )
+
+
+async def read_pulse(connection: Connection, window: Window) -> Pulse:
+    async with snapshot(connection):
+        now = await nodes.clock(connection)
+        forecast = await forecasts.latest(connection, window.night_of(now))
+        return Pulse(now, await gauges.live_nodes(connection), forecast, await gauges.totals(connection))
+
+
+async def read_backlog(connection: Connection) -> Backlog:
+    oldest = await connection.fetch(
+        """select task, min(greatest(run_at, enqueued_at)) from lanes.jobs
+           where state = 'waiting' and ready group by task"""
+    )
+    return Backlog(await read_status(connection), {row[0]: row[1] for row in oldest})
+
+
+async def search(connection: Connection, text: str) -> list[Row]:
+    """The job with that id, keys that start with the text, then keys that hold it. One too many if there are more."""
+    async with snapshot(connection):
+        await connection.execute("set local enable_seqscan = off; set local enable_bitmapscan = off")
+        rows = await connection.fetch(_BY_PREFIX, text)
+        if text.isascii() and text.isdigit() and len(text) < 19:
+            exact = sum(row["key"] == text for row in rows)
+            rows[exact:exact] = await connection.fetch(
+                f"select {_FOUND} from lanes.jobs where id = $1", int(text)
+            )
+        if len(rows) <= MOST_FOUND:
+            rows += await connection.fetch(_BY_PART, text)
+    return list({row["id"]: dict(row) for row in rows}.values())[: MOST_FOUND + 1]
+
+
+async def latest_ended(connection: Connection, state: str) -> list[Row]:
+    rows = await connection.fetch(
+        f"""select {_FOUND} from lanes.jobs j
+            where j.state = $1::text::lanes.job_state and finished_at is not null and args is not null
+            order by finished_at desc limit {MOST_FOUND + 1}""",
+        state,
+    )
+    return [dict(row) for row in rows]

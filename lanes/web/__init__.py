@@ -1,0 +1,1 @@
+"""The dashboard, the morning report and the metrics."""

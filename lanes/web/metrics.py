@@ -1,0 +1,114 @@
+"""The queue's figures for Prometheus. Each is for the whole queue, whichever process is asked."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from lanes.store.viewing import Backlog, Pulse
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+_COUNTERS = {
+    "attempts": ("attempts", "Attempts that a node recorded.", ("task", "outcome")),
+    "phase_seconds": ("phase_seconds", "Time that attempts spent in each phase.", ("task", "phase")),
+    "requests": ("partner_requests", "Requests, by what each said of the partner.", ("partner", "outcome")),
+    "request_seconds": ("partner_request_seconds", "Time that requests took.", ("partner",)),
+}
+
+
+def exposition(pulse: Pulse, backlog: Backlog) -> bytes:
+    registry = CollectorRegistry()
+    registry.register(_Figures(pulse, backlog))
+    return generate_latest(registry)
+
+
+@dataclass(eq=False)
+class _Figures(Collector):
+    pulse: Pulse
+    backlog: Backlog
+
+    def collect(self) -> Iterator[Metric]:
+        for figures in (self._jobs, self._counters, self._nodes, self._partners, self._forecast):
+            yield from figures()
+
+    def _jobs(self) -> Iterator[Metric]:
+        tasks, due_since = self.backlog.status.tasks, self.backlog.due_since
+        places = {(name, task.lane or ""): task for name, task in tasks.items()}
+        jobs = {(*at, state): count for at, task in places.items() for state, count in task.jobs.items()}
+        yield _gauge("jobs", "Jobs that are not pruned.", "task lane state", jobs)
+        due = {at: task.jobs["waiting"] - task.delayed for at, task in places.items()}
+        yield _gauge("backlog_jobs", "Waiting jobs whose time has come.", "task lane", due)
+        now = self.pulse.now
+        ages = {at: max(0.0, (now - due_since.get(at[0], now)).total_seconds()) for at in places}
+        yield _gauge("backlog_age_seconds", "How long the oldest of them has been due.", "task lane", ages)
+        paused = {at: task.paused for at, task in places.items()}
+        yield _gauge("paused", "1 if the task or its lane is paused.", "task lane", paused)
+
+    def _counters(self) -> Iterator[Metric]:
+        for kind, (name, meaning, labels) in _COUNTERS.items():
+            family = CounterMetricFamily(f"lanes_{name}", meaning, labels=labels)
+            for (of_kind, *values), amount in self.pulse.totals.items():
+                if of_kind == kind:
+                    family.add_metric(values[: len(labels)], amount)
+            yield family
+
+    def _nodes(self) -> Iterator[Metric]:
+        yield _gauge("nodes", "Nodes whose lease is running.", "", {(): len(self.pulse.nodes)})
+        nodes = {node.name: node.gauges for node in self.pulse.nodes if node.gauges}
+        for name, field, meaning in (
+            ("cpu_{}_cores", "cores", "CPU"),
+            ("memory_{}_bytes", "memory", "Memory"),
+        ):
+            for side, words in (("budget", "that jobs may use"), ("used", "in use")):
+                amounts = {(node,): getattr(getattr(gauges, field), side) for node, gauges in nodes.items()}
+                yield _gauge(name.format(side), f"{meaning} {words}.", "node", amounts)
+        workers = {
+            (node, name, kind): getattr(lane, kind)
+            for node, gauges in nodes.items()
+            for name, lane in gauges.lanes.items()
+            for kind in ("own", "granted", "running")
+        }
+        yield _gauge("workers", "A lane's workers or slots.", "node lane kind", workers)
+
+    def _partners(self) -> Iterator[Metric]:
+        partners = {
+            (node.name, name): partner
+            for node in self.pulse.nodes
+            for name, partner in (node.gauges.partners if node.gauges else {}).items()
+        }
+        for name, meaning, values in (
+            ("permits", "Its concurrency.", {at: p.permits for at, p in partners.items()}),
+            ("permits_in_use", "Permits that jobs hold.", {at: p.in_use for at, p in partners.items()}),
+            ("down", "1 while its breaker is open.", {at: p.breaker == "open" for at, p in partners.items()}),
+            ("paused", "1 during a Retry-After.", {at: p.breaker == "paused" for at, p in partners.items()}),
+            ("latency_median_seconds", "Of the last requests.", {at: p.median for at, p in partners.items()}),
+            ("latency_p95_seconds", "Of the last requests.", {at: p.p95 for at, p in partners.items()}),
+        ):
+            yield _gauge(f"partner_{name}", meaning, "node partner", values)
+
+    def _forecast(self) -> Iterator[Metric]:
+        if not (made := self.pulse.forecast):
+            return
+        verdicts = {(word,): word == made.verdict for word in ("fits", "tight", "misses", "unknown")}
+        yield _gauge("forecast_verdict", "1 for tonight's verdict.", "verdict", verdicts)
+        age = (self.pulse.now - made.made_at).total_seconds()
+        yield _gauge("forecast_age_seconds", "Time since the forecast was made.", "", {(): age})
+        ends = {"likely": made.finish_at, "pessimistic": made.finish_p95_at}
+        # The times leave out jobs of unknown length and those that cannot start, and would promise too much.
+        partial = made.verdict == "unknown" or (made.verdict == "misses" and made.finish_at <= made.deadline)
+        slack = {
+            (case,): None if partial else (made.deadline - end).total_seconds() for case, end in ends.items()
+        }
+        yield _gauge("deadline_slack_seconds", "From the forecast end to the deadline.", "case", slack)
+
+
+def _gauge(name: str, meaning: str, labels: str, values: Mapping[Any, float | None]) -> Metric:
+    family = GaugeMetricFamily(f"lanes_{name}", meaning, labels=labels.split())
+    for key, value in values.items():
+        if value is not None:
+            family.add_metric(key, float(value))
+    return family

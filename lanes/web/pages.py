@@ -1,0 +1,138 @@
+"""Turns readings into HTML. Every page carries its own style and script, and may load nothing else."""
+
+import base64
+import hashlib
+import shlex
+from datetime import datetime, timedelta
+from importlib import resources
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from lanes.model.config import Config
+from lanes.model.job import STATES
+from lanes.model.units import format_bytes, format_seconds
+from lanes.store import failures, viewing
+from lanes.store.night_record import NightRecord
+from lanes.store.reports import Row
+from lanes.store.timeline import BINS
+from lanes.store.viewing import Backlog, Pulse
+from lanes.web.axis import Axis
+from lanes.web.remaining import remaining
+from lanes.web.timeline import bands
+from lanes.web.verdict import judge
+
+STYLE, SCRIPT = (
+    resources.files("lanes.web").joinpath("templates", name).read_text(encoding="utf-8")
+    for name in ("style.css", "refresh.js")
+)
+_DAY = timedelta(days=1)
+_COLOURS = 6
+# Control characters, and the marks that reverse the direction of text, are spelt out as in the terminal.
+_SPELT = {
+    code: chr(code).encode("unicode_escape").decode()
+    for codes in (range(9), range(11, 32), range(0x7F, 0xA0), range(0x2028, 0x202F), range(0x2066, 0x206A))
+    for code in codes
+}
+
+
+def _digest(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
+
+
+REPORT_POLICY = f"default-src 'none'; style-src {_digest(STYLE)}; img-src data:; base-uri 'none'"
+PAGE_POLICY = f"{REPORT_POLICY}; script-src {_digest(SCRIPT)}; connect-src 'self'; form-action 'self'; frame-ancestors 'none'"
+
+
+class Pages:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._zone = config.window.timezone
+        self._templates = jinja2.Environment(
+            loader=jinja2.PackageLoader("lanes.web"),
+            autoescape=True,
+            undefined=jinja2.StrictUndefined,
+            finalize=lambda value: value.translate(_SPELT) if type(value) is str else value,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            auto_reload=False,
+        )
+        self._templates.filters |= {
+            "seconds": format_seconds,
+            "bytes": format_bytes,
+            "n": "{:,}".format,
+            "time": self._time,
+            "cut": _cut,
+        }
+        self._templates.globals |= {
+            "style": Markup(STYLE),
+            "script": Markup(SCRIPT),
+            "zone": str(self._zone),
+            "BINS": BINS,
+            "STATES": STATES,
+            "SAMPLE": failures.SAMPLE,
+            "MOST_FOUND": viewing.MOST_FOUND,
+            "SEARCHED_IN_FULL": viewing.SEARCHED_IN_FULL,
+        }
+
+    def night(self, record: NightRecord, pulse: Pulse, backlog: Backlog, other: NightRecord | None) -> str:
+        """`other` is last night on tonight's page, and the reverse."""
+        tonight = self._config.window.night_of(pulse.now)
+        return self._render(
+            "night",
+            **self._pictures(record, pulse if record.night == tonight else None),
+            pulse=pulse,
+            backlog=backlog,
+            tonight=tonight,
+            earlier=record.night - _DAY,
+            later=record.night + _DAY if record.night < tonight else None,
+            other=other,
+            other_verdict=other and judge(other, pulse if other.night == tonight else None, self._zone),
+        )
+
+    def report(self, record: NightRecord) -> str:
+        return self._render("report", **self._pictures(record, None), live=False, policy=REPORT_POLICY)
+
+    def job(self, job: Row) -> str:
+        # It names the job by its id, so that no part of a key can reach a shell.
+        command = shlex.join(["lanes", "retry", str(job["id"]), "--config", str(self._config.path)])
+        documents = {name: job[name] and bytes(job[name]).decode() for name in ("args", "result")}
+        return self._render("job", job=job | documents, command=command)
+
+    def found(self, jobs: list[Row], query: str, state: str | None) -> str:
+        return self._render("found", jobs=jobs, query=query, state=state)
+
+    def message(self, title: str, text: str) -> str:
+        return self._render("message", title=title, text=text)
+
+    def sign_in(self, refused: bool) -> str:
+        return self._render("sign_in", refused=refused, live=False)
+
+    def _pictures(self, record: NightRecord, pulse: Pulse | None) -> dict[str, Any]:
+        latest = pulse.forecast if pulse else record.forecasts[-1] if record.forecasts else None
+        axis = Axis(record.start, record.end, self._zone)
+        work_axis, slopes = remaining(record, latest, self._zone)
+        lanes = dict.fromkeys([*self._config.lanes, *record.lane_of.values(), *(s.lane for s in slopes)])
+        return {
+            "record": record,
+            "verdict": judge(record, pulse, self._zone),
+            "axis": axis,
+            "bands": list(bands(record, axis)),
+            "work_axis": work_axis,
+            "slopes": slopes,
+            "colour": {lane: f"c{place % _COLOURS}" for place, lane in enumerate(lanes)},
+        }
+
+    def _render(self, page: str, **values: Any) -> str:
+        return self._templates.get_template(f"{page}.html").render({"live": True, "query": ""} | values)
+
+    def _time(self, moment: datetime, shape: str = "%Y-%m-%d %H:%M:%S") -> str:
+        try:
+            return f"{moment.astimezone(self._zone):{shape}}"
+        except OverflowError:
+            return moment.isoformat()
+
+
+def _cut(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[:most]}…"

@@ -1,0 +1,78 @@
+"""The dashboard's two read-only sessions, and what it keeps of their answers."""
+
+import logging
+from collections.abc import Awaitable, Callable
+from dataclasses import asdict, fields, replace
+from datetime import date
+from functools import partial
+from time import monotonic
+from typing import TypeVar
+
+from lanes.model.config import Config
+from lanes.model.errors import LanesError
+from lanes.runtime.forecasting.current import current_plan
+from lanes.store import night_record, nodes, viewing
+from lanes.store.forecasts import StoredForecast
+from lanes.store.link import Database, Link
+from lanes.store.night_record import NightRecord
+from lanes.store.types import DirectConnection
+from lanes.store.viewing import Pulse
+from lanes.web.cache import Cached
+
+T = TypeVar("T")
+
+log = logging.getLogger("lanes.web")
+
+_KEPT_NIGHTS = 4
+
+
+class Readings:
+    def __init__(self, config: Config) -> None:
+        self.database = Database(config)
+        self._config, self._window = config, config.window
+        # A scan of the whole night must not hold up a job's page or the health check.
+        self.quick = self.database.link("dashboard", partial(viewing.make_read_only, timeout_seconds=5))
+        self._scans = self.database.link(
+            "dashboard scans", partial(viewing.make_read_only, timeout_seconds=120)
+        )
+        self.pulse = _cached(self.quick, partial(viewing.read_pulse, window=config.window), 1, may_lag=False)
+        self.backlog = _cached(self._scans, viewing.read_backlog, 1)
+        self._own_forecast = _cached(self._scans, self._forecast, 30)
+        self._nights: dict[tuple[date, bool], Cached[NightRecord]] = {}
+
+    async def night(self, night: date) -> NightRecord:
+        past = (await self.pulse.get()).now >= self._window.deadline_of(night)
+        read = partial(night_record.read_night, window=self._window, night=night)
+        cached = self._nights.pop((night, past), None) or _cached(self._scans, read, 5 if past else 1)
+        self._nights[night, past] = cached
+        if len(self._nights) > _KEPT_NIGHTS:
+            del self._nights[next(iter(self._nights))]
+        return await cached.get()
+
+    async def unattended(self, pulse: Pulse) -> Pulse:
+        """With no node, the stored forecast is out of date. This has a new one, or none if that cannot be made."""
+        return replace(pulse, forecast=await self._own_forecast.get())
+
+    async def _forecast(self, connection: DirectConnection) -> StoredForecast | None:
+        try:
+            plan = asdict(await current_plan(connection, self._config))
+        except (LanesError, TimeoutError) as error:
+            log.warning("No node is running, and the dashboard cannot forecast by itself. %s", error)
+            return None
+        plan["made_at"] = await nodes.clock(connection)
+        return StoredForecast(**{field.name: plan[field.name] for field in fields(StoredForecast)})
+
+    async def close(self) -> None:
+        for cached in (self.pulse, self.backlog, self._own_forecast, *self._nights.values()):
+            cached.close()
+        await self.database.close()
+
+
+def _cached(
+    link: Link, read: Callable[[DirectConnection], Awaitable[T]], least_seconds: float, may_lag: bool = True
+) -> Cached[T]:
+    async def timed(connection: DirectConnection) -> tuple[T, float]:
+        began = monotonic()
+        return await read(connection), (monotonic() - began) * may_lag
+
+    return Cached(partial(link.call, timed), least_seconds, may_lag)

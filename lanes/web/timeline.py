@@ -1,0 +1,96 @@
+"""The picture with a row for each worker."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import timedelta
+from itertools import groupby
+from typing import NamedTuple
+
+from lanes.store.night_record import NightRecord
+from lanes.store.timeline import BINS, Stretch, WorkerRow
+from lanes.web.axis import Axis
+
+_ROW_HEIGHT, _SLOT_HEIGHT, _GAP = 18, 9, 3
+_SHADES = 4
+# In percent of the width: the narrowest attempt that is drawn by itself, and the narrowest that is named.
+_OWN_BAR, _NAMED_BAR = 0.8, 9
+
+
+class Bar(NamedTuple):
+    x: float
+    width: float
+    stretch: Stretch
+    named: bool
+
+
+@dataclass
+class Track:
+    row: WorkerRow
+    y: int
+    height: int
+    borrowed: bool
+    bars: list[Bar] = field(default_factory=list)
+
+    @property
+    def shades(self) -> dict[float, str]:
+        """A path for each degree of being busy, in bins."""
+        busy = list(self.row.busy)
+        for bar in self.bars:
+            # A bar has a gap after it, through which no shade should show.
+            first, last = round(bar.x * BINS / 100), round((bar.x + bar.width) * BINS / 100)
+            busy[first:last] = [0.0] * len(busy[first:last])
+        paths: defaultdict[float, str] = defaultdict(str)
+        at = 0
+        for shade, bins in groupby(self._shade(amount) for amount in busy):
+            width = len(list(bins))
+            if shade:
+                paths[shade / _SHADES] += f"M{at} {self.y}h{width}v{self.height}h-{width}z"
+            at += width
+        return paths
+
+    def marks(self, bins: set[int]) -> str:
+        return "".join(f"M{at + 0.5} {self.y}v{self.height}" for at in sorted(bins))
+
+    def _shade(self, busy: float) -> int:
+        return 0 if busy < 1e-9 else max(1, min(_SHADES, round(_SHADES * busy / self.row.workers)))
+
+
+@dataclass
+class Band:
+    """One lane of one node."""
+
+    node: str
+    lane: str
+    is_async: bool
+    own: int
+    tracks: list[Track]
+
+    @property
+    def height(self) -> int:
+        return self.tracks[-1].y + self.tracks[-1].height
+
+    @property
+    def borrowed(self) -> int:
+        return sum(track.row.workers for track in self.tracks) - self.own
+
+
+def bands(record: NightRecord, axis: Axis) -> Iterator[Band]:
+    stretches = defaultdict(list)
+    for stretch in record.stretches:
+        stretches[stretch.node, record.lane_of[stretch.task]].append(stretch)
+    for (node, lane), grouped in groupby(record.rows, key=lambda row: (row.node, row.lane)):
+        rows = list(grouped)
+        sized = record.gauges[node].lanes.get(lane) if node in record.gauges else None
+        own = sized.own if sized else sum(row.workers for row in rows)
+        is_async = bool(sized and sized.is_async)
+        height = _SLOT_HEIGHT if is_async or len(record.rows) > 40 else _ROW_HEIGHT
+        tracks = [Track(row, n * (height + _GAP), height, row.first >= own) for n, row in enumerate(rows)]
+        for stretch in stretches[node, lane]:
+            x = axis.x(stretch.started_at)
+            width = round(axis.x(stretch.started_at + timedelta(seconds=stretch.elapsed)) - x, 2)
+            if width >= _OWN_BAR:
+                named = width >= _NAMED_BAR and height == _ROW_HEIGHT
+                # The longest come first, so that they cannot hide others in a shared row.
+                tracks[stretch.worker // rows[0].workers].bars.append(Bar(x, width, stretch, named))
+        yield Band(node, lane, is_async, own, tracks)

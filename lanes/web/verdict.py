@@ -1,0 +1,140 @@
+"""The sentence at the top of the page."""
+
+from dataclasses import dataclass, field
+from datetime import datetime, tzinfo
+from typing import Literal
+
+from lanes.model.units import format_seconds
+from lanes.store.forecasts import StoredForecast
+from lanes.store.night_record import NightRecord
+from lanes.store.viewing import Pulse
+from lanes.web.axis import Axis
+
+Tone = Literal["good", "warn", "bad", "plain"]
+
+_WORDS: dict[str, tuple[Tone, str]] = {
+    "fits": ("good", "On time"),
+    "tight": ("warn", "Tight"),
+    "misses": ("bad", "Will miss the deadline"),
+}
+
+
+@dataclass
+class Verdict:
+    tone: Tone
+    word: str
+    headline: str
+    details: list[str] = field(default_factory=list)
+    # The bar beneath it: how far the work has come, and its likely and pessimistic end.
+    axis: Axis | None = None
+    reached: datetime | None = None
+    forecast: StoredForecast | None = None
+
+
+def first_forecast(record: NightRecord) -> StoredForecast | None:
+    """The last that was made before the work began, or else the first after it that could tell."""
+    telling = [made for made in record.forecasts if made.lanes and made.verdict != "unknown"]
+    before = [made for made in telling if made.made_at <= record.start <= made.finish_at]
+    return before[-1] if before else next((made for made in telling if made.made_at >= record.start), None)
+
+
+def judge(record: NightRecord, pulse: Pulse | None, zone: tzinfo) -> Verdict:
+    """`pulse` is newer than the record, and is given for tonight's page alone."""
+    forecast = pulse.forecast if pulse else record.forecasts[-1] if record.forecasts else None
+    if record.is_past or not (
+        record.ending.left or (forecast and forecast.made_at > record.read_at and forecast.lanes)
+    ):
+        return _looking_back(record, zone)
+    now = pulse.now if pulse else record.read_at
+    start = record.start if record.rows else max(now, record.opens)
+    deadline = Axis(start, record.deadline, zone).clock(record.deadline)
+    waiting = f"{_jobs(record.ending.left)} to go before the {deadline} deadline."
+    if pulse and not pulse.nodes:
+        details = ["Start one with: lanes run"]
+        if forecast and forecast.lanes and forecast.verdict != "unknown":
+            axis = Axis(start, record.deadline, zone)
+            details.append(
+                f"With one on this machine from {axis.clock(forecast.starts_at)}, the night ends about "
+                f"{axis.clock(forecast.finish_at)}, {_margin(forecast.finish_at, record, axis)}. "
+                f"Decided by {forecast.cause}."
+            )
+        return Verdict("bad" if now >= record.opens else "warn", "No node is running", waiting, details)
+    if not forecast or forecast.is_empty:
+        return Verdict("plain", "No forecast yet", waiting)
+    if forecast.verdict == "unknown":
+        return Verdict("plain", "Cannot tell yet", waiting, forecast.warnings)
+    return _looking_ahead(record, forecast, Axis(start, record.deadline, zone), now)
+
+
+def _looking_ahead(record: NightRecord, forecast: StoredForecast, axis: Axis, now: datetime) -> Verdict:
+    tone, word = _WORDS[forecast.verdict]
+    headline = f"Ends about {axis.clock(forecast.finish_at)}, {_margin(forecast.finish_at, record, axis)}."
+    details = [f"At worst {axis.clock(forecast.finish_p95_at)}. Decided by {forecast.cause}."]
+    if forecast.verdict == "misses" and forecast.finish_at <= record.deadline:
+        return Verdict(tone, word, f"Some jobs cannot start: {forecast.cause}.", forecast.warnings[1:])
+    details += [*forecast.warnings, *_failed_so_far(record)]
+    bar = _bar(axis, forecast.finish_p95_at)
+    return Verdict(tone, word, headline, details, bar, min(now, forecast.finish_at), forecast)
+
+
+def _looking_back(record: NightRecord, zone: tzinfo) -> Verdict:
+    ending, axis = record.ending, Axis(record.start, record.deadline, zone)
+    details = [f"{_jobs(ending.done)} done, {ending.failed:,} failed or uncertain."]
+    if ending.deferred:
+        details.append(f"{_jobs(ending.deferred)} deferred to the next night.")
+    forecast = first_forecast(record)
+    if record.is_past and ending.late:
+        last = (
+            f"{ending.left:,} still are." if ending.left else f"The last ended at {axis.clock(record.end)}."
+        )
+        headline = f"{_jobs(ending.late)} unfinished at {axis.clock(record.deadline)}. {last}"
+        details[0] = f"By the deadline: {details[0]}"
+        verdict, ended = Verdict("bad", "Missed the deadline", headline, details), record.end
+    elif ending.last_ended_at:
+        ended = ending.last_ended_at
+        tone: Tone = "warn" if ending.failed else "good"
+        word = f"Finished, {ending.failed:,} failed" if ending.failed else "Finished"
+        verdict = Verdict(
+            tone, word, f"Ended at {axis.clock(ended)}, {_margin(ended, record, axis)}.", details
+        )
+    elif record.rows:
+        return Verdict(
+            "plain", "Nothing was due", "The work below, such as a backfill, has no deadline tonight."
+        )
+    elif record.is_past:
+        return Verdict("plain", "Nothing ran", "No job of this night is on record.")
+    else:
+        return Verdict("plain", "Nothing to do", "No job is due before the deadline.")
+    if forecast and not ending.left:
+        off = (ended - forecast.finish_at).total_seconds()
+        details.append(
+            f"At {axis.clock(forecast.made_at)} the forecast said {axis.clock(forecast.finish_at)}, or "
+            f"{axis.clock(forecast.finish_p95_at)} at worst, decided by {forecast.cause}. "
+            f"The night ended {_about(abs(off))} {'later' if off > 0 else 'sooner'}."
+        )
+    verdict.axis, verdict.reached = _bar(axis, ended), ended
+    return verdict
+
+
+def _bar(to_deadline: Axis, last: datetime) -> Axis:
+    """Reaches past the deadline if the work does, but not so far as to lose sight of it."""
+    farthest = to_deadline.end + (to_deadline.end - to_deadline.start)
+    return Axis(to_deadline.start, max(to_deadline.end, min(last, farthest)), to_deadline.zone)
+
+
+def _failed_so_far(record: NightRecord) -> list[str]:
+    return [f"{_jobs(record.ending.failed)} failed so far."] if record.ending.failed else []
+
+
+def _margin(moment: datetime, record: NightRecord, axis: Axis) -> str:
+    slack = (record.deadline - moment).total_seconds()
+    side = "before" if slack >= 0 else "after"
+    return f"{_about(abs(slack))} {side} the {axis.clock(record.deadline)} deadline"
+
+
+def _about(seconds: float) -> str:
+    return format_seconds(60 * round(seconds / 60) if seconds > 300 else round(seconds) or seconds)
+
+
+def _jobs(count: int) -> str:
+    return f"{count:,} job{'s' * (count != 1)}"

@@ -1,0 +1,183 @@
+"""Measuring, planning, holding and alerting with real nodes."""
+
+import json
+from contextlib import chdir
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from lanes.testing.partner import Answer, FakePartner
+from tests.support.commands import lanes_command
+
+NAP = """
+@app.task(lane="external", key="{n}")
+async def nap(n: int):
+    await hold_async("go") if n < 0 else await asyncio.sleep(0.01)
+"""
+ONE_SLOT = {"external": {"kind": "async", "slots": 1}}
+
+
+def window(opens_in, closes_in, **more):
+    now = datetime.now(UTC)
+    opens, deadline = (f"{now + timedelta(seconds=seconds):%H:%M:%S}" for seconds in (opens_in, closes_in))
+    return {"opens": opens, "deadline": deadline, **more}
+
+
+def remember(project, task, seconds):
+    """As if a hundred jobs had each waited so long on an earlier night."""
+    project.query(
+        "insert into lanes.timings values (%s, current_date - 2, 'x', false, 'done', -10000, 0, 100, 0, 0, %s, 0, 0, %s)",
+        [task, 100 * seconds, seconds],
+    )
+
+
+def test_measure_then_stats_and_plan(project):
+    def command(*arguments):
+        """`plan` imports the app, so it gets a process of its own."""
+        ran = project.command(*arguments, "--json")
+        assert ran.stdout, ran.stderr
+        return json.loads(ran.stdout)
+
+    with FakePartner(Answer(delay=0.1)) as partner:
+        project.write(
+            """
+            @app.task(lane="external", key="{n}")
+            async def send(ctx: lanes.Context, n: int):
+                await ctx.partner("bank").post("/", json=n)
+                return receipt.job(n)
+
+            @app.task(lane="external", key="{n}")
+            async def receipt(n: int): ...
+
+            @app.task(lane="heavy", key="{n}", size="n")
+            def crunch(n: int):
+                time.sleep(n / 1000)
+            """,
+            lanes={"heavy": {"kind": "process", "workers": 1}, "external": {"kind": "async", "slots": 8}},
+            partners={"bank": {"url": partner.url, "concurrency": 2}},
+            window=window(3600, 7200, hold=True),
+        )
+        project.enqueue_range("send", 1000)
+        for n in (*range(16, 31), 200):
+            project.enqueue("crunch", n, {"n": n}, size=n)
+        refused = project.command("measure")
+        assert (refused.returncode, project.states()) == (2, {"waiting": 1016})
+        assert "to 200" in refused.stdout
+        measured = command("measure", "--yes", "--jobs", 6)
+    assert measured["jobs"] == {"done": 12}
+    assert project.states() == {"done": 12, "waiting": 1004 + 6}
+    assert project.value("select count(*) from lanes.jobs where route <> ''") == 0
+    assert measured["tasks"]["crunch"]["wait"]["max"] >= 0.19
+
+    found = command("plan")
+    assert (found["verdict"], found["unknown"]) == ("unknown", {"receipt": 1000})
+    assert found["bottleneck"] == "partner:bank"
+    assert found["finish_seconds"] >= 994 * 0.1 / 2
+
+    # The timings outlive the attempts, and an exported queue plans the same.
+    remember(project, "receipt", 0.001)
+    project.query("delete from lanes.attempts")
+    (project.folder / "queue.toml").write_text(project.command("plan", "--export").stdout)
+    with chdir(project.folder):
+        from_file = lanes_command("plan", "queue.toml", "--json").json
+        stats = lanes_command("stats", "--json").json["tasks"]["send"]
+        assert "~" in lanes_command("stats").out
+    assert (from_file["verdict"], from_file["jobs"]) == ("fits", {"crunch": 10, "receipt": 1000, "send": 994})
+    assert from_file["finish_seconds"] == pytest.approx(found["finish_seconds"], rel=0.15)
+    assert (stats["jobs"], stats["exact"]) == (6, False)
+    assert stats["wait"]["median"] >= 0.09
+
+
+def test_hold_keeps_all_but_urgent_late_and_measured_jobs(project):
+    project.write(NAP, window=window(3600, 7200, hold=True))
+    project.enqueue_range("nap", 5, priority=9)
+    late = project.enqueue("nap", "late", {"n": 1})
+    project.query("update lanes.jobs set run_at = now() - interval '22.5 hours' where id = %s", [late])
+    project.enqueue_range("nap", 1, start=10, route="backfill:1")
+    node = project.start()
+    project.enqueue("nap", "urgent", {"n": 1}, urgent=True)
+    project.wait_for(lambda: project.states()["done"] == 3)
+    assert project.command("measure", "--yes", "--jobs", 2).returncode == 0
+    assert project.states() == {"done": 5, "waiting": 3}
+    assert project.value("select count(distinct node) from lanes.attempts") == 1
+    assert project.value("select max(overdue) from lanes.jobs where state = 'waiting'") == 0
+
+    project.query("insert into lanes.pauses values ('task', 'nap')")
+    with chdir(project.folder):
+        assert "held until the window opens" in lanes_command("status").out
+        found = lanes_command("plan", "--json").json
+    assert (found["verdict"], found["stuck"]) == ("misses", {"nap": 3})
+    project.query("delete from lanes.pauses")
+    node.stop()
+    project.drain()
+    assert project.states() == {"done": 8}
+
+
+def test_held_jobs_start_when_the_window_opens(project):
+    project.write(NAP, window=(times := window(3, 3600, hold=True)), node={"poll": "100ms"})
+    opening = datetime.now(UTC) + timedelta(seconds=1.9)
+    job = project.enqueue("nap", "k", {"n": 1})
+    project.start()
+    project.wait_for_state(job, "done")
+    assert project.attempts(job)[0].started_at >= opening, times
+
+
+def test_overflow_defers_the_lowest_priority_to_lead_the_next_night(project):
+    project.write(NAP, ONE_SLOT, window=window(-5, 200, overflow="defer", fill=0.5))
+    remember(project, "nap", 10)
+    project.enqueue("nap", "gate", {"n": -1}, urgent=True)
+    project.enqueue_range("nap", 3, priority=1)
+    project.enqueue_range("nap", 30, start=3)
+    project.start().wait_for_log("These wait for the next night")
+    deferred = project.query(
+        "select priority, overdue, run_at - now() as wait from lanes.jobs where not ready"
+    )
+    assert 24 <= len(deferred) <= 30
+    assert all(job[:2] == (0, 1) and job.wait > timedelta(hours=23) for job in deferred)
+    project.open("go")
+    project.wait_for(lambda: project.states() == {"done": 34 - len(deferred), "waiting": len(deferred)})
+
+
+def test_danger_and_recovery_are_each_sent_once(project):
+    with FakePartner() as hook:
+        hook.script(500)
+        alerts = {"webhook": f"{hook.url}/s3cret-path", "timeout": "1s"}
+        project.write(NAP, ONE_SLOT, window=window(-5, 200), alerts=alerts)
+        remember(project, "nap", 100)
+        project.enqueue_range("nap", 20, start=-20)
+        nodes = [project.start("--node", name) for name in "ab"]
+        project.wait_for(lambda: hook.applied)
+        with chdir(project.folder):
+            assert lanes_command("status").out.startswith("MISSES")
+        project.open("go")
+        project.wait_for(lambda: len(hook.applied) == 2)
+        for node in nodes:
+            node.stop()
+    logs = "".join(node.log for node in nodes)
+    assert [request.json()["kind"] for request in hook.applied] == ["danger", "recovered"]
+    assert "lane external" in hook.applied[0].json()["text"]
+    assert (logs.count("is in danger"), logs.count("is safe again")) == (1, 1)
+    assert "status 500" in logs and "s3cret" not in logs
+    assert project.value("select array_agg(distinct verdict) from lanes.forecasts") == ["fits", "misses"]
+
+
+def test_a_missed_night_is_reported_once_across_restarts(project):
+    project.write(NAP, window=window(-100, -10))
+    project.enqueue("nap", "gate", {"n": -1})
+    project.query("update lanes.jobs set run_at = now() - interval '1 minute'")
+    first = project.start()
+    first.wait_for_log("is over: 0 done, 1 late")
+    assert "deadline was missed: 1 job had not ended" in first.log
+    first.kill()
+    project.query("delete from lanes.forecasts; update lanes.forecast_turn set next_at = now()")
+    second = project.start()
+    project.wait_for(lambda: project.value("select count(*) from lanes.forecasts"))
+    assert "deadline" not in second.log
+
+
+def test_the_write_trial_leaves_nothing_behind(project):
+    project.write(NAP)
+    with chdir(project.folder):
+        found = lanes_command("measure", "--write-sessions", "--seconds", 0.02, "--json").json
+    assert found["write_sessions"] in [step["sessions"] for step in found["steps"]]
+    assert project.value("select count(*) from pg_tables where tablename like 'write_trial%%'") == 0
