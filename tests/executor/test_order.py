@@ -75,10 +75,12 @@ def test_a_steady_flow_of_long_jobs_does_not_starve_a_short_one(project):
         """,
         window={"opens": "23:00:00", "deadline": "23:00:01"},
     )
-    project.enqueue("long", 1, {"n": 1}, estimate=3600)
+    # Several, or the short job would slip in while the first one's follow-ups commit.
+    project.enqueue_range("long", 8, start=8, estimate=3600)
     short = project.enqueue("short", estimate=1)
     project.start()
     project.wait_for_state(short, "done")
+    assert project.job(short).overdue > 0
     assert project.states()["waiting"] > 0
 
 
