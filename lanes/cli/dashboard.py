@@ -18,7 +18,7 @@ from lanes.model.web_config import DEFAULT_ADDRESS, address
 def dashboard(
     listen: Annotated[
         str | None,
-        typer.Option(help=f"An address and port, or a port. Else [web] listen, {DEFAULT_ADDRESS}."),
+        typer.Option(help=f"An address and port, or a port. Else [web] listen, else {DEFAULT_ADDRESS}."),
     ] = None,
     config: ConfigPath = None,
 ) -> None:
@@ -61,8 +61,8 @@ def report(
         said = {
             "file": str(path),
             "night": record.night,
-            "verdict": verdict.word,
             "deadline": record.deadline,
+            "verdict": verdict.word,
         }
         print_json(said | record.ending._asdict())
     else:

@@ -39,10 +39,10 @@ def run(
 
     loaded = load_config(config)
     dashboard = None
-    if loaded.web.declared:
-        from lanes.web.server import serving
+    if loaded.web.listen:
+        from lanes.web.server import serving_beside_node
 
-        dashboard = serving
+        dashboard = serving_beside_node
     summary = run_node(loaded, load_app(loaded), Mode(drain), node, dashboard)
     if as_json:
         print_json({**vars(summary), "left": [leftover._asdict() for leftover in summary.left]})

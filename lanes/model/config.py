@@ -169,7 +169,7 @@ def parse_config(table: Mapping[str, Any], path: Path) -> Config:
         "window": build(Window, rest.pop("window", {}), "window", declared="window" in table),
         "alerts": build(AlertsConfig, rest.pop("alerts", {}), "alerts"),
         "log": build(LogConfig, rest.pop("log", {}), "log"),
-        "web": build(WebConfig, rest.pop("web", {}), "web", declared="web" in table),
+        "web": build(WebConfig, rest.pop("web", {}), "web"),
         "lanes": named_tables(LaneConfig, rest.pop("lanes", {}), "lanes"),
         "partners": named_tables(PartnerConfig, rest.pop("partners", {}), "partners", folder=path.parent),
         "database": build(DatabaseConfig, database, "database"),

@@ -52,16 +52,19 @@ def _host_names(value: object) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class WebConfig:
-    listen: Annotated[Address, address] = DEFAULT_ADDRESS
+    # A node serves the page only if this is set.
+    listen: Annotated[Address | None, address] = None
     hosts: Annotated[tuple[str, ...], _host_names] = ()
     token: Annotated[str | None, text] = field(default=None, repr=False)
     token_file: Annotated[str | None, text] = None
-    # Whether the config has a [web] table, which makes a node serve the page.
-    declared: bool = False
 
     def __post_init__(self) -> None:
         if self.token and self.token_file:
             raise ValueError("has both token and token_file. Remove one.")
+
+    @property
+    def served_at(self) -> Address:
+        return self.listen or DEFAULT_ADDRESS
 
     def read_token(self, folder: Path) -> str | None:
         """None only if the page is for this machine alone. From this call on, logs hide the token."""
@@ -77,8 +80,8 @@ class WebConfig:
                 raise ConfigError(
                     f"The dashboard's token must be 16 to 1,024 ASCII characters with no spaces: {_MAKE_ONE}."
                 )
-        elif self.hosts or not self.listen.is_loopback:
-            place = self.hosts[0] if self.hosts else self.listen
+        elif self.hosts or not self.served_at.is_loopback:
+            place = self.hosts[0] if self.hosts else self.served_at
             raise ConfigError(
                 f"Other machines could read the dashboard at {place}, so it needs a token: {_MAKE_ONE}. "
                 f"Put it in {TOKEN_VARIABLE}, or in a file named by [web] token_file."

@@ -8,10 +8,10 @@ from lanes.store.types import Connection
 SAMPLE = 5000
 MOST_CAUSES = 20
 
-# Errors are of one cause if their first lines differ only in words that hold a digit, an HTTP status aside.
-_CAUSE = (
-    r"""regexp_replace(split_part(error, E'\n', 1), '\m(?<!status |HTTP )[a-zA-Z_]*\d[\w.-]*', '#', 'g')"""
-)
+# Errors are of one cause if their first lines differ only in what Python has quoted, and in words that hold
+# a digit, an HTTP status aside.
+_VARYING = r"(?<!\w)''[^'']*''|\m(?<!status |HTTP )[a-zA-Z_]*\d[\w.-]*"
+_CAUSE = rf"regexp_replace(split_part(error, E'\n', 1), '{_VARYING}', '#', 'g')"
 
 _BY_CAUSE = f"""
     with failed as (
@@ -32,7 +32,7 @@ _BY_CAUSE = f"""
            count(*) filter (where state = 'failed') as failed,
            count(*) filter (where state = 'uncertain') as uncertain,
            count(*) filter (where state = 'retried') as retried,
-           (array_agg(id order by state = 'retried', id))[1:20], count(*) over ()
+           (array_agg(id order by state = 'retried', id))[1:20] as jobs, count(*) over ()
     from (select * from failed union all select * from tried) errors
     group by task, {_CAUSE}
     order by count(*) filter (where state <> 'retried') desc, retried desc, 1, 2 limit {MOST_CAUSES}
@@ -48,14 +48,18 @@ class Cause:
     failed: int
     uncertain: int
     retried: int
-    jobs: list[int]
+    # The keys of a few of the jobs, by id.
+    jobs: dict[int, str]
 
 
 async def by_cause(connection: Connection, start: datetime, end: datetime) -> tuple[list[Cause], int]:
     """The commonest causes, and how many others there are."""
     rows = await connection.fetch(_BY_CAUSE, start, end)
+    ids = [job for row in rows for job in row["jobs"]]
+    found = await connection.fetch("select id, left(key, 200) from lanes.jobs where id = any($1)", ids)
+    keys = {row[0]: row[1] for row in found}
     causes = [
-        Cause(task, example, failed, uncertain, retried, list(dict.fromkeys(jobs))[:3])
+        Cause(task, example, failed, uncertain, retried, {n: keys[n] for n in [*dict.fromkeys(jobs)][:3]})
         for task, example, failed, uncertain, retried, jobs, _ in rows
     ]
     return causes, rows[0][-1] - len(rows) if rows else 0

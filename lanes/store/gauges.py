@@ -21,7 +21,7 @@ _PUBLISH = f"""
         where (old.node_id, old.serial) < ($3, $4)
         returning true
     ), outdated as (
-        delete from lanes.gauges where node = $1 and night < $2::date - {_KEEP_DAYS}
+        delete from lanes.gauges where night < $2::date - {_KEEP_DAYS}
     )
     insert into lanes.totals as old
     select * from unnest($6::text[], $7::text[], $8::text[], $9::float8[])
@@ -30,7 +30,7 @@ _PUBLISH = f"""
 """
 
 _LIVE = """
-    select name, host, version, started_at, published_at, gauges::text
+    select name, split_part(host, '/', 1), version, started_at, gauges::text
     from lanes.nodes n left join lateral (
         select * from lanes.gauges where node = n.name and node_id = n.id order by night desc limit 1
     ) latest on true
@@ -53,7 +53,6 @@ class GaugedNode:
     host: str
     version: str
     started_at: datetime
-    published_at: datetime | None
     gauges: Gauges | None
 
 
@@ -66,8 +65,8 @@ async def publish(connection: Connection, news: Publication) -> None:
 
 async def live_nodes(connection: Connection) -> list[GaugedNode]:
     return [
-        GaugedNode(**dict(row) | {"gauges": row["gauges"] and _decode(row["gauges"])})
-        for row in await connection.fetch(_LIVE)
+        GaugedNode(name, host, version, started_at, gauges and _decode(gauges))
+        for name, host, version, started_at, gauges in await connection.fetch(_LIVE)
     ]
 
 

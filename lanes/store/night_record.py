@@ -31,6 +31,12 @@ _SUMS = f"""
            {", ".join(f"coalesce(sum({p}::float8), 0) as {p}" for p in ("compute", "wait", "stalled", "write"))}
     from lanes.attempts where started_at >= $1 and started_at <= $2 group by node, task
 """
+_UNFINISHED_LANES = """
+    select distinct lane from lanes.tasks
+    where (select true from lanes.jobs where task = name and state = 'waiting' and ready order by route limit 1)
+       or name in (select task from lanes.jobs where state = 'running')
+       or name in (select task from lanes.jobs where state = 'waiting' and not ready and (awaits or run_at < $1))
+"""
 
 
 class TaskSums(NamedTuple):
@@ -65,6 +71,13 @@ class NightRecord:
     tasks: dict[str, TaskSums] = field(default_factory=dict)
     causes: list[failures.Cause] = field(default_factory=list)
     other_causes: int = 0
+    # Of a night that goes on: whether a node is live, and the lanes that still have jobs.
+    attended: bool = False
+    unfinished_lanes: frozenset[str] = frozenset()
+
+    @property
+    def attempts(self) -> int:
+        return sum(sums.attempts for sums in self.tasks.values())
 
     @property
     def is_past(self) -> bool:
@@ -96,6 +109,10 @@ async def read_night(connection: Connection, window: Window, night: date) -> Nig
             start,
             max(end, start + timedelta(milliseconds=10)),
         )
+        if ending.left:
+            record.attended = bool(await gauges.live_nodes(connection))
+            unfinished = await connection.fetch(_UNFINISHED_LANES, max(now, deadline))
+            record.unfinished_lanes = frozenset(row["lane"] for row in unfinished)
         sums = await connection.fetch(_SUMS, start, record.end)
         if sums or running:
             await _add_attempts(connection, record, sums, running)

@@ -19,7 +19,7 @@ class Access:
         self._names = {"localhost", *config.hosts, *([os.uname().nodename.lower()] if token else [])}
         # The browser keeps this, not the token. Cookies ignore ports, so two dashboards need two names.
         self._pass = hmac.new((token or "").encode(), b"lanes dashboard", "sha256").hexdigest()
-        self._cookie = f"lanes-{config.listen.port}"
+        self._cookie = f"lanes-{config.served_at.port}"
 
     def knows_host(self, request: web.Request) -> bool:
         """Another site can point its own name at this address, and would then be allowed to read the page."""

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from time import monotonic
 from typing import Generic, TypeVar
 
+K = TypeVar("K")
 T = TypeVar("T")
 
 # A reading rests for this many times what it took, so that watching takes a few percent of one session.
@@ -13,10 +14,14 @@ _LONGEST_REST_SECONDS = 300.0
 # A viewer waits this long for a new reading, and then gets the last one, unless that is long overdue.
 _PATIENCE_SECONDS = 0.3
 _OVERDUE_SECONDS = 120.0
+_SHELF_SIZE = 4
 
 
 class Cached(Generic[T]):
-    """`read` returns the value and the seconds that it cost. Nothing is read while nobody asks."""
+    """`read` returns the value and the seconds that it cost. Nothing is read while nobody asks.
+
+    With `may_lag`, viewers get the last value while a slow reading is under way.
+    """
 
     def __init__(
         self, read: Callable[[], Awaitable[tuple[T, float]]], least_seconds: float, may_lag: bool = True
@@ -67,3 +72,21 @@ class Cached(Generic[T]):
         if not task.cancelled():
             task.exception()  # or asyncio would log one that no viewer came back for
             self._last = task
+
+
+class Shelf(Generic[K, T]):
+    """A `Cached` for each of the few keys that were last asked for."""
+
+    def __init__(self, make: Callable[[K], Cached[T]]) -> None:
+        self._make = make
+        self._kept: dict[K, Cached[T]] = {}
+
+    async def get(self, key: K) -> T:
+        cached = self._kept[key] = self._kept.pop(key, None) or self._make(key)
+        if len(self._kept) > _SHELF_SIZE:
+            del self._kept[next(iter(self._kept))]
+        return await cached.get()
+
+    def close(self) -> None:
+        for cached in self._kept.values():
+            cached.close()

@@ -2,16 +2,19 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from lanes.model.outcome import Kind
+from lanes.model.window import Window
 from lanes.store.viewing import Backlog, Pulse
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
+_OUTCOMES = [kind for kind in get_args(Kind) if kind != "unstarted"]
 _COUNTERS = {
     "attempts": ("attempts", "Attempts that a node recorded.", ("task", "outcome")),
     "phase_seconds": ("phase_seconds", "Time that attempts spent in each phase.", ("task", "phase")),
@@ -20,9 +23,9 @@ _COUNTERS = {
 }
 
 
-def exposition(pulse: Pulse, backlog: Backlog) -> bytes:
+def exposition(pulse: Pulse, backlog: Backlog, window: Window) -> bytes:
     registry = CollectorRegistry()
-    registry.register(_Figures(pulse, backlog))
+    registry.register(_Figures(pulse, backlog, window))
     return generate_latest(registry)
 
 
@@ -30,6 +33,7 @@ def exposition(pulse: Pulse, backlog: Backlog) -> bytes:
 class _Figures(Collector):
     pulse: Pulse
     backlog: Backlog
+    window: Window
 
     def collect(self) -> Iterator[Metric]:
         for figures in (self._jobs, self._counters, self._nodes, self._partners, self._forecast):
@@ -49,9 +53,12 @@ class _Figures(Collector):
         yield _gauge("paused", "1 if the task or its lane is paused.", "task lane", paused)
 
     def _counters(self) -> Iterator[Metric]:
+        # Prometheus sees no increase in a series that first appears above zero.
+        zeros = {("attempts", task, kind): 0.0 for task in self.backlog.status.tasks for kind in _OUTCOMES}
+        totals = zeros | self.pulse.totals
         for kind, (name, meaning, labels) in _COUNTERS.items():
             family = CounterMetricFamily(f"lanes_{name}", meaning, labels=labels)
-            for (of_kind, *values), amount in self.pulse.totals.items():
+            for (of_kind, *values), amount in totals.items():
                 if of_kind == kind:
                     family.add_metric(values[: len(labels)], amount)
             yield family
@@ -91,11 +98,15 @@ class _Figures(Collector):
             yield _gauge(f"partner_{name}", meaning, "node partner", values)
 
     def _forecast(self) -> Iterator[Metric]:
-        if not (made := self.pulse.forecast):
+        is_open = self.window.is_open(self.pulse.now)
+        yield _gauge("window_open", "1 from the window's opening to its deadline.", "", {(): is_open})
+        # Only a node renews the forecast.
+        if not (made := self.pulse.forecast) or not self.pulse.nodes:
             return
         verdicts = {(word,): word == made.verdict for word in ("fits", "tight", "misses", "unknown")}
         yield _gauge("forecast_verdict", "1 for tonight's verdict.", "verdict", verdicts)
-        age = (self.pulse.now - made.made_at).total_seconds()
+        # The forecast of an empty queue is not renewed, and does not grow old.
+        age = 0 if made.is_empty else (self.pulse.now - made.made_at).total_seconds()
         yield _gauge("forecast_age_seconds", "Time since the forecast was made.", "", {(): age})
         ends = {"likely": made.finish_at, "pessimistic": made.finish_p95_at}
         # The times leave out jobs of unknown length and those that cannot start, and would promise too much.

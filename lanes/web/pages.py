@@ -21,7 +21,7 @@ from lanes.store.viewing import Backlog, Pulse
 from lanes.web.axis import Axis
 from lanes.web.remaining import remaining
 from lanes.web.timeline import bands
-from lanes.web.verdict import judge
+from lanes.web.verdict import judge, standing_forecast
 
 STYLE, SCRIPT = (
     resources.files("lanes.web").joinpath("templates", name).read_text(encoding="utf-8")
@@ -42,7 +42,10 @@ def _digest(source: str) -> str:
 
 
 REPORT_POLICY = f"default-src 'none'; style-src {_digest(STYLE)}; img-src data:; base-uri 'none'"
-PAGE_POLICY = f"{REPORT_POLICY}; script-src {_digest(SCRIPT)}; connect-src 'self'; form-action 'self'; frame-ancestors 'none'"
+PAGE_POLICY = (
+    f"{REPORT_POLICY}; script-src {_digest(SCRIPT)}; connect-src 'self'; form-action 'self'; "
+    "frame-ancestors 'none'"
+)
 
 
 class Pages:
@@ -110,9 +113,8 @@ class Pages:
         return self._render("sign_in", refused=refused, live=False)
 
     def _pictures(self, record: NightRecord, pulse: Pulse | None) -> dict[str, Any]:
-        latest = pulse.forecast if pulse else record.forecasts[-1] if record.forecasts else None
         axis = Axis(record.start, record.end, self._zone)
-        work_axis, slopes = remaining(record, latest, self._zone)
+        work_axis, slopes = remaining(record, standing_forecast(record, pulse), self._zone)
         lanes = dict.fromkeys([*self._config.lanes, *record.lane_of.values(), *(s.lane for s in slopes)])
         return {
             "record": record,

@@ -17,13 +17,11 @@ from lanes.store.link import Database, Link
 from lanes.store.night_record import NightRecord
 from lanes.store.types import DirectConnection
 from lanes.store.viewing import Pulse
-from lanes.web.cache import Cached
+from lanes.web.cache import Cached, Shelf
 
 T = TypeVar("T")
 
 log = logging.getLogger("lanes.web")
-
-_KEPT_NIGHTS = 4
 
 
 class Readings:
@@ -35,23 +33,28 @@ class Readings:
         self._scans = self.database.link(
             "dashboard scans", partial(viewing.make_read_only, timeout_seconds=120)
         )
-        self.pulse = _cached(self.quick, partial(viewing.read_pulse, window=config.window), 1, may_lag=False)
+        self.pulse = Cached(self._read_pulse, 1, may_lag=False)
         self.backlog = _cached(self._scans, viewing.read_backlog, 1)
         self._own_forecast = _cached(self._scans, self._forecast, 30)
-        self._nights: dict[tuple[date, bool], Cached[NightRecord]] = {}
+        self._nights = Shelf(self._night_reading)
 
     async def night(self, night: date) -> NightRecord:
-        past = (await self.pulse.get()).now >= self._window.deadline_of(night)
-        read = partial(night_record.read_night, window=self._window, night=night)
-        cached = self._nights.pop((night, past), None) or _cached(self._scans, read, 5 if past else 1)
-        self._nights[night, past] = cached
-        if len(self._nights) > _KEPT_NIGHTS:
-            del self._nights[next(iter(self._nights))]
-        return await cached.get()
+        """What was read before a deadline is not used after it."""
+        is_past = (await self.pulse.get()).now >= self._window.deadline_of(night)
+        return await self._nights.get((night, is_past))
 
     async def unattended(self, pulse: Pulse) -> Pulse:
         """With no node, the stored forecast is out of date. This has a new one, or none if that cannot be made."""
         return replace(pulse, forecast=await self._own_forecast.get())
+
+    async def _read_pulse(self) -> tuple[Pulse, float]:
+        """It never rests longer for having been slow, since the health check depends on it."""
+        return await self.quick.call(viewing.read_pulse, self._window), 0
+
+    def _night_reading(self, which: tuple[date, bool]) -> Cached[NightRecord]:
+        night, is_past = which
+        read = partial(night_record.read_night, window=self._window, night=night)
+        return _cached(self._scans, read, 5 if is_past else 1)
 
     async def _forecast(self, connection: DirectConnection) -> StoredForecast | None:
         try:
@@ -63,16 +66,16 @@ class Readings:
         return StoredForecast(**{field.name: plan[field.name] for field in fields(StoredForecast)})
 
     async def close(self) -> None:
-        for cached in (self.pulse, self.backlog, self._own_forecast, *self._nights.values()):
-            cached.close()
+        self.pulse.close()
+        self.backlog.close()
+        self._own_forecast.close()
+        self._nights.close()
         await self.database.close()
 
 
-def _cached(
-    link: Link, read: Callable[[DirectConnection], Awaitable[T]], least_seconds: float, may_lag: bool = True
-) -> Cached[T]:
+def _cached(link: Link, read: Callable[[DirectConnection], Awaitable[T]], least_seconds: float) -> Cached[T]:
     async def timed(connection: DirectConnection) -> tuple[T, float]:
         began = monotonic()
-        return await read(connection), (monotonic() - began) * may_lag
+        return await read(connection), monotonic() - began
 
-    return Cached(partial(link.call, timed), least_seconds, may_lag)
+    return Cached(partial(link.call, timed), least_seconds)

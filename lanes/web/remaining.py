@@ -39,26 +39,20 @@ def remaining(record: NightRecord, latest: StoredForecast | None, zone: tzinfo) 
     end = start + 1.25 * (last - start) if span > _FAR * (last - start) else max(record.deadline, last)
     axis = Axis(start, max(record.end, min(end, start + 2 * span)), zone)
     lanes = dict.fromkeys([*(row.lane for row in record.rows), *(ahead.lanes if ahead else ())])
-    known = not record.ending.left or bool(ahead and ahead.verdict != "unknown")
-    return axis, [_slope(record, lane, axis, ahead, first, known) for lane in lanes]
+    return axis, [_slope(record, lane, axis, ahead, first) for lane in lanes]
 
 
 def _slope(
-    record: NightRecord,
-    lane: str,
-    axis: Axis,
-    ahead: StoredForecast | None,
-    first: StoredForecast | None,
-    known: bool,
+    record: NightRecord, lane: str, axis: Axis, ahead: StoredForecast | None, first: StoredForecast | None
 ) -> Slope:
     step = (record.end - record.start) / BINS
-    done = [sum(row.work[at] for row in record.rows if row.lane == lane) for at in range(BINS)]
-    for run in record.stretches:
-        if run.outcome == "running" and record.lane_of[run.task] == lane:
-            began = (run.started_at - record.start) / step
-            for at in range(int(began), BINS):
-                done[at] += min(1, at + 1 - began) * step.total_seconds()
+    done = _work_done(record, lane, step)
     planned = ahead.lanes.get(lane) if ahead else None
+    has_jobs = lane in record.unfinished_lanes
+    # An empty lane whose end still lies ahead is waiting for follow-up jobs.
+    if ahead and planned and not has_jobs and _after(ahead, planned["finish_seconds"]) <= record.end:
+        planned = None
+    known = bool(ahead and ahead.verdict != "unknown") if planned else not has_jobs
     left = 0.0
     if ahead and planned:
         left = max(
@@ -92,6 +86,18 @@ def _slope(
     if not finish and known and any(done):
         finish = record.start + step * (1 + max(at for at in range(BINS) if done[at]))
     return Slope(lane, heights[0], left if known else None, finish, past, line, doubt, first_line)
+
+
+def _work_done(record: NightRecord, lane: str, step: timedelta) -> list[float]:
+    """The seconds in each bin, with those of attempts that still run."""
+    rows = [row for row in record.rows if row.lane == lane]
+    done = [sum(row.work[at] for row in rows) for at in range(BINS)]
+    for run in record.stretches:
+        if run.outcome == "running" and record.lane_of[run.task] == lane:
+            began = (run.started_at - record.start) / step
+            for at in range(int(began), BINS):
+                done[at] += min(1, at + 1 - began) * step.total_seconds()
+    return done
 
 
 def _after(forecast: StoredForecast, seconds: float) -> datetime:

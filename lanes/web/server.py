@@ -2,12 +2,13 @@
 
 import asyncio
 import errno
+import itertools
 import logging
 import os
 import signal
 import socket
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 from aiohttp import web
 
@@ -24,13 +25,14 @@ _MENDS = {
     errno.EADDRNOTAVAIL: "Choose an address of this machine",
     errno.EACCES: "Choose a port above 1023",
 }
+_RETRY_SECONDS = 2.0
 
 
 @asynccontextmanager
 async def serving(config: Config, node: str | None = None) -> AsyncIterator[str]:
     """Gives the page's URL. It opens no database session until someone asks for a page."""
     token = config.web.read_token(config.folder)
-    with _listen(config.web.listen) as listener:
+    with _listen(config.web.served_at) as listener:
         site = Site(config, token, node)
         runner = web.AppRunner(site.app, access_log=None, shutdown_timeout=0.2)
         await runner.setup()
@@ -38,13 +40,36 @@ async def serving(config: Config, node: str | None = None) -> AsyncIterator[str]
         try:
             url = f"http://{Address(*listener.getsockname()[:2])}/"
             await web.SockSite(runner, listener).start()
-            if node:
-                log.info("The dashboard is at %s", url)
             yield url
         finally:
             watch.cancel()
             await runner.cleanup()
             await site.close()
+
+
+@asynccontextmanager
+async def serving_beside_node(config: Config, node: str) -> AsyncIterator[None]:
+    """A port that is taken, or a network that is not up yet, must not cost the night: it waits for them."""
+    config.web.read_token(config.folder)
+    server = asyncio.create_task(_keep_serving(config, node))
+    try:
+        yield
+    finally:
+        server.cancel()
+        with suppress(asyncio.CancelledError):
+            await server
+
+
+async def _keep_serving(config: Config, node: str) -> None:
+    for tries in itertools.count():
+        try:
+            async with serving(config, node) as url:
+                log.info("The dashboard is at %s", url)
+                await asyncio.Future()
+        except ConfigError as error:
+            if not tries:
+                log.warning("%s The node runs without it, and keeps trying.", error)
+        await asyncio.sleep(_RETRY_SECONDS)
 
 
 async def serve_until_stopped(config: Config, announce: Callable[[str], None]) -> None:

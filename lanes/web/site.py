@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from functools import partial
 from time import thread_time
 from typing import TypeVar
@@ -15,13 +15,15 @@ from aiohttp.typedefs import Handler
 from lanes.model.config import Config
 from lanes.model.errors import LanesError
 from lanes.model.redaction import redact
+from lanes.model.window import Window
 from lanes.store import viewing
 from lanes.store.client_errors import DATABASE_ERRORS, cause_of
+from lanes.store.night_record import NightRecord
 from lanes.store.reports import read_job
 from lanes.store.selection import Selection
 from lanes.web import metrics
 from lanes.web.access import Access
-from lanes.web.cache import Cached
+from lanes.web.cache import Cached, Shelf
 from lanes.web.pages import PAGE_POLICY, Pages
 from lanes.web.readings import Readings
 
@@ -36,8 +38,8 @@ _HEADERS = {
     "Server": "lanes",
 }
 _DAY = timedelta(days=1)
-_KEPT_PAGES = 4
 _HEALTH_SECONDS = 5
+_TRICKLE = 0.1
 
 
 class Site:
@@ -49,7 +51,9 @@ class Site:
         self._node = node
         self._access = Access(config.web, token)
         self._pages = Pages(config)
-        self._nights: dict[date | None, Cached[str]] = {}
+        self._nights = Shelf[date | None, str](
+            lambda night: Cached(partial(self._draw_night, night), 0.5, may_lag=False)
+        )
         # Drawing takes tens of milliseconds, for which a supervisor's loop must not stop.
         self._painter = ThreadPoolExecutor(1, "dashboard")
         self.app = web.Application(middlewares=[self._guard], client_max_size=8192)
@@ -66,8 +70,7 @@ class Site:
         )
 
     async def close(self) -> None:
-        for cached in self._nights.values():
-            cached.close()
+        self._nights.close()
         self._painter.shutdown(wait=False, cancel_futures=True)
         await self.readings.close()
 
@@ -81,7 +84,8 @@ class Site:
         try:
             return await handler(request)
         except web.HTTPNotFound as missing:
-            return await self._html(self._pages.message, "Not found", missing.text, status=404)
+            text = "There is no such page." if request.match_info.http_exception else missing.text
+            return await self._html(self._pages.message, "Not found", text, status=404)
         except (LanesError, *DATABASE_ERRORS) as error:
             cause = redact(str(error)) if isinstance(error, LanesError) else f"{cause_of(error)}."
             return await self._html(self._pages.message, "The database does not answer", cause, status=503)
@@ -109,11 +113,7 @@ class Site:
             night = date.fromisoformat(request.match_info["night"]) if request.match_info else None
         except ValueError:
             raise web.HTTPNotFound(text="There is no such date.") from None
-        cached = self._nights.pop(night, None) or Cached(partial(self._draw_night, night), 0.5, may_lag=False)
-        self._nights[night] = cached
-        if len(self._nights) > _KEPT_PAGES:
-            del self._nights[next(iter(self._nights))]
-        return web.Response(text=await cached.get(), content_type="text/html")
+        return web.Response(text=await self._nights.get(night), content_type="text/html")
 
     async def _draw_night(self, night: date | None) -> tuple[str, float]:
         readings = self.readings
@@ -125,9 +125,7 @@ class Site:
         )
         if not pulse.nodes and any(r.night == tonight and r.ending.left for r in (record, other)):
             pulse = await readings.unattended(pulse)
-        # In the morning the question is what happened, until tonight has something to show.
-        began = record.rows and (record.end > other.end or not other.ending.late)
-        if night is None and other.rows and not began and not self._window.is_open(pulse.now):
+        if night is None and _asks_what_happened(self._window, pulse.now, record, other):
             record, other = other, record
         worth_a_line = other.rows or (other.night == tonight and other.ending.left)
         return await self._paint(
@@ -152,7 +150,7 @@ class Site:
 
     async def _metrics(self, _: web.Request) -> web.Response:
         pulse, backlog = await asyncio.gather(self.readings.pulse.get(), self.readings.backlog.get())
-        body = await self._paint(metrics.exposition, pulse, backlog)
+        body = await self._paint(metrics.exposition, pulse, backlog, self._window)
         return web.Response(body=body, headers={"Content-Type": metrics.CONTENT_TYPE})
 
     async def _health(self, _: web.Request) -> web.Response:
@@ -170,6 +168,17 @@ class Site:
 
     async def _paint(self, draw: Callable[..., T], *values: object) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._painter, draw, *values)
+
+
+def _asks_what_happened(window: Window, now: datetime, tonight: NightRecord, last: NightRecord) -> bool:
+    """Whether the front page is for last night. A trickle of jobs in the morning does not displace it."""
+    if window.is_open(now) or not last.rows:
+        return False
+    # Last night's late jobs are among today's attempts too.
+    began = bool(tonight.rows) and (tonight.end > last.end or not last.ending.late)
+    if window.declared and now - last.deadline < tonight.opens - now:
+        return not began or tonight.attempts < _TRICKLE * last.attempts
+    return not began and (last.ending.left > 0 or not tonight.ending.left)
 
 
 def _timed(draw: Callable[..., T], *values: object) -> tuple[T, float]:

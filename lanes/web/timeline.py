@@ -14,7 +14,7 @@ from lanes.web.axis import Axis
 _ROW_HEIGHT, _SLOT_HEIGHT, _GAP = 18, 9, 3
 _SHADES = 4
 # In percent of the width: the narrowest attempt that is drawn by itself, and the narrowest that is named.
-_OWN_BAR, _NAMED_BAR = 0.8, 9
+_OWN_BAR, _NAMED_BAR = 0.8, 8
 
 
 class Bar(NamedTuple):
@@ -29,7 +29,6 @@ class Track:
     row: WorkerRow
     y: int
     height: int
-    borrowed: bool
     bars: list[Bar] = field(default_factory=list)
 
     @property
@@ -71,6 +70,11 @@ class Band:
         return self.tracks[-1].y + self.tracks[-1].height
 
     @property
+    def borrowed_from(self) -> int | None:
+        """The height at which the rows of borrowed workers begin."""
+        return next((track.y for track in self.tracks if track.row.first >= self.own), None)
+
+    @property
     def borrowed(self) -> int:
         return sum(track.row.workers for track in self.tracks) - self.own
 
@@ -85,7 +89,9 @@ def bands(record: NightRecord, axis: Axis) -> Iterator[Band]:
         own = sized.own if sized else sum(row.workers for row in rows)
         is_async = bool(sized and sized.is_async)
         height = _SLOT_HEIGHT if is_async or len(record.rows) > 40 else _ROW_HEIGHT
-        tracks = [Track(row, n * (height + _GAP), height, row.first >= own) for n, row in enumerate(rows)]
+        tracks = [
+            Track(row, n * (height + _GAP) + _GAP * (row.first >= own), height) for n, row in enumerate(rows)
+        ]
         for stretch in stretches[node, lane]:
             x = axis.x(stretch.started_at)
             width = round(axis.x(stretch.started_at + timedelta(seconds=stretch.elapsed)) - x, 2)

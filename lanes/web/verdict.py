@@ -1,7 +1,7 @@
 """The sentence at the top of the page."""
 
 from dataclasses import dataclass, field
-from datetime import datetime, tzinfo
+from datetime import datetime, timedelta, tzinfo
 from typing import Literal
 
 from lanes.model.units import format_seconds
@@ -17,6 +17,9 @@ _WORDS: dict[str, tuple[Tone, str]] = {
     "tight": ("warn", "Tight"),
     "misses": ("bad", "Will miss the deadline"),
 }
+# As a share of the window. It is several times the longest pause between forecasts.
+_FORECAST_LIFE = 1 / 16
+_LEAST_FORECAST_LIFE = timedelta(minutes=3)
 
 
 @dataclass
@@ -25,10 +28,11 @@ class Verdict:
     word: str
     headline: str
     details: list[str] = field(default_factory=list)
-    # The bar beneath it: how far the work has come, and its likely and pessimistic end.
+    # The bar beneath it: how far the work has come, the forecast of its end, and afterwards the first forecast.
     axis: Axis | None = None
     reached: datetime | None = None
     forecast: StoredForecast | None = None
+    foretold: datetime | None = None
 
 
 def first_forecast(record: NightRecord) -> StoredForecast | None:
@@ -38,9 +42,19 @@ def first_forecast(record: NightRecord) -> StoredForecast | None:
     return before[-1] if before else next((made for made in telling if made.made_at >= record.start), None)
 
 
+def standing_forecast(record: NightRecord, pulse: Pulse | None) -> StoredForecast | None:
+    """The latest, unless its node has gone or has long failed to renew it."""
+    if pulse:
+        made, now = pulse.forecast, pulse.now
+    else:
+        made, now = record.forecasts[-1] if record.forecasts and record.attended else None, record.read_at
+    lifetime = max((record.deadline - record.opens) * _FORECAST_LIFE, _LEAST_FORECAST_LIFE)
+    return made if made and now - made.made_at <= lifetime else None
+
+
 def judge(record: NightRecord, pulse: Pulse | None, zone: tzinfo) -> Verdict:
     """`pulse` is newer than the record, and is given for tonight's page alone."""
-    forecast = pulse.forecast if pulse else record.forecasts[-1] if record.forecasts else None
+    forecast = standing_forecast(record, pulse)
     if record.is_past or not (
         record.ending.left or (forecast and forecast.made_at > record.read_at and forecast.lanes)
     ):
@@ -49,7 +63,7 @@ def judge(record: NightRecord, pulse: Pulse | None, zone: tzinfo) -> Verdict:
     start = record.start if record.rows else max(now, record.opens)
     deadline = Axis(start, record.deadline, zone).clock(record.deadline)
     waiting = f"{_jobs(record.ending.left)} to go before the {deadline} deadline."
-    if pulse and not pulse.nodes:
+    if not (pulse.nodes if pulse else record.attended):
         details = ["Start one with: lanes run"]
         if forecast and forecast.lanes and forecast.verdict != "unknown":
             axis = Axis(start, record.deadline, zone)
@@ -59,33 +73,43 @@ def judge(record: NightRecord, pulse: Pulse | None, zone: tzinfo) -> Verdict:
                 f"Decided by {forecast.cause}."
             )
         return Verdict("bad" if now >= record.opens else "warn", "No node is running", waiting, details)
+    if not forecast and record.forecasts and not record.forecasts[-1].is_empty:
+        details = ["The last one is out of date, and the node's log may say why. For a new one: lanes plan"]
+        return Verdict("warn", "No recent forecast", waiting, [*details, *_failed_so_far(record)])
     if not forecast or forecast.is_empty:
-        return Verdict("plain", "No forecast yet", waiting)
+        return Verdict("plain", "No forecast yet", waiting, _failed_so_far(record))
     if forecast.verdict == "unknown":
-        return Verdict("plain", "Cannot tell yet", waiting, forecast.warnings)
+        return Verdict("plain", "Cannot tell yet", waiting, [*forecast.warnings, *_failed_so_far(record)])
     return _looking_ahead(record, forecast, Axis(start, record.deadline, zone), now)
 
 
 def _looking_ahead(record: NightRecord, forecast: StoredForecast, axis: Axis, now: datetime) -> Verdict:
     tone, word = _WORDS[forecast.verdict]
     headline = f"Ends about {axis.clock(forecast.finish_at)}, {_margin(forecast.finish_at, record, axis)}."
-    details = [f"At worst {axis.clock(forecast.finish_p95_at)}. Decided by {forecast.cause}."]
+    ending = record.ending
+    failed = f", {ending.failed:,} failed" * bool(ending.failed)
+    count = f"{_jobs(ending.done)} done{failed}, {ending.left:,} to go."
     if forecast.verdict == "misses" and forecast.finish_at <= record.deadline:
-        return Verdict(tone, word, f"Some jobs cannot start: {forecast.cause}.", forecast.warnings[1:])
-    details += [*forecast.warnings, *_failed_so_far(record)]
+        return Verdict(
+            tone, word, f"Some jobs cannot start: {forecast.cause}.", [count, *forecast.warnings[1:]]
+        )
+    worst = f"At worst it ends at {axis.clock(forecast.finish_p95_at)}."
+    details = [f"Decided by {forecast.cause}.", f"{worst} {count}", *forecast.warnings]
     bar = _bar(axis, forecast.finish_p95_at)
     return Verdict(tone, word, headline, details, bar, min(now, forecast.finish_at), forecast)
 
 
 def _looking_back(record: NightRecord, zone: tzinfo) -> Verdict:
     ending, axis = record.ending, Axis(record.start, record.deadline, zone)
-    details = [f"{_jobs(ending.done)} done, {ending.failed:,} failed or uncertain."]
+    details = [f"{_jobs(ending.done)} done, {ending.failed:,} failed."]
     if ending.deferred:
         details.append(f"{_jobs(ending.deferred)} deferred to the next night.")
     forecast = first_forecast(record)
     if record.is_past and ending.late:
         last = (
-            f"{ending.left:,} still are." if ending.left else f"The last ended at {axis.clock(record.end)}."
+            f"{ending.left:,} still unfinished."
+            if ending.left
+            else f"The last ended at {axis.clock(record.end)}."
         )
         headline = f"{_jobs(ending.late)} unfinished at {axis.clock(record.deadline)}. {last}"
         details[0] = f"By the deadline: {details[0]}"
@@ -108,11 +132,12 @@ def _looking_back(record: NightRecord, zone: tzinfo) -> Verdict:
     if forecast and not ending.left:
         off = (ended - forecast.finish_at).total_seconds()
         details.append(
+            f"It ended {_about(abs(off))} {'later' if off > 0 else 'sooner'} than forecast. "
             f"At {axis.clock(forecast.made_at)} the forecast said {axis.clock(forecast.finish_at)}, or "
-            f"{axis.clock(forecast.finish_p95_at)} at worst, decided by {forecast.cause}. "
-            f"The night ended {_about(abs(off))} {'later' if off > 0 else 'sooner'}."
+            f"{axis.clock(forecast.finish_p95_at)} at worst, decided by {forecast.cause}."
         )
-    verdict.axis, verdict.reached = _bar(axis, ended), ended
+        verdict.foretold = forecast.finish_at
+    verdict.axis, verdict.reached = _bar(axis, max(ended, verdict.foretold or ended)), ended
     return verdict
 
 
