@@ -6,7 +6,7 @@ PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.1
 BIN = .venv/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: bench-split bench-backfill test-systemd bench-lending demo test lint chaos
+.PHONY: bench-forecast bench-split bench-backfill test-systemd bench-lending demo test lint chaos
 .NOTPARALLEL:
 
 demo: .venv/has-lanes
@@ -29,6 +29,9 @@ lint: .venv/has-tools
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench-forecast: .venv/has-tools
+	$(BIN)/python -m tests.benchmarks.forecast $(ARGS)
 
 bench-split: .venv/has-tools
 	$(BIN)/python -m tests.benchmarks.split $(ARGS)

@@ -62,6 +62,6 @@ def backfill(
     request = Request(settings, found, rows, replace, priority, query and f"{query}\n{args}\n{column}")
     with closing(rows.spool):
         if dry_run:
-            backfill_run.rehearse(request, app, as_json)
+            backfill_run.rehearse(request, as_json)
         else:
             backfill_run.perform(request, app, not enqueue_only, as_json)

@@ -26,20 +26,22 @@ from lanes.store.connect import command_connection
 _BAD_STATES = ("failed", "cancelled", "uncertain")
 
 
-def rehearse(request: Request, app: App, as_json: bool) -> None:
-    found = with_database(request.config, lambda connection: preview(connection, request, app))
+def rehearse(request: Request, as_json: bool) -> None:
+    found = with_database(request.config, lambda connection: preview(connection, request))
     if as_json:
         print_json(found)
     else:
         print(f"Dry run of {counted(found.rows, 'row')}: {_outcomes(found)}. Nothing was enqueued.")
-        if found.seconds is None:
-            print(
-                f"No forecast: {request.task.name} has no history. Run a few jobs, or give the task estimate=."
-            )
-        elif found.to_run:
+        if found.seconds is not None:
             print(
                 f"Forecast: about {format_seconds(found.seconds)} for {counted(found.to_run, 'job')}, "
-                f"{found.at_a_time} at a time, without follow-ups or other work."
+                f"{found.at_a_time} at a time, with no other work. Decided by {found.cause}."
+            )
+            if found.left_out:
+                print(f"That leaves out follow-ups of {', '.join(found.left_out)}, with no timings yet.")
+        elif found.to_run:
+            print(
+                f"No forecast: {request.task.name} has no history. Run a few jobs, or give the task estimate=."
             )
     raise typer.Exit(int(found.conflicts > 0))
 

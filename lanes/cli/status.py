@@ -4,6 +4,7 @@ from datetime import tzinfo
 from typing import TYPE_CHECKING
 
 from lanes.cli.database import with_database
+from lanes.cli.nodes import describe_backlog, describe_untaken
 from lanes.cli.options import AsJson, ConfigPath
 from lanes.cli.terminal import counted, local_time, plain, print_json, print_table
 from lanes.cli.watch import Watch, keep_showing
@@ -77,9 +78,11 @@ def _rows(found: "Status") -> list[list[str]]:
 def _remarks(found: "Status", zone: tzinfo) -> list[str]:
     lines = [
         f"Node {node.name} (pid {node.pid} on {node.host}): {node.running:,} running, "
-        f"up since {local_time(node.started_at, zone)}."
+        f"up since {local_time(node.started_at, zone)}{', draining' if node.draining else ''}."
         for node in found.nodes
     ] or ["No node is live. Start one with `lanes run`."]
+    if found.backlog:
+        lines.append(describe_backlog(found))
     if found.held_until:
         lines.append(f"Jobs are held until the window opens, at {local_time(found.held_until, zone)}.")
     if found.next_due:
@@ -96,10 +99,7 @@ def _remarks(found: "Status", zone: tzinfo) -> list[str]:
         for name, tick in found.held_ticks.items()
     ]
     lines += [f"Paused: {pause['kind']} {pause['name']}." for pause in found.pauses]
-    lines += [
-        f"No live node knows the task {task}: {counted(count, 'job')} waiting."
-        for task, count in found.unknown_tasks.items()
-    ]
+    lines += map(describe_untaken, found.untaken)
     lines += [
         f"To list the {state} jobs: `lanes jobs --state {state}`."
         for state in STATES

@@ -54,10 +54,9 @@ def width(workload: Workload, resource: str) -> float:
 def totals(workload: Workload, with_retries: bool = False) -> defaultdict[str, float]:
     sums: defaultdict[str, float] = defaultdict(float)
     for batch in workload.tonight:
-        task = workload.tasks[batch.task]
-        again = with_retries * task.retry_rate * task.retry_cost
+        tries = workload.tasks[batch.task].tries if with_retries else 1
         for resource, seconds in demands(workload, batch).items():
-            sums[resource] += batch.left * seconds * (1 if resource == WRITES else 1 + again)
+            sums[resource] += batch.left * seconds * (1 if resource == WRITES else tries)
     return sums
 
 
@@ -96,10 +95,10 @@ def by_hand(workload: Workload) -> ByHand:
     tried: defaultdict[str, float] = defaultdict(float)
     for name, job in typical_jobs(workload).items():
         task = workload.tasks[name]
-        retry_work[task.lane] += job.count * task.retry_rate * task.retry_cost * job.seconds
+        retry_work[task.lane] += job.count * (task.tries - 1) * job.seconds
         for partner, held in workload.permit_seconds(job).items():
             jobs[partner] += job.count
-            tried[partner] += job.count * held * (1 + task.retry_rate * task.retry_cost)
+            tried[partner] += job.count * held * task.tries
     partners = {name: workload.config.partners[name] for name in jobs}
     return ByHand(
         wall_seconds=sum(work.values()),

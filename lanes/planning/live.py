@@ -157,7 +157,10 @@ class _Reader:
     def _times(self, row: Queued, task: Declared) -> Times | None:
         if (history := self._histories.get(row.task)) is None:
             guess = task.estimate if row.estimate is None else row.estimate
-            return None if guess is None else Times(guess, 0.0, 0.0)
+            if guess is None:
+                return None
+            lane = next(s.site.lanes[task.lane] for s in self._setups if task.lane in s.site.lanes)
+            return Times(0.0, guess, 0.0) if lane.kind == "async" else Times(guess, 0.0, 0.0)
         times = history.times(row.size)
         if row.estimate is None or history.knows_sizes(row.size) or not times.busy:
             return times

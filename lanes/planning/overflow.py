@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 
-from lanes.planning.arithmetic import demands, longest_by_lane, totals, width
+from lanes.planning.arithmetic import demands, longest_by_lane, totals, typical_jobs, width
 from lanes.planning.workload import Workload
 from lanes.policy.ranks import is_urgent
 
@@ -20,6 +20,11 @@ def to_defer(workload: Workload, planned_seconds: float) -> dict[str, int]:
         over[resource] = seconds - max(planned_seconds - margin, planned_seconds / 2) * width(
             workload, resource
         )
+    typical = typical_jobs(workload)
+    for giant in (batch for batch in workload.tonight if batch.giant):
+        # The margin is there for it, so in its lane's work it counts as any other job.
+        task, beyond = workload.tasks[giant.task], giant.left * (giant.seconds - typical[giant.task].seconds)
+        over[f"lane:{task.lane}"] -= beyond * task.tries
     whole_night = workload.config.window.fill * workload.config.window.seconds
     deferred: Counter[str] = Counter()
     for batch in sorted(
@@ -29,8 +34,7 @@ def to_defer(workload: Workload, planned_seconds: float) -> dict[str, int]:
         if not in_line or is_urgent(batch.rank) or batch.seconds > whole_night:
             continue
         task = workload.tasks[batch.task]
-        tries = 1 + task.retry_rate * task.retry_cost
-        needs = {name: seconds * tries for name, seconds in demands(workload, batch).items() if seconds}
+        needs = {name: seconds * task.tries for name, seconds in demands(workload, batch).items() if seconds}
         lane_work = needs.get(f"lane:{task.lane}", 0)
         # A job that barely touches what is short, such as an export and the CPU, would free next to nothing.
         freeing = [over[name] / each for name, each in needs.items() if each >= lane_work / 10]

@@ -41,6 +41,8 @@ class _Lane:
     tasks: list[str]
     cores: Cores
     group: Group
+    # The supervisor's event loop, on which async jobs compute one after another.
+    loop: Permits | None
     running: int = 0
     extra: int = 0
     started: int = 0
@@ -110,13 +112,14 @@ class _Night:
         node, cores, tasks = _Node(site, budget), Cores(self._clock, amount), self._workload.tasks
         pools = [lane.max_workers for lane in budget.lanes.values() if lane.config.kind == "process"]
         supervisor, helpers = cores.group(1), cores.group(min(pools, default=1))
+        loop = Permits(self._clock, 1)
         for name, lane in budget.lanes.items():
             if own := [task for task in tasks if tasks[task].lane == name and site.runs(task, name)]:
                 if lane.config.kind == "process":
                     group = cores.group(lane.config.max_cpus or math.inf)
                 else:
                     group = helpers if any(tasks[task].offloads for task in own) else supervisor
-                node.lanes[name] = _Lane(name, lane, own, cores, group)
+                node.lanes[name] = _Lane(name, lane, own, cores, group, loop if group is supervisor else None)
         return node
 
     def _come_due(self, index: int, jobs: int, failures: int) -> None:
@@ -203,7 +206,7 @@ class _Night:
 
         yield self._clock.sleep(jobs * task.gap)
         if batch.compute:
-            yield lane.cores.compute(lane.group, times * batch.compute)
+            yield from self._compute(lane, times * batch.compute)
         yield from self._wait(task, jobs, times * batch.wait)
         lane.running, lane.extra = lane.running - 1, lane.extra - extra
         if task.holds:
@@ -227,6 +230,13 @@ class _Night:
             self._ends[lane.name] = self._clock.now
         if self._waiting.end(pile.index, ended):
             self._hand_out()
+
+    def _compute(self, lane: _Lane, seconds: float) -> Process:
+        if lane.loop:
+            yield lane.loop.take()
+        yield lane.cores.compute(lane.group, seconds)
+        if lane.loop:
+            lane.loop.give()
 
     def _wait(self, task: Behaviour, jobs: int, seconds: float) -> Process:
         rest = seconds

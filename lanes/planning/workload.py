@@ -55,6 +55,11 @@ class Behaviour:
         """Retries for each job."""
         return min(self.fails / max(1 - self.fails_again, 1e-9), self.attempts - 1)
 
+    @property
+    def tries(self) -> float:
+        """A job's work with its retries, beside that of one attempt."""
+        return 1 + self.retry_rate * self.retry_cost
+
 
 @dataclass(frozen=True)
 class Batch:

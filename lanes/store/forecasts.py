@@ -9,6 +9,7 @@ import msgspec
 from lanes.store.types import Connection
 
 _KEEP_DAYS = 90
+_LAST_ID = "select last_value from lanes.job_ids"
 
 
 @dataclass(frozen=True)
@@ -61,15 +62,22 @@ async def take_turn(connection: Connection, seconds: float) -> bool:
     """True for one caller. If that node dies, the turn is free again after `seconds`."""
     return bool(
         await connection.fetchval(
-            """update lanes.forecast_turn set next_at = now() + make_interval(secs => $1)
-               where next_at <= now() returning true""",
+            f"""update lanes.forecast_turn set next_at = now() + make_interval(secs => $1), early_at = null
+               where next_at <= now() or (early_at <= now() and early_id <= ({_LAST_ID})) returning true""",
             seconds,
         )
     )
 
 
-async def set_next_turn(connection: Connection, moment: datetime) -> None:
-    await connection.execute("update lanes.forecast_turn set next_at = $1", moment)
+async def last_job_id(connection: Connection) -> int:
+    return int(await connection.fetchval(_LAST_ID))
+
+
+async def set_next_turn(connection: Connection, moment: datetime, early: datetime, early_id: int) -> None:
+    """It comes `early` if by then a job has been given `early_id`."""
+    await connection.execute(
+        "update lanes.forecast_turn set next_at = $1, early_at = $2, early_id = $3", moment, early, early_id
+    )
 
 
 async def has_unfinished(connection: Connection, before: datetime) -> bool:

@@ -57,18 +57,40 @@ def test_too_many_heavy_jobs_wait_or_need_a_larger_machine(reference):
     assert smallest_machine(night, PLANNED, [(4, 64 * 10**9)]) is None
 
 
-def test_contention(reference):
-    def as_in_the_table(entry):
-        """No retries, and a job keeps its worker through its write."""
-        entry.pop("retry_rate", None)
-        if "partner" in entry:
-            entry["partner_share"] = 4 / 4.2
-        entry["wait"] = f"{to_seconds(entry.get('wait', 0)) + to_seconds(entry.pop('write'))}s"
+def without_retries_or_writes(entry):
+    """A job keeps its worker through its write."""
+    entry.pop("retry_rate", None)
+    entry.pop("partner", None)
+    entry["wait"] = f"{to_seconds(entry.get('wait', 0)) + to_seconds(entry.pop('write'))}s"
 
-    night = reference(as_in_the_table)
-    assert simulate(replace(night, in_arrival_order=True)).finish == pytest.approx(14_564, rel=0.02)
-    assert simulate(night).finish == pytest.approx(12_946, rel=0.02)
-    assert simulate(what_if.with_lending(night, "heavy", 3)).finish == pytest.approx(9951, rel=0.02)
+
+def job_by_job(monkeypatch):
+    monkeypatch.setattr("lanes.planning.simulation._Night._run_length", lambda *_: 1)
+
+
+def test_contention(reference, monkeypatch):
+    """The worked figures are for identical jobs that start together, stay in step and all share the cores."""
+    job_by_job(monkeypatch)
+    night = what_if.with_lane(
+        reference(without_retries_or_writes),
+        "external",
+        lambda lane: replace(lane, kind="process", workers=lane.slots, slots=None),
+    )
+    assert simulate(replace(night, in_arrival_order=True)).finish == near(14_564)
+    assert simulate(night).finish == near(12_946)
+    assert simulate(what_if.with_lending(night, "heavy", 3)).finish == near(9951)
+
+
+def test_moving_jobs_in_runs_changes_little_once_they_vary(reference, monkeypatch):
+    def varying(entry):
+        without_retries_or_writes(entry)
+        entry["spread"] = 0 if "longest" in entry else 0.2
+
+    in_runs = simulate(reference(varying)).lanes
+    job_by_job(monkeypatch)
+    exact = simulate(reference(varying)).lanes
+    assert in_runs["heavy"] == near(exact["heavy"])
+    assert in_runs == pytest.approx(exact, rel=0.04)
 
 
 @pytest.mark.parametrize(

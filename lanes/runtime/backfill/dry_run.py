@@ -1,14 +1,14 @@
 """What a backfill would do, and how long that would take."""
 
-import math
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from lanes.model.app import App
+from lanes.model.snapshot import Queued
+from lanes.planning.forecast import bottleneck, forecast
+from lanes.policy.estimates import NO_SIZE, band_of
 from lanes.runtime.backfill.request import Request
-from lanes.runtime.budgeting.survey import take_survey
-from lanes.runtime.learning import Learner
+from lanes.runtime.forecasting.current import read_alone
 from lanes.store import backfills, nodes
 from lanes.store.tally import Tally
 from lanes.store.types import Connection
@@ -18,7 +18,7 @@ _NEWEST_WAVE = 2**63 - 1
 
 @dataclass(frozen=True)
 class Preview:
-    """`seconds` is None if the task has no history and no estimate."""
+    """There is no forecast if nothing is to run, or the task has no history and no estimate."""
 
     rows: int
     new: int
@@ -26,20 +26,21 @@ class Preview:
     conflicts: int
     replaced: int
     to_run: int
-    at_a_time: int
-    seconds: float | None
+    at_a_time: int | None = None
+    seconds: float | None = None
+    p95_seconds: float | None = None
+    cause: str | None = None
+    # Tasks of follow-ups that have no timings.
+    left_out: list[str] = field(default_factory=list)
 
 
-async def preview(connection: Connection, request: Request, app: App) -> Preview:
-    learner = Learner()
-    await learner.exchange(connection)
-    estimate = learner.fit(request.task).estimate
+async def preview(connection: Connection, request: Request) -> Preview:
     if earlier := await backfills.find_unfinished(connection, request.fingerprint):
         batches = request.batches(earlier.id, earlier.night, earlier.wave)
     else:
         night = request.config.window.night_of(await nodes.clock(connection))
         batches = request.batches(0, night, _NEWEST_WAVE if request.replace else 0)
-    counts, work, longest = Counter[str](), 0.0, 0.0
+    counts, to_run = Counter[str](), _Sizes()
     with closing(Tally()) as seen:
         for jobs in batches:
             for job, (outcome, unfinished) in zip(
@@ -52,18 +53,44 @@ async def preview(connection: Connection, request: Request, app: App) -> Preview
                         outcome = "duplicates" if same else "conflicts"
                     elif unfinished or outcome == "replaced":
                         counts["to_run"] += 1
-                        seconds = estimate(job.size)
-                        work, longest = work + seconds, max(longest, seconds)
+                        to_run.add(job.size)
                 counts[outcome] += 1
-    config, task = request.config, request.task
-    budget = (await take_survey(connection, config)).budget(config, app, learner.footprints)
-    places = budget.lanes[task.lane].workers
-    if task.rules.partner:
-        places = min(places, config.partners[task.rules.partner].concurrency)
     tallies = {name: counts[name] for name in ("new", "duplicates", "conflicts", "replaced", "to_run")}
-    return Preview(len(request.rows), **tallies, at_a_time=places, seconds=forecast(work, longest, places))
+    workload = await read_alone(connection, request.config, to_run.rows(request.task.name))
+    if not workload.batches:
+        return Preview(len(request.rows), **tallies)
+    task = workload.tasks[request.task.name]
+    permits = [request.config.partners[task.holds].concurrency] if task.holds else []
+    found = forecast(workload)
+    return Preview(
+        len(request.rows),
+        **tallies,
+        at_a_time=min([workload.workers(task.lane), *permits]),
+        seconds=found.finish.likely,
+        p95_seconds=found.finish.p95,
+        cause=bottleneck(workload, found)[1],
+        left_out=sorted(
+            {obstacle.task for obstacle in workload.unknown} - {b.task for b in workload.batches}
+        ),
+    )
 
 
-def forecast(work: float, longest: float, places: int) -> float | None:
-    """The seconds that the jobs need with their lane to themselves."""
-    return None if math.isinf(work) else max(work / places, longest)
+class _Sizes:
+    """Counts jobs by band of size, so that a million take no memory."""
+
+    def __init__(self) -> None:
+        self._jobs, self._sums = Counter[int](), defaultdict[int, float](float)
+        self._largest: defaultdict[int, float] = defaultdict(float)
+
+    def add(self, size: float | None) -> None:
+        self._jobs[band := band_of(size)] += 1
+        self._sums[band] += size or 0
+        self._largest[band] = max(self._largest[band], size or 0)
+
+    def rows(self, task: str) -> list[Queued]:
+        return [
+            Queued(task, jobs, 0, False, None, None)
+            if band == NO_SIZE
+            else Queued(task, jobs, 0, False, self._sums[band] / jobs, None, self._largest[band])
+            for band, jobs in self._jobs.items()
+        ]

@@ -15,7 +15,7 @@ from lanes.model.app import App
 from lanes.model.app_loading import load_app
 from lanes.model.config import Config
 from lanes.model.errors import LanesError
-from lanes.model.snapshot import Snapshot
+from lanes.model.snapshot import Queued, Snapshot
 from lanes.planning.live import live_workload
 from lanes.planning.plan import Frame, Plan
 from lanes.planning.setups import Declared, Setup
@@ -54,6 +54,13 @@ async def read_live(connection: Connection, config: Config, trend: bool = False)
     frame = Frame.at(config.window, snapshot.now)
     workload = live_workload(config, snapshot, await _setups(connection, config, snapshot), frame)
     return Live(workload, frame, snapshot)
+
+
+async def read_alone(connection: Connection, config: Config, jobs: list[Queued]) -> Workload:
+    """These jobs, started now on nodes that have nothing else to do."""
+    snapshot = replace(await read_snapshot(connection, config.window), queued=jobs, paused=[])
+    frame = Frame.at(config.window, snapshot.now)._replace(start=snapshot.now)
+    return live_workload(config, snapshot, await _setups(connection, config, snapshot), frame)
 
 
 async def current_plan(connection: Connection, config: Config) -> Plan:

@@ -31,6 +31,9 @@ _LOOK_SECONDS = 5.0
 _REST = 10
 # Before the window opens, forecasts are this many times rarer.
 _CLOSED_REST = 5
+# A forecast comes early, after this many times what the last one took, if the queue has grown by this share
+# or a task is getting its first timings.
+_EARLY_REST, _NOTABLE_GROWTH = 50, 0.1
 _TURN_SECONDS = 150
 _SETUP_SECONDS = 30
 # A shorter outage is not worth a forecast of its own.
@@ -113,22 +116,27 @@ class Forecaster:
         config, began = self._node.config, monotonic()
         if self._node.stopping or not await link.call(self._is_our_turn, interval):
             return
+        last_id = await link.call(forecasts.last_job_id)
         snapshot = await link.call(read_snapshot, config.window)
         setups = [Setup.from_json(text) for text in snapshot.setups] or [self._setup]
         answer = await plan_apart(config, snapshot, setups)
-        plan, is_open = answer.plan, config.window.is_open(snapshot.now)
-        await link.call(forecasts.save, _stored(plan, snapshot.now))
-        pause = max(
-            interval * (1 if is_open else _CLOSED_REST), min(_REST * (monotonic() - began), 5 * interval)
-        )
+        plan, now, took = answer.plan, snapshot.now, monotonic() - began
+        await link.call(forecasts.save, _stored(plan, now))
+        is_open = config.window.is_open(now)
+        pause = max(interval * (1 if is_open else _CLOSED_REST), min(_REST * took, 5 * interval))
         if self._alerter and is_open:
-            defers = config.window.overflow == "defer" and answer.beyond_capacity
-            if defers and await link.call(self._defer, plan, answer.beyond_capacity):
+            beyond = answer.beyond_capacity if config.window.overflow == "defer" else {}
+            if await link.call(self._defer, plan, beyond):
                 pause = 0  # what is left decides whether there is danger
             else:
                 await link.call(self._alerter.judge, answer)
-        next_turn = snapshot.now + timedelta(seconds=pause if plan.lanes or plan.warnings else 0)
-        await link.call(forecasts.set_next_turn, min(next_turn, config.window.next_change(snapshot.now)))
+        learning = plan.unknown and any(row.node and row.task in plan.unknown for row in snapshot.queued)
+        await link.call(
+            forecasts.set_next_turn,
+            min(now + timedelta(seconds=pause if snapshot.queued else 0), config.window.next_change(now)),
+            now + timedelta(seconds=_EARLY_REST * took),
+            0 if learning else last_id + 1 + int(_NOTABLE_GROWTH * sum(plan.jobs.values())),
+        )
 
     async def _is_our_turn(self, connection: Connection, interval: float) -> bool:
         window, now = self._node.config.window, await nodes.clock(connection)

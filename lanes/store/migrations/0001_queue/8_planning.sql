@@ -60,8 +60,8 @@ create table lanes.forecasts (
     primary key (night, made_at)
 );
 
--- Whichever node moves next_at on makes the next forecast.
-create table lanes.forecast_turn (next_at timestamptz not null);
+-- Whichever node moves next_at on makes the next forecast. It may at early_at, once job ids have reached early_id.
+create table lanes.forecast_turn (next_at timestamptz not null, early_at timestamptz, early_id bigint);
 insert into lanes.forecast_turn values ('-infinity');
 
 -- The node whose insert succeeds raises the alert. `send_at` is null once nothing is owed to the webhook.
