@@ -28,6 +28,7 @@ def enqueue(
     estimate: Annotated[str | None, typer.Option(help="How long it will take, such as 40m.")] = None,
     urgent: Annotated[bool, typer.Option("--urgent", help="Go ahead of every priority.")] = False,
     replace: Annotated[bool, typer.Option("--replace", help="If the key is taken, run it anew.")] = False,
+    node: Annotated[str | None, typer.Option(help="Run it on this node and no other.")] = None,
     as_json: AsJson = False,
     config: ConfigPath = None,
 ) -> None:
@@ -43,6 +44,7 @@ def enqueue(
         estimate=seconds_of("--estimate", estimate),
         urgent=urgent,
         replace=replace,
+        node=node,
     )
     with connect_sync(settings) as queue:
         try:

@@ -58,9 +58,13 @@ def _cells(job: "Row", zone: tzinfo) -> list[str]:
         when = f"finished {local_time(job['finished_at'], zone)}"
     elif job["awaits_parts"]:
         when = "after its parts"
+    elif job["blocked_by"]:
+        when = f"behind the lock {shorten(job['blocked_by'], 30)}"
     elif job["delayed"]:
         when = f"due      {local_time(job['run_at'], zone)}"
     else:
         when = f"enqueued {local_time(job['enqueued_at'], zone)}"
+    if job["for_node"] and job["state"] == "waiting":
+        when += f", for {shorten(job['for_node'], 30)}"
     key, error = shorten(job["key"], 48), shorten(job["error"] or "", 60)
     return [str(job["id"]), job["task"], key, job["state"], str(job["attempt"]), when, error]

@@ -10,10 +10,11 @@ from lanes.cli.options import AsJson, ConfigPath
 from lanes.cli.terminal import counted, plain, print_json, print_table
 from lanes.model.config import load_config
 from lanes.model.errors import LanesError, suggest
-from lanes.model.units import format_bytes
+from lanes.model.units import format_bytes, format_seconds
 
 if TYPE_CHECKING:
     from lanes.store.members import Member
+    from lanes.store.status import Status, Untaken
     from lanes.store.types import Connection
 
 _LOOK_SECONDS = 0.25
@@ -84,3 +85,28 @@ def _row(node: "Member") -> list[str]:
             ", ".join(f"{lane} {places}" for lane, places in load.places.items()),
         ]
     return [node.name, node.state, f"{node.running:,}", *sizes, ", ".join(node.tags), node.version, node.host]
+
+
+def describe_backlog(found: "Status") -> str:
+    locks = f" Waiting for a lock: {found.behind_locks:,}." if found.behind_locks else ""
+    return f"Backlog: {counted(found.backlog, 'job')} due, the oldest for {format_seconds(found.backlog_age)}.{locks}"
+
+
+def describe_untaken(untaken: "Untaken") -> str:
+    task, node, tags = untaken.task, untaken.node, ", ".join(untaken.tags)
+    waiting = f"{counted(untaken.jobs, 'job')} waiting"
+    if node is None:
+        return {
+            "unknown": f"No live node knows the task {task}: {waiting}.",
+            "tags": f"No live node has the tags that {task} needs ({tags}): {waiting}. Add them to [node] tags on one.",
+            "drained": f"Every node that can run {task} is drained: {waiting}. See `lanes nodes`.",
+        }[untaken.cause]
+    why = {
+        "absent": "is not live",
+        "unknown": "does not know the task",
+        "tags": f"lacks one of the tags {tags}",
+        "drained": "is drained",
+    }[untaken.cause]
+    return (
+        f"{task} has {waiting} for node {node}, which {why}. To send one elsewhere, enqueue it with replace."
+    )

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 _REASONS = {
     "paused": "paused. `lanes resume` releases them",
     "unknown": "waiting for a node that knows this task",
+    "elsewhere": "left to other nodes",
+    "untaken": "that no live node can take. `lanes status` says why",
     "partner": "held for a partner that is down",
     "later": "not due yet",
     "parts": "waiting for parts",

@@ -52,6 +52,8 @@ def _print_job(job: "Row", zone: tzinfo) -> None:
     fields = {
         "job": job["id"],
         **{name: job[name] for name in ("task", "key", "state", "lane", "node", "night", "backfill")},
+        "for node": job["for_node"],
+        "waits for": job["blocked_by"] and f"the lock {job['blocked_by']}",
         "priority": job["priority"] or None,
         "urgent": "yes" if job["urgent"] else None,
         "size": None if job["size"] is None else f"{job['size']:,.15g}",

@@ -8,11 +8,13 @@ import msgspec
 
 from lanes.model import limits
 from lanes.model.errors import InvalidJob, suggest
+from lanes.model.routes import ORDINARY, PINNED
 from lanes.model.units import Duration, to_seconds
 from lanes.model.window import Window
 
 State: TypeAlias = Literal["waiting", "running", "done", "failed", "cancelled", "uncertain"]
 STATES: tuple[State, ...] = get_args(State)
+_NODE_NAME_CHARACTERS = 255
 
 
 class EnqueueOptions(TypedDict, total=False):
@@ -21,6 +23,7 @@ class EnqueueOptions(TypedDict, total=False):
     estimate: Duration | None
     urgent: bool
     replace: bool
+    node: str | None
 
 
 class Job(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -92,6 +95,12 @@ def _option(name: str, value: Any) -> dict[str, Any]:
             return {name: value}
         case "urgent" | "replace", _:
             raise ValueError(f"must be True or False, not {value!r}.")
+        case "node", None:
+            return {"route": ORDINARY}
+        case "node", str() if 0 < len(value) <= _NODE_NAME_CHARACTERS and value.isprintable():
+            return {"route": PINNED + value}
+        case "node", _:
+            raise ValueError(f"must be a node's name, as `lanes nodes` lists it, not {value!r:.60}.")
     raise ValueError(f"there is no such option. {suggest(name, EnqueueOptions.__annotations__)}")
 
 

@@ -33,8 +33,9 @@ def key_maker(task: str, spec: KeySpec, parameters: Collection[str], option: str
     def make(values: Mapping[str, Any]) -> str:
         key = function(values)
         if key is None:
+            named = "operation" if option == "key" else option
             raise InvalidJob(
-                f"{task}: the {option} function returned None. Return text that names the {'operation' if option == 'key' else option}."
+                f"{task}: the {option} function returned None. Return text that names the {named}."
             )
         return _spell(key)
 

@@ -4,6 +4,7 @@ import functools
 import inspect
 import re
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Annotated, Any, Generic, Literal, ParamSpec, TypedDict, TypeVar
@@ -144,11 +145,14 @@ class Task(Generic[Call, Arguments, Result]):
     def lock_of(self, args: str) -> str:
         """The lock of a stored job. Raises InvalidJob if its arguments give none."""
         assert self.lock
-        return self.lock(self.signature.load(args))
+        name: str = self.lock(self.signature.load(args))
+        return name
 
     def shard_of(self, key: str, args: str) -> str:
+        """A stored job whose arguments give no shard goes by its key."""
         if self.shard:
-            return self.shard(self.signature.load(args))
+            with suppress(InvalidJob):
+                return str(self.shard(self.signature.load(args)))
         return key[:-_NIGHT_SUFFIX_BYTES] if self.rules.once_per else key
 
     def _check_names(self, values: Mapping[str, Any]) -> None:
@@ -170,6 +174,10 @@ class Task(Generic[Call, Arguments, Result]):
                 raise
             except Exception as error:
                 raise InvalidJob(f"{self.name}: its {option} cannot be worked out: {error!r}.") from error
+            if not name:
+                raise InvalidJob(
+                    f"{self.name}: its {option} is empty. Put text before the field, as in 'user:{{id}}'."
+                )
             check_key(self.name, name, option=option)
             return name
 

@@ -15,7 +15,7 @@ def shard_owner(shard: str, nodes: Collection[str]) -> str:
 
 @dataclass
 class Candidate:
-    """A node as it last described itself, with the `jobs` of the task that it runs or has been sent."""
+    """A node as it last described itself, with the `jobs` of the lane that it runs or has been sent."""
 
     name: str
     cpus: float
@@ -27,9 +27,10 @@ class Candidate:
 
 
 def least_loaded(nodes: Sequence[Candidate], jobs: Iterable[tuple[float, int]]) -> list[str]:
-    """A node for each job, given as its seconds and its memory. Give the longest first."""
+    """A node for each job, given as its seconds and its memory. Earlier ones get the better nodes."""
     wanted = list(jobs)
     usual = sum(seconds for seconds, _ in wanted) / max(1, len(wanted))
+    largest = max(1, *(node.memory for node in nodes))
     count = {node.name: node.jobs for node in nodes}
     work = {node.name: node.jobs * usual for node in nodes}
     free = {node.name: node.free_memory for node in nodes}
@@ -37,9 +38,9 @@ def least_loaded(nodes: Sequence[Candidate], jobs: Iterable[tuple[float, int]]) 
     def cost(node: Candidate, seconds: float, memory: int) -> tuple[bool, bool, bool, float, str]:
         name, has_place = node.name, count[node.name] < node.places
         cores = max(node.free_cpus, _LEAST_FREE * node.cpus)
-        speed = cores * max((free[name] - memory) / node.memory, _LEAST_FREE)
+        speed = cores * max((free[name] - memory) / largest, _LEAST_FREE)
         # When every place is taken, the load is the queue's own, and a backlog is dealt by size.
-        finish = (work[name] + seconds) / (speed if has_place else max(1, node.places))
+        finish = (work[name] + seconds + 1e-6) / (speed if has_place else max(1, node.places))
         return memory > node.memory, not has_place, has_place and memory > free[name], finish, name
 
     chosen = []
@@ -52,10 +53,10 @@ def least_loaded(nodes: Sequence[Candidate], jobs: Iterable[tuple[float, int]]) 
     return chosen
 
 
-def has_lapsed(owner_serves: bool, waited: float, stood_still: float, has_own: bool, wait: float) -> bool:
+def has_lapsed(waited: float, stood_still: float, has_own: bool, wait: float) -> bool:
     """Whether a node may take the jobs that were sent to another.
 
-    The first of them has `waited` since it was due, and `stood_still` at the front. A node that has jobs of
+    The first of them has `waited` since it was dealt, and `stood_still` at the front. A node that has jobs of
     its own leaves a backlog to an owner that is working through it.
     """
-    return not owner_serves or (waited >= wait and (not has_own or stood_still >= wait))
+    return waited >= wait and (not has_own or stood_still >= wait)

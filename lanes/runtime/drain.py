@@ -23,7 +23,7 @@ class Summary:
 
     @property
     def fell_short(self) -> bool:
-        stuck = any(leftover.reason not in ("later", "parts") for leftover in self.left)
+        stuck = any(leftover.reason not in ("later", "parts", "elsewhere") for leftover in self.left)
         return stuck or not self.drained or self.failed + self.uncertain > 0
 
 
@@ -42,7 +42,9 @@ async def wait_until_drained(node: Node, lanes: Collection[Lane]) -> list[Leftov
             leftover._replace(reason="partner")
             if leftover.task in stranded and leftover.reason == "due"
             else leftover
-            for leftover in await link.insist(leftovers, names, lane_names, node.mode.backfill)
+            for leftover in await link.insist(
+                leftovers, names, lane_names, node.mode.backfill, node.name, node.app.elsewhere
+            )
         ]
         if not any(leftover.reason in ("due", "running") for leftover in left):
             return left

@@ -6,11 +6,16 @@ import threading
 from collections.abc import Callable
 from time import monotonic
 
+from lanes.model.load import NodeLoad
+from lanes.runtime.node import Node
 from lanes.store import nodes
 from lanes.store.link import RECONNECT_SECONDS, Database
 from lanes.store.types import DirectConnection
 
 log = logging.getLogger("lanes.node")
+
+# Jobs that hold a lock or a permit run for this share of a lease without contact. The rest is for them to end in.
+_SURE_SHARE = 2 / 3
 
 
 class Heartbeat:
@@ -18,14 +23,15 @@ class Heartbeat:
 
     def __init__(
         self,
-        database: Database,
-        node_id: int,
+        node: Node,
+        read_load: Callable[[], NodeLoad],
         on_regained: Callable[[bool], None],
         on_replaced: Callable[[], None],
     ) -> None:
-        self._database = Database(database.config)
-        self._node_id = node_id
-        self._lease = database.config.node.lease
+        self._database = Database(node.config)
+        self._node = node
+        self._read_load = read_load
+        self._lease = node.config.node.lease
         self._interval = min(self._lease / 6, 5.0)
         self._on_regained = on_regained
         self._on_replaced = on_replaced
@@ -54,7 +60,8 @@ class Heartbeat:
         link = self._database.link("heartbeat", _skip_flush, brief=True)
         while self._beating.acquire() and not self._stopped.is_set():
             try:
-                self._heard(await link.call(nodes.beat, self._node_id))
+                sent = monotonic()
+                self._heard(await link.call(nodes.beat, self._node.id, self._read_load()), sent)
             except Exception as error:
                 if not self._away:
                     log.warning("Lost contact with the database. Running jobs go on. %s", error)
@@ -64,8 +71,10 @@ class Heartbeat:
             self._stopped.wait(min(RECONNECT_SECONDS, self._interval) if self._away else self._interval)
         await link.close()
 
-    def _heard(self, lapsed: bool | None) -> None:
+    def _heard(self, lapsed: bool | None, sent: float) -> None:
         now = monotonic()
+        if lapsed is not None:
+            self._node.lease_sure_until = sent + _SURE_SHARE * self._lease
         if lapsed is None:
             self._stopped.set()
             self._supervisor_loop.call_soon_threadsafe(self._on_replaced)

@@ -7,6 +7,7 @@ from time import monotonic
 
 from lanes.host.node_lock import host_identity, try_lock
 from lanes.model.app import App
+from lanes.model.config import NodeConfig
 from lanes.model.errors import LanesError
 from lanes.store import nodes
 from lanes.store.types import DirectConnection
@@ -26,12 +27,11 @@ async def lock_name(connection: DirectConnection, name: str) -> socket.socket:
     return lock
 
 
-async def join(connection: DirectConnection, name: str, lease: float, app: App) -> int:
+async def join(connection: DirectConnection, name: str, settings: NodeConfig, app: App) -> int:
     """Call it while holding the name's lock, which proves that a namesake on this host is dead."""
     host = host_identity()
-    lanes_of_tasks = {task.name: task.lane for task in app.tasks.values()}
     first_seen: nodes.Namesake | None = None
-    while (node_id := await nodes.join(connection, name, host, lease, lanes_of_tasks)) is None:
+    while (node_id := await nodes.join(connection, name, host, settings.lease, app, settings.tags)) is None:
         if (other := await nodes.namesake(connection, name)) is None:
             continue
         if other.host == host or other.expired:
@@ -44,6 +44,8 @@ async def join(connection: DirectConnection, name: str, lease: float, app: App) 
             raise _taken(name, other.host.partition("/")[0])
         else:
             await asyncio.sleep(0.2)
+    if await nodes.is_draining(connection, node_id):
+        log.warning("This node is drained, and takes no jobs until `lanes nodes --resume %s`.", name)
     return node_id
 
 

@@ -21,5 +21,9 @@ class LoadMeter:
             round(max(0.0, min(cpus_left, self._cores.since_last_call())), 2),
             budget.room,
             max(0, min(memory_left, available_memory())),
-            {name: plan.workers for name, plan in budget.lanes.items()},
+            {
+                lane.name: budget.lanes[lane.name].workers
+                for lane in self._crew.lanes
+                if not lane.node.stopping
+            },
         )

@@ -25,3 +25,5 @@ class Node:
     learner: Learner
     partners: Partners
     stopping: bool = False
+    # Until then no other node can take its locks or permits. Each heartbeat moves it on.
+    lease_sure_until: float = 0.0

@@ -39,6 +39,7 @@ class Run(msgspec.Struct, eq=False, gc=False):
     # The most memory that has been too little for it.
     killed_at: int | None = None
     route: str = ""
+    lock: str | None = None
     started_at: float = 0.0
     began: bool = False
     worker: int | None = None

@@ -26,16 +26,19 @@ from lanes.runtime.forecasting.forecaster import Forecaster
 from lanes.runtime.heartbeat import Heartbeat
 from lanes.runtime.learning import Learner
 from lanes.runtime.listener import keep_listening
+from lanes.runtime.load import LoadMeter
 from lanes.runtime.loop_watch import LoopWatch
 from lanes.runtime.mode import Mode
 from lanes.runtime.node import Node
+from lanes.runtime.partners.headers import read_headers
 from lanes.runtime.partners.registry import Partners
+from lanes.runtime.partners.sharing import Sharing
 from lanes.runtime.publishing import Publisher
 from lanes.runtime.reloading import keep_reloading
 from lanes.runtime.service_status import keep_systemd_informed, wait_for_database
 from lanes.runtime.upkeep import Upkeep
 from lanes.runtime.writer import Writer
-from lanes.store import nodes, notices, schema
+from lanes.store import nodes, notices, permits, schema
 from lanes.store.connect import close_connection
 from lanes.store.leftovers import ended_badly_since
 from lanes.store.link import Database
@@ -55,7 +58,7 @@ class Supervisor:
 
     def __init__(self, config: Config, app: App, mode: Mode, name: str | None = None) -> None:
         self.config = config
-        self.app = app
+        self.app = app.for_tags(config.node.tags)
         self.name = name or config.node.name
         self.started = asyncio.Event()
         self._mode = mode
@@ -88,11 +91,14 @@ class Supervisor:
 
     async def _start(self, resources: AsyncExitStack) -> None:
         config = self.config
-        partners = Partners(config.partners, on_change=lambda: self.crew.wake())
-        resources.push_async_callback(partners.close)
         config.alerts.webhook_url(config.folder)  # refuses a missing secret before the node has joined
+        for partner in config.partners.values():
+            read_headers(partner)
         database = Database(config)
         resources.push_async_callback(database.close)
+        self._sharing = Sharing(database, self.app)
+        partners = Partners(config.partners, lambda: self.crew.wake(), self._sharing.limits_for)
+        resources.push_async_callback(partners.close)
         cgroups = Cgroups.take_over()
         connection = await wait_for_database(self._notifier, database)
         try:
@@ -105,7 +111,7 @@ class Supervisor:
             survey = await take_survey(connection, config)
             survey.budget(config, self.app, learner.footprints)  # refuses before the node has joined
             self._since = await nodes.clock(connection)
-            node_id = await joining.join(connection, self.name, config.node.lease, self.app)
+            node_id = await joining.join(connection, self.name, config.node, self.app)
         finally:
             await close_connection(connection)
         writer = Writer(config, database, self.name)
@@ -127,7 +133,7 @@ class Supervisor:
         resources.push_async_callback(self._publisher.close)
         self._forecaster = Forecaster(self.node, self.crew)
         resources.push_async_callback(self._save_timings)
-        self._heartbeat = Heartbeat(database, node_id, self.crew.recover, self._give_way)
+        self._heartbeat = Heartbeat(self.node, LoadMeter(self.crew).read, self.crew.recover, self._give_way)
         self._heartbeat.start()
         resources.callback(self._heartbeat.stop)
         resources.push_async_callback(self.crew.close)
@@ -148,6 +154,7 @@ class Supervisor:
             duties.start_soon(self.node.database.watch)
             duties.start_soon(keep_listening, self.node.database, self._hear)
             duties.start_soon(self.node.writer.serve)
+            duties.start_soon(self._sharing.serve, self.node.id)
             duties.start_soon(self.crew.serve)
             duties.start_soon(self._upkeep.serve)
             duties.start_soon(self._forecaster.serve)
@@ -161,6 +168,10 @@ class Supervisor:
     def _hear(self, notice: str) -> None:
         if notice.startswith(notices.READY):
             self.crew.announce(notice.removeprefix(notices.READY))
+        elif notice.startswith(notices.URGENT):
+            self.crew.announce(notice.removeprefix(notices.URGENT), urgent=True)
+        elif notice.startswith(notices.PARTNER):
+            self._sharing.hear(notice.removeprefix(notices.PARTNER))
         elif notice == notices.DELAYED:
             self._upkeep.delayed.set()
         elif notice == notices.REVOKED:
@@ -214,6 +225,7 @@ class Supervisor:
 
     async def _sign_off(self, connection: DirectConnection) -> None:
         await self.node.learner.exchange(connection)
+        await permits.give_up(connection, self.node.id)
         await nodes.retire(
             connection, self.node.id, f"Node {self.name} stopped before it could record this job."
         )

@@ -22,7 +22,7 @@ _RETRY = """
         update lanes.jobs
         set state = 'waiting', finished_at = null, error = null, failures = 0, suspect = false, overdue = 0,
             run_at = case when attempt = 0 then greatest(run_at, now()) else now() end,
-            ready = not awaits and (attempt > 0 or run_at <= now())
+            ready = not awaits and (attempt > 0 or run_at <= now()), blocked_by = ''
         where id = any($1::bigint[])
         returning task, ready
     )

@@ -10,7 +10,7 @@ _TAKE_OVER = f"""
     with moving as materialized (
         select j.id, j.route from lanes.backfill_shares s join lanes.jobs j on j.id = s.job_id
         where s.backfill = $1 and coalesce(j.state = 'waiting', false)
-          and j.route not in ('backfill:' || $1, 'shared:' || $1)
+          and j.route not in ('backfill:' || $1, 'shared:' || $1) and not starts_with(j.route, 'node:')
           and j.route <> all(array(
               select unnest(array['backfill:' || b.id, 'shared:' || b.id])
               from lanes.backfills b join lanes.nodes n on n.name = b.runner where {_LIVE}

@@ -1,7 +1,7 @@
 """Looking at the front of the queue, and taking jobs from it."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import asyncpg
 
@@ -36,20 +36,12 @@ _PEEK = f"""
     where not exists (select from lanes.pauses p where (p.kind, p.name) in (('lane', $8), ('task', s.task)))
     group by 1, 2, 3 order by 1, 2, 3
 """
-_CLAIM = f"""
-    with locked as materialized (
-        select h.* from {_STREAMS},
-            lateral (select j.id, j.args_bytes {_FRONT_OF_STREAM} for update skip locked) h
-        where exists (select from lanes.nodes where id = $8 and stopped_at is null)
-    ), token as materialized (select nextval('lanes.claim_tokens') as claim)
+_MARK_RUNNING = """
     update lanes.jobs j
-    set state = 'running', claim = (select claim from token), claimed_at = now(), node_id = $8,
+    set state = 'running', claim = (select claim from token), claimed_at = now(), node_id = {node},
         attempt = j.attempt + 1
-    where j.id = any(array(
-        select id from (select id, sum(args_bytes) over (rows unbounded preceding) - args_bytes as before
-                        from locked) sized
-        where before < {_ARGUMENT_BYTES_PER_CLAIM}
-    ))
+"""
+_CLAIMED = """
     returning j.id, j.claim, j.task, j.key, j.args::text, j.generation, j.attempt, j.failures, j.rank, j.size,
               j.estimate, j.suspect, j.wave, j.night, date_part('epoch', j.run_at),
               date_part('epoch', now() - j.run_at),
@@ -59,18 +51,51 @@ _CLAIM = f"""
               ) end,
               j.route, j.is_join
 """
-# One probe of the index for each route.
-_ROUTES = """
-    with recursive found (task, route) as (
-        select task collate "C", '' collate "C" from unnest($1::text[]) task
-        union all
-        select f.task, (select j.route from lanes.jobs j
-                        where j.state = 'waiting' and j.ready and j.task = f.task and j.route > f.route
-                        order by j.route limit 1)
-        from found f where f.route is not null
-    )
-    select task, array_agg(route) from found where route is not null group by task
+_CLAIM = f"""
+    with locked as materialized (
+        select h.* from {_STREAMS},
+            lateral (select j.id, j.args_bytes {_FRONT_OF_STREAM} for update skip locked) h
+        where exists (select from lanes.nodes where id = $8 and stopped_at is null and not draining)
+    ), token as materialized (select nextval('lanes.claim_tokens') as claim)
+    {_MARK_RUNNING.format(node="$8")}
+    where j.id = any(array(
+        select id from (select id, sum(args_bytes) over (rows unbounded preceding) - args_bytes as before
+                        from locked) sized
+        where before < {_ARGUMENT_BYTES_PER_CLAIM}
+    ))
+    {_CLAIMED}
 """
+_CLAIM_UNDER_LOCKS = f"""
+    with token as materialized (select nextval('lanes.claim_tokens') as claim)
+    {_MARK_RUNNING.format(node="$1")}
+    where j.id = any((select lanes.take_locks($1, claim, $2, $3, $4, $5) from token)::bigint[])
+    {_CLAIMED}
+"""
+_READ_FRONT = f"""
+    select id, generation, key, args::text, rank, size, estimate, date_part('epoch', now() - since)
+    from (
+        select h.*, sum(args_bytes) over (rows unbounded preceding) - args_bytes as before
+        from {_STREAMS}, lateral (
+            select j.id, j.generation, j.key, j.args, j.args_bytes, j.rank, j.size, j.estimate,
+                   greatest(j.claimed_at, j.run_at) as since
+            {_FRONT_OF_STREAM}
+        ) h
+    ) sized
+    where before < {_ARGUMENT_BYTES_PER_CLAIM}
+"""
+
+
+class Waiting(NamedTuple):
+    """A job that is not claimed yet. It has `waited` since it was due, or was dealt to a node."""
+
+    id: int
+    generation: int
+    key: str
+    args: str
+    rank: int
+    size: float | None
+    estimate: float | None
+    waited: float
 
 
 def _columns(wanted: Mapping[Any, int], cursors: Mapping[Any, Cursor]) -> list[Sequence[Any]]:
@@ -120,9 +145,20 @@ async def claim(
     return rows
 
 
-async def routes(connection: Connection, tasks: Sequence[str]) -> dict[str, list[str]]:
-    """For each task, the ordinary route and any other that has jobs to claim."""
-    return {row[0]: row[1] for row in await connection.fetch(_ROUTES, tasks)}
+async def read_front(
+    connection: Connection, stream: Any, most: int, cursor: Cursor, passing: str | None
+) -> list[Waiting]:
+    """For jobs whose arguments say where and when they may run."""
+    ((statement, wanted),) = _by_hold(_READ_FRONT, {stream: most}, passing)
+    return [Waiting(*row) for row in await connection.fetch(statement, *_columns(wanted, {stream: cursor}))]
+
+
+async def claim_under_locks(
+    connection: Connection, node_id: int, most: int, jobs: Sequence[Waiting], locks: Sequence[str]
+) -> list[asyncpg.Record]:
+    """Takes the first jobs whose locks are free, and blocks those whose locks are not."""
+    ids, generations = [job.id for job in jobs], [job.generation for job in jobs]
+    return await connection.fetch(_CLAIM_UNDER_LOCKS, node_id, most, ids, generations, locks)
 
 
 async def claims_of(connection: Connection, node_id: int, tasks: Sequence[str]) -> set[tuple[int, int]]:

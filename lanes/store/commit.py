@@ -13,7 +13,10 @@ from lanes.store.types import DirectConnection
 from lanes.store.writes.apply import HasWrites, WriteApplier
 
 # A batch gives up early, so that it can be split. A job that tries again outwaits the deadlock check.
-_BEGIN = "begin; select lanes.take_write_turn({:d}); set local lock_timeout = '{}ms'; set local statement_timeout = '{}ms'"
+_BEGIN = (
+    "begin; select lanes.take_write_turn({:d});"
+    "set local lock_timeout = '{}ms'; set local statement_timeout = '{}ms'"
+)
 _BATCH_LOCK_MS, _RETRY_LOCK_MS = 250, 1500
 _BATCH_STATEMENT_MS = 10_000
 _LONGEST_STATEMENT_MS = 2**31 - 1

@@ -1,12 +1,15 @@
 """Nodes joining, beating and leaving, and what happens to the jobs of one that died."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection
 from datetime import datetime
 from typing import NamedTuple
 
 import asyncpg
+import msgspec
 
+from lanes.model.app import App
+from lanes.model.load import NodeLoad
 from lanes.model.version import VERSION
 from lanes.store.types import Connection
 
@@ -40,17 +43,21 @@ async def namesake(connection: Connection, name: str) -> Namesake | None:
 
 
 async def join(
-    connection: Connection, name: str, host: str, lease: float, lanes_of_tasks: Mapping[str, str]
+    connection: Connection, name: str, host: str, lease: float, app: App, tags: Collection[str]
 ) -> int | None:
     """Returns the new node's id, or None if the name is in use."""
+    tasks = [(task.name, task.lane, sorted(task.rules.tags)) for task in (app.tasks | app.elsewhere).values()]
     node_id: int | None = await connection.fetchval(
         """
         with placed as (
-            insert into lanes.tasks select * from unnest($6::text[], $7::text[]) order by 1
-            on conflict (name) do update set lane = excluded.lane
+            insert into lanes.tasks
+            select t ->> 0, t ->> 1, array(select jsonb_array_elements_text(t -> 2))
+            from jsonb_array_elements($7::text::jsonb) t order by 1
+            on conflict (name) do update set lane = excluded.lane, tags = excluded.tags
         )
-        insert into lanes.nodes (name, host, pid, version, lease, tasks)
-        values ($1, $2, $3, $4, make_interval(secs => $5), $6)
+        insert into lanes.nodes (name, host, pid, version, lease, tasks, tags, draining)
+        values ($1, $2, $3, $4, make_interval(secs => $5), $6, $8,
+                coalesce((select draining from lanes.nodes where name = $1 order by id desc limit 1), false))
         on conflict do nothing returning id
         """,
         name,
@@ -58,22 +65,28 @@ async def join(
         os.getpid(),
         VERSION,
         lease,
-        list(lanes_of_tasks),
-        list(lanes_of_tasks.values()),
+        list(app.tasks),
+        msgspec.json.encode(tasks).decode(),
+        sorted(tags),
     )
     return node_id
 
 
-async def beat(connection: Connection, node_id: int) -> bool | None:
+async def is_draining(connection: Connection, node_id: int) -> bool:
+    return bool(await connection.fetchval("select draining from lanes.nodes where id = $1", node_id))
+
+
+async def beat(connection: Connection, node_id: int, load: NodeLoad) -> bool | None:
     """Renews the lease. Returns whether it had lapsed, or None if another node has taken the name."""
     try:
         lapsed: bool | None = await connection.fetchval(
             """
-            update lanes.nodes n set heartbeat_at = now(), stopped_at = null
+            update lanes.nodes n set heartbeat_at = now(), stopped_at = null, load = $2::text::jsonb
             from (select * from lanes.nodes where id = $1 for update) before where n.id = before.id
             returning before.stopped_at is not null
             """,
             node_id,
+            msgspec.json.encode(load).decode(),
         )
     except asyncpg.UniqueViolationError:
         return None

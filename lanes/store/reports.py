@@ -17,7 +17,9 @@ _SUMMARY = """
     id, task, key, state::text, (select lane from lanes.tasks t where t.name = task) as lane,
     (select name from lanes.nodes n where n.id = node_id) as node, priority, urgent, size, estimate,
     generation, attempt, failures, enqueued_at, run_at, finished_at, error, args is null as pruned,
-    state = 'waiting' and run_at > now() as delayed, awaits as awaits_parts, lanes.backfill_of(route) as backfill
+    state = 'waiting' and run_at > now() as delayed, awaits as awaits_parts, lanes.backfill_of(route) as backfill,
+    substring(route from '^node:(.*)') as for_node,
+    case when state = 'waiting' then nullif(blocked_by, '') end as blocked_by
 """
 
 # Through numeric, a real keeps the digits that it was stored with.

@@ -63,8 +63,10 @@ async def night_has_drained(connection: Connection) -> bool:
                    (select from lanes.jobs where state = 'waiting' and ready and task = r.name
                                              and route < 'backfill:' limit 1)
                    union all
-                   (select from lanes.jobs where state = 'waiting' and ready and task = r.name
-                                             and route >= 'backfill;' limit 1)) found)
+                   (select from lanes.jobs where state = 'waiting' and ready and task = r.name and route >= 'backfill;'
+                      and (not starts_with(route, 'node:')
+                           or route = any(array(select 'node:' || name from lanes.serving_nodes)))
+                    limit 1)) found)
             or exists (select from lanes.jobs where state = 'waiting' and not ready
                        and not starts_with(route, 'backfill:') and task in (select name from runnable)
                        and case when awaits then lanes.join_status(id) = 'due'

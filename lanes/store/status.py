@@ -1,10 +1,12 @@
 """The queue at one moment: counts, nodes and pauses."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Literal
 
 from lanes.model.job import STATES, State
+from lanes.model.routes import PINNED
 from lanes.store import joins, pauses, schedules
 from lanes.store.forecasts import StoredForecast
 from lanes.store.joins import Blocked
@@ -13,22 +15,29 @@ from lanes.store.types import Connection
 
 # Each part matches one partial index, so pruned jobs cost nothing however many there are.
 _COUNTS = """
-    select task, 'waiting' as state, count(*), 0 as delayed, null::timestamptz as next_due
+    select task, 'waiting' as state, count(*), 0 as delayed, null::timestamptz as next_due, 0 as behind_locks,
+           date_part('epoch', now() - min(run_at)) as age
     from lanes.jobs where state = 'waiting' and ready group by task
     union all
     select task, 'waiting', count(*), count(*) filter (where run_at > now()),
-           min(run_at) filter (where run_at > now())
+           min(run_at) filter (where run_at > now()), count(*) filter (where blocked_by <> ''),
+           date_part('epoch', now() - min(run_at) filter (where not awaits))
     from lanes.jobs where state = 'waiting' and not ready group by task
     union all
-    select task, 'running', count(*), 0, null from lanes.jobs where state = 'running' group by task
+    select task, 'running', count(*), 0, null, 0, null from lanes.jobs where state = 'running' group by task
     union all
-    select task, state::text, count(*), 0, null
+    select task, state::text, count(*), 0, null, 0, null
     from lanes.jobs where finished_at is not null and args is not null group by task, state
+"""
+
+_PINNED = f"""
+    select task, substr(route, {len(PINNED) + 1}), count(*) from lanes.jobs
+    where route <> '' and route ^@ '{PINNED}' and state = 'waiting' group by route, task order by route, task
 """
 
 _LIVE_NODES = """
     select name, host, pid, version, started_at, heartbeat_at, tasks,
-           (select count(*) from lanes.jobs j where j.state = 'running' and j.node_id = n.id) as running
+           (select count(*) from lanes.jobs j where j.state = 'running' and j.node_id = n.id) as running, draining
     from lanes.nodes n where stopped_at is null and heartbeat_at + lease > now() order by name
 """
 
@@ -61,11 +70,28 @@ class LiveNode:
     heartbeat_at: datetime
     tasks: list[str]
     running: int
+    draining: bool
+
+
+@dataclass(frozen=True)
+class Untaken:
+    """Waiting jobs that no live node can take. `node` is the one that they were sent to, if any."""
+
+    task: str
+    jobs: int
+    cause: Literal["unknown", "tags", "drained", "absent"]
+    tags: list[str]
+    node: str | None = None
 
 
 @dataclass
 class Status(Counts):
     next_due: datetime | None = None
+    # The waiting jobs that are due, those of them whose lock is taken, and the seconds since the oldest was due.
+    backlog: int = 0
+    behind_locks: int = 0
+    backlog_age: float = 0.0
+    untaken: list[Untaken] = field(default_factory=list)
     # Tonight's latest, and when the window opens if jobs are held until then.
     forecast: StoredForecast | None = None
     held_until: datetime | None = None
@@ -90,6 +116,8 @@ async def read_status(connection: Connection, configured_lanes: Iterable[str] = 
         paused = await pauses.paused(connection)
         waiting_joins, blocked = await joins.count_waiting(connection), await joins.blocked(connection)
         held_ticks = await schedules.held_ticks(connection)
+        pinned = await connection.fetch(_PINNED)
+        tags = {row[0]: row[1] for row in await connection.fetch("select name, tags from lanes.tasks")}
 
     status = Status(nodes=nodes, pauses=[target._asdict() for target in paused])
     status.joins, status.blocked, status.held_ticks = waiting_joins, blocked, held_ticks
@@ -99,13 +127,17 @@ async def read_status(connection: Connection, configured_lanes: Iterable[str] = 
     for task in sorted({*lane_of, *(row["task"] for row in counts)}):
         held = ("task", task) in paused or ("lane", lane_of.get(task)) in paused
         status.tasks[task] = TaskStatus(lane=lane_of.get(task), paused=held)
-    for task, state, count, delayed, _ in counts:
+    for task, state, count, delayed, *_ in counts:
         totals: list[Counts] = [status, status.tasks[task]]
         if task in lane_of:
             totals.append(status.lanes[lane_of[task]])
         for total in totals:
             total.jobs[state] += count
             total.delayed += delayed
+    status.backlog = max(0, status.jobs["waiting"] - status.delayed - waiting_joins)
+    status.behind_locks = sum(row["behind_locks"] for row in counts)
+    status.backlog_age = max([0.0, *(row["age"] or 0.0 for row in counts)])
+    status.untaken = list(_untaken(status, tags, [tuple(row) for row in pinned]))
     known = {task for node in nodes for task in node.tasks}
     status.unknown_tasks = {
         name: task.jobs["waiting"]
@@ -113,3 +145,20 @@ async def read_status(connection: Connection, configured_lanes: Iterable[str] = 
         if task.jobs["waiting"] and name not in known
     }
     return status
+
+
+def _untaken(
+    status: Status, tags: dict[str, list[str]], pinned: list[tuple[str, str, int]]
+) -> Iterator[Untaken]:
+    free = {name: task.jobs["waiting"] for name, task in status.tasks.items()}
+    for task, _, jobs in pinned:
+        free[task] -= jobs
+    for task, node, jobs in (*((task, None, jobs) for task, jobs in free.items() if jobs), *pinned):
+        allowed = [each for each in status.nodes if node in (None, each.name)]
+        able, needs = [each for each in allowed if task in each.tasks], tags.get(task, [])
+        if node and not allowed:
+            yield Untaken(task, jobs, "absent", needs, node)
+        elif not able:
+            yield Untaken(task, jobs, "tags" if needs else "unknown", needs, node)
+        elif all(each.draining for each in able):
+            yield Untaken(task, jobs, "drained", needs, node)

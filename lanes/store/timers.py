@@ -5,6 +5,7 @@ from datetime import date, datetime
 from lanes.store.types import Connection
 
 BATCH = 5000
+_DELAYED = "state = 'waiting' and not ready and not awaits and blocked_by = ''"
 
 
 async def release_due(connection: Connection) -> float | None:
@@ -14,14 +15,14 @@ async def release_due(connection: Connection) -> float | None:
         with released as (
             update lanes.jobs set ready = true
             where id = any(array(
-                select id from lanes.jobs where state = 'waiting' and not ready and not awaits and run_at <= now()
+                select id from lanes.jobs where {_DELAYED} and run_at <= now()
                 order by run_at limit {BATCH} for update skip locked
             ))
             returning task
         )
         select case when (select count(*) from released) = {BATCH} then 0
                     else (select date_part('epoch', min(run_at) - now()) from lanes.jobs
-                          where state = 'waiting' and not ready and not awaits and run_at > now()) end,
+                          where {_DELAYED} and run_at > now()) end,
                (select count(lanes.announce(task, true)::text) from (select distinct task from released) tasks)
         """
     )
@@ -49,6 +50,9 @@ async def mark_overdue(
             where id = any(array(
                 select id from lanes.jobs where state = 'waiting' and ready and overdue < {windows}
                 limit {10 * BATCH} for update skip locked
+            ) || array(
+                select id from lanes.jobs where state = 'waiting' and blocked_by <> '' and overdue < {windows}
+                limit {10 * BATCH} for update skip locked
             ))
             returning task
         )
@@ -58,4 +62,4 @@ async def mark_overdue(
         """,
         *(until, period, missed_night, missed_deadline),
     )
-    return bool(marked == 10 * BATCH)
+    return bool(marked >= 10 * BATCH)

@@ -80,9 +80,9 @@ class Crew:
         self._reads.cut()
         await asyncio.gather(*(lane.pool.close(seconds=2) for lane in self.process_lanes.values()))
 
-    def announce(self, task: str) -> None:
+    def announce(self, task: str, urgent: bool = False) -> None:
         if known := self._node.app.tasks.get(task):
-            self._feeders[known.lane].announce([task])
+            self._feeders[known.lane].announce([task], urgent)
 
     def rescan(self) -> None:
         for feeder in self._feeders.values():

@@ -5,20 +5,23 @@ import functools
 import logging
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from datetime import UTC, date, datetime
 from operator import attrgetter
 from time import monotonic
 from typing import Any
 
 from lanes.model.errors import DatabaseUnavailable
-from lanes.model.routes import MEASURE, ORDINARY, routes_of
+from lanes.model.routes import handed_down
 from lanes.model.split import attach_parts
 from lanes.model.task import AnyTask
 from lanes.policy.holding import Passing, passing
 from lanes.policy.order import MOST_AHEAD, Head, Stream, choose, cost_ahead, order_key
+from lanes.policy.ranks import is_urgent
 from lanes.runtime.backfill.turns import wait_for_backfill
 from lanes.runtime.execution.lane import Lane
+from lanes.runtime.execution.locking import Locking
+from lanes.runtime.execution.routing import Routing
 from lanes.runtime.run import Run
 from lanes.store import claims, joins, nodes, settle
 from lanes.store.link import RECONNECT_SECONDS
@@ -29,6 +32,8 @@ log = logging.getLogger("lanes.lane")
 _ROUTES_SECONDS = 0.25
 # The window goes by the database's clock, which is read at least this often.
 _CLOCK_SECONDS = 60.0
+# How many jobs are read at a time to find their locks or their nodes.
+_LEAST_READ, _MOST_READ = 16, 1000
 
 
 class Feeder:
@@ -40,9 +45,13 @@ class Feeder:
         self._cursors: dict[Stream, claims.Cursor] = {}
         self._announced = set(lane.tasks)
         mode = self._node.mode
-        only = [MEASURE] if mode.measure else None if mode.backfill is None else routes_of(mode.backfill)
-        self._routes: dict[str, Sequence[str]] = dict.fromkeys(lane.tasks, only or [ORDINARY])
-        self._takes_any_route = self._routes_in_doubt = only is None
+        self._routing, self._locking = Routing(lane), Locking(lane)
+        self._routes_in_doubt = self._routing.takes_any_route
+        self._urgent_announced = False
+        # For streams whose jobs are read before the claim: the front that last gave this node too little.
+        self._passed_over: dict[Stream, list[int]] = {}
+        # Tasks that sit out one round, so that others need not wait while a long run of theirs is set aside.
+        self._sitting_out: set[str] = set()
         self._passing: Passing | None = None
         self._window_changes_at = -math.inf if self._node.config.window.hold and not mode.drain else math.inf
         self._routes_read_at = -math.inf
@@ -51,10 +60,11 @@ class Feeder:
         self._in_doubt = False
         self._night_of = functools.lru_cache(maxsize=256)(self._find_night)
 
-    def announce(self, tasks: Iterable[str]) -> None:
+    def announce(self, tasks: Iterable[str], urgent: bool = False) -> None:
         """These tasks may have new jobs, anywhere in their order."""
         self._announced.update(task for task in tasks if task in self.lane.tasks)
-        self._routes_in_doubt = self._takes_any_route
+        self._routes_in_doubt = self._routing.takes_any_route
+        self._urgent_announced |= urgent
         self.wake()
 
     def doubt(self) -> None:
@@ -71,6 +81,8 @@ class Feeder:
             try:
                 if self._in_doubt:
                     await self._link.call(self._reconcile)
+                elif self._locking.has_chores:
+                    await self._link.call(self._locking.do_chores)
                 elif monotonic() >= self._window_changes_at:
                     await self._link.call(self._look_at_window)
                 elif streams := self._streams_worth_reading():
@@ -102,26 +114,31 @@ class Feeder:
         else:
             self._routes_in_doubt, self._routes_read_at = False, monotonic()
             try:
-                found = await self._link.call(claims.routes, list(self.lane.tasks))
+                self._announced |= await self._link.call(self._routing.look)
             except Exception:
                 self._routes_in_doubt = True
                 raise
-            self._announced.update(task for task in found if set(found[task]).difference(self._routes[task]))
-            self._routes |= found
 
     def _streams_worth_reading(self) -> list[Stream]:
         lane = self.lane
+        urgent, self._urgent_announced = self._urgent_announced, False
         if self._node.stopping or lane.backed_up:
             return []
         top_up = lane.load.runs_low(lane.places) and not self._front_needs_a_place
-        if not top_up and not lane.load.free(lane.places):
+        if not top_up and not lane.load.free(lane.places) and not (urgent and lane.load.tiny):
             return []
         while self._announced:
             task = self._announced.pop()
-            for route in self._routes[task]:
+            for route in self._routing.routes[task]:
                 self._cursors |= {Stream(task, given, route): claims.FRONT for given in (False, True)}
-        caps = lane.caps()
-        return [stream for stream in self._cursors if caps.get(stream.task, 1)]
+        caps = self._caps()
+        return self._routing.open_to_us([stream for stream in self._cursors if caps.get(stream.task, 1)])
+
+    def _caps(self) -> dict[str, int]:
+        caps = self.lane.caps()
+        if self._locking.tasks and not self._locking.in_force:
+            caps |= dict.fromkeys(self._locking.tasks, 0)
+        return caps
 
     async def _feed(self, connection: DirectConnection, streams: list[Stream]) -> bool:
         """False if nothing can be claimed until something changes."""
@@ -132,20 +149,75 @@ class Feeder:
             streams, await claims.peek(connection, lane.name, depths, self._cursors, self._passing)
         )
         cut_short = [s for s in heads if sum(head.jobs for head in heads[s]) == depths[s]]
-        chosen = choose(heads.values(), lane.load, lane.places, lane.caps(), cut_short)
-        self._front_needs_a_place = not chosen
+        chosen, sat_out = self._choose(list(heads.values()), cut_short), self._sitting_out
+        self._sitting_out = set()
+        self._front_needs_a_place = not chosen and not sat_out
         if not chosen or self._node.stopping:
-            return False
-        rows = await claims.claim(connection, self._node.id, chosen, self._cursors, self._passing)
-        for stream, jobs in chosen.items():
-            self._last_taken[stream] = jobs
-            if not rows:
-                del self._cursors[stream]  # others have them, and the next poll looks again
+            # With a stream run dry, what other nodes have left waiting may be next.
+            return bool(sat_out) or len(heads) < len(streams)
+        rows = []
+        for stream in [s for s in chosen if lane.tasks[s.task].lock or self._routing.decides(s)]:
+            self._last_taken[stream] = chosen[stream]
+            rows += await self._claim_by_arguments(connection, stream, chosen.pop(stream))
+        if chosen:
+            rows += (
+                plain := await claims.claim(connection, self._node.id, chosen, self._cursors, self._passing)
+            )
+            for stream, jobs in chosen.items():
+                self._last_taken[stream] = jobs
+                if not plain:
+                    del self._cursors[stream]  # others have them, and the next poll looks again
         runs = list(self._make_runs(rows))
         if claimed_joins := {row[0] for row in rows if row[-1]}:
             runs = await _with_parts(connection, runs, claimed_joins)
+            self._in_doubt |= len(runs) < len(rows)  # a join that went back may have left its lock
+        if self._locking.tasks:
+            runs = self._locking.accept(runs)
+        if runs and self._passed_over:
+            self._forget_fronts({run.task.name for run in runs})
         lane.accept(sorted(runs, key=attrgetter("order")))
         return True
+
+    def _choose(self, heads: list[list[Head]], cut_short: list[Stream]) -> Counter[Stream]:
+        lane, caps = self.lane, self._caps() | dict.fromkeys(self._sitting_out, 0)
+        if lane.load.tiny and any(is_urgent(stream[0].key[0]) for stream in heads):
+            urgent = [[head for head in stream if is_urgent(head.key[0])] for stream in heads]
+            if chosen := choose(urgent, lane.load_before_urgent(), lane.places, caps, cut_short):
+                return chosen
+        return choose(heads, lane.load, lane.places, caps, cut_short)
+
+    async def _claim_by_arguments(
+        self, connection: DirectConnection, stream: Stream, wanted: int
+    ) -> list[Any]:
+        """Reads further each time that the front turns out to be blocked, or to belong to other nodes."""
+        task, last = self.lane.tasks[stream.task], self._passed_over.pop(stream, [])
+        depth = min(max(2 * wanted + _LEAST_READ, 4 * len(last)), _MOST_READ)
+        ours = front = await claims.read_front(
+            connection, stream, depth, self._cursors[stream], self._passing
+        )
+        if front and self._routing.decides(stream):
+            ours = await self._routing.sift(connection, stream, front, wanted)
+        if not ours:
+            rows = []
+            self._cursors[stream._replace(route=self._routing.own_route)] = claims.FRONT
+        elif task.lock:
+            rows = await self._locking.claim(connection, task, ours, wanted)
+        else:
+            most = {stream: min(wanted, len(ours))}
+            rows = await claims.claim(connection, self._node.id, most, self._cursors, self._passing)
+        ids = [job.id for job in front]
+        if not rows and ids == last:
+            del self._cursors[stream]  # nothing moves them, and the next poll looks again
+        elif len(rows) < wanted:
+            self._passed_over[stream] = ids
+            if len(ids) == _MOST_READ:
+                self._sitting_out.add(task.name)
+        return rows
+
+    def _forget_fronts(self, served: set[str]) -> None:
+        """A deal that has brought this node work was deep enough."""
+        for stream in [s for s in self._passed_over if s.task in served and self._routing.decides(s)]:
+            del self._passed_over[stream]
 
     def _read_heads(self, streams: list[Stream], rows: list[Any]) -> dict[Stream, list[Head]]:
         heads: dict[Stream, list[Head]] = {}
@@ -164,7 +236,9 @@ class Feeder:
 
     def _weigh(self, task: AnyTask, size: float | None, given: float | None) -> tuple[float, float | None]:
         estimate = self._node.learner.fit(task).estimate(size) if given is None else given
-        return estimate, cost_ahead(estimate, task.rules.at_most_once or task.rules.partner is not None)
+        return estimate, cost_ahead(
+            estimate, bool(task.rules.at_most_once or task.rules.partner or task.lock)
+        )
 
     def _make_runs(self, rows: list[Any]) -> Iterable[Run]:
         now, tasks, settled = monotonic(), self.lane.tasks, self.lane.settled
@@ -173,7 +247,7 @@ class Feeder:
             job_id, token, name, key, args, generation, attempt, failures = row[:8]
             rank, size, given, suspect, wave, night, run_at, queued, killed_at, route, _ = row[8:]
             task = tasks[name]
-            route = ORDINARY if route == MEASURE else route  # its follow-ups are no part of the sample
+            route = route and handed_down(route)
             estimate, cost = weigh(task, size, given)
             order = order_key(rank, estimate, size, job_id)
             yield Run(
@@ -193,6 +267,7 @@ class Feeder:
             self.lane.interrupt(gone, "The job was cancelled, or taken from this node.")
         if unknown := recorded - held.keys():
             await settle.give_back(connection, unknown)
+        await self._locking.reconcile(connection)
 
 
 async def _with_parts(connection: DirectConnection, runs: list[Run], claimed_joins: set[int]) -> list[Run]:

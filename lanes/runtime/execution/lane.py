@@ -16,6 +16,7 @@ from lanes.policy.budget import LaneBudget
 from lanes.policy.footprints import Need
 from lanes.policy.lending import Demand
 from lanes.policy.order import AHEAD_SECONDS, Load
+from lanes.policy.ranks import is_urgent
 from lanes.policy.retry import if_cut_off
 from lanes.runtime.budgeting.admission import Admission
 from lanes.runtime.budgeting.steward import Steward
@@ -55,6 +56,10 @@ class Lane(ABC):
         self.held: set[Run] = set()
         self.buffer: deque[Run] = deque()
         self.partner_jobs: Counter[str] = Counter()
+        # The held runs that have a lock, and the locks that are to be released, each with its claim.
+        self.locked: set[Run] = set()
+        self.spent_locks: set[tuple[str, int]] = set()
+        self._awaiting_permit: dict[Run, tuple[str, float]] = {}
         self.room_changed = Flag()
         self.backed_up = False
         self._unwritten = self._unwritten_bytes = 0
@@ -116,16 +121,25 @@ class Lane(ABC):
                 if monotonic() - due > STUCK_SECONDS:
                     await asyncio.sleep(0.005)
                 self.check_running(monotonic())
+                self._check_exclusive(monotonic())
 
     def caps(self) -> dict[str, int]:
         """How many more jobs of some tasks to claim. Those that would only wait are left in the queue."""
-        partners = self.node.config.partners
+        gates = self.node.partners.gates
         caps = {
-            name: max(0, partners[partner].concurrency - self.partner_jobs[partner])
+            name: max(0, gates[partner].worth_claiming() - self.partner_jobs[partner])
             for name, task in self.tasks.items()
             if (partner := task.rules.partner)
         }
         return caps | dict.fromkeys(self.node.partners.held_tasks(), 0)
+
+    def load_before_urgent(self) -> Load:
+        """What an urgent job would have to wait for. It passes the others that were claimed ahead."""
+        load = Load(self.load.long)
+        for run in self.held:
+            if run.cost is not None and not run.ended and is_urgent(run.order[0]):
+                load.add(run.cost)
+        return load
 
     def accept(self, runs: list[Run]) -> None:
         if not self.buffer:
@@ -140,11 +154,22 @@ class Lane(ABC):
             if run.task.rules.partner:
                 self.partner_jobs[run.task.rules.partner] += 1
         self.buffer.extend(runs)
+        if runs and is_urgent(runs[0].order[0]) and self.load_before_urgent().tiny < self.load.tiny:
+            self.recall()
+            self.buffer = deque(sorted(self.buffer, key=lambda run: not is_urgent(run.order[0])))
         self._busy.set()
         if self.node.stopping:
             self.give_back_unstarted()
         else:
             self.dispatch()
+
+    def refuse(self, run: Run, outcome: Outcome) -> None:
+        """Ends a claimed run in place of accepting it."""
+        self.held.add(run)
+        self.load.add(run.cost)
+        if run.task.rules.partner:
+            self.partner_jobs[run.task.rules.partner] += 1
+        self.finish(run, outcome)
 
     def finish(self, run: Run, outcome: Outcome) -> None:
         """The run's place is free from here on. The writer has the rest to do."""
@@ -166,6 +191,10 @@ class Lane(ABC):
 
     def settled(self, run: Run) -> None:
         self.held.remove(run)
+        if run.lock:
+            self.locked.remove(run)
+            self.spent_locks.add((run.lock, run.claim))
+            self.room_changed.set()
         self._unwritten -= 1
         self._unwritten_bytes -= run.write_bytes
         self._unwritten_seconds -= run.write_estimate
@@ -204,7 +233,11 @@ class Lane(ABC):
         """Takes the task's permit, and commits the start where that is needed. False if the claim is gone."""
         rules = run.task.rules
         if rules.partner:
-            await permits.enter_async_context(self.node.partners.permit(rules.partner, context, meter))
+            self._awaiting_permit[run] = rules.partner, monotonic()
+            try:
+                await permits.enter_async_context(self.node.partners.permit(rules.partner, context, meter))
+            finally:
+                self._awaiting_permit.pop(run, None)
         if state := if_cut_off(rules, run.failures, alone):
             with meter.queuing():
                 return await self.node.marks.insist(claims.mark_start, run.id, run.claim, state)
@@ -231,6 +264,17 @@ class Lane(ABC):
             self._stop(
                 run, Outcome("timeout", error=f"It ran past its timeout of {format_seconds(timeout)}.")
             )
+
+    def _check_exclusive(self, now: float) -> None:
+        """Gives up the locks and permits that may soon be another node's, and long waits for other nodes'."""
+        if now > self.node.lease_sure_until and (self.locked or self.partner_jobs.total()):
+            holders = [run for run in self.held if run.lock or run.task.rules.partner]
+            if running := [run for run in holders if not run.ended and run.stopped_as is None]:
+                self.interrupt(running, "Its node lost the database, and could not keep its lock or permit.")
+        for run, (partner, since) in list(self._awaiting_permit.items()):
+            if now - since > STALE_SECONDS and self.node.partners.gates[partner].stand_back():
+                del self._awaiting_permit[run]
+                self.interrupt([run], "Other nodes hold the partner's permits.")
 
     def _stop(self, run: Run, outcome: Outcome) -> None:
         if run.stopped_as is None:

@@ -21,6 +21,7 @@ log = logging.getLogger("lanes.partner")
 
 SHORT_PAUSE = 3.0
 _RECHECK = 0.25
+_STAND_BACK_SECONDS = 10.0
 _TIMER_SLACK = 0.005
 
 
@@ -45,7 +46,9 @@ class Gate:
         self._long_pause_ends = 0.0
         self._was_holding = False
         self._down_since: float | None = None
-        self._cause = ""
+        self._stands_back_until = 0.0
+        self._share = limits.share
+        limits.on_news = self._hear
 
     def reconfigure(self, config: PartnerConfig) -> None:
         self._limits.reconfigure(config)
@@ -53,6 +56,17 @@ class Gate:
     def holding(self) -> bool:
         now, breaker = monotonic(), self._limits.breaker
         return breaker.holds_all(now) or now < min(self._long_pause_ends, breaker.gives_up_at())
+
+    def worth_claiming(self) -> int:
+        """How many jobs that each need a permit. One more than the node's share tells the others that it wants more."""
+        asks = self._limits.contested and monotonic() >= self._stands_back_until
+        return self._limits.share + asks
+
+    def stand_back(self) -> bool:
+        """After a long wait for a permit. If other nodes have them, this one asks for no more for a time."""
+        if self._limits.contested:
+            self._stands_back_until = monotonic() + _STAND_BACK_SECONDS
+        return self._limits.contested
 
     def down_for(self) -> float:
         return self._limits.breaker.down_for(monotonic())
@@ -96,7 +110,7 @@ class Gate:
         breaker = self._limits.breaker
         self.traffic.record(sign, monotonic() - passage.started)
         if sign is not Sign.ALIVE:
-            self._cause = cause
+            breaker.cause = cause
         free_after = breaker.record(passage.job, sign, passage.started, monotonic(), passage.probe, pause)
         if pause > SHORT_PAUSE:
             self._long_pause_ends = breaker.paused_until
@@ -109,21 +123,26 @@ class Gate:
             if self.holding():
                 self._on_change()
         permits = self._own_permits.get(context) or self._limits
-        with meter.queuing():
-            await self._wait_until_clear(context)
-            await permits.acquire()
-        self.traffic.permits_in_use += permits is self._limits
-        try:
+        while True:
             with meter.queuing():
-                # The partner may stop during any of these waits, so the last step is always a check.
                 await self._wait_until_clear(context)
-                await self._limits.pace()
-                while await self._wait_until_clear(context):
+                await permits.acquire()
+            self.traffic.permits_in_use += permits is self._limits
+            try:
+                with meter.queuing():
+                    # The partner may stop during any of these waits, so the last step is always a check.
+                    await self._wait_until_clear(context)
                     await self._limits.pace()
-            yield
-        finally:
-            self.traffic.permits_in_use -= permits is self._limits
-            permits.release()
+                    while await self._wait_until_clear(context):
+                        await self._limits.pace()
+                if self._limits.in_force:
+                    yield
+                    return
+            finally:
+                self.traffic.permits_in_use -= permits is self._limits
+                permits.release()
+            with meter.queuing():
+                await asyncio.sleep(_RECHECK)
 
     async def _wait_until_clear(self, context: Context) -> bool:
         """Returns whether it had to wait. Raises rather than keep a job's slot for long."""
@@ -136,18 +155,29 @@ class Gate:
             if not context.at_most_once and (hold or pause > SHORT_PAUSE):
                 state = "is down" if hold else f"asked for a pause, with {format_seconds(pause)} to go"
                 raise PartnerError(
-                    f"Partner {self.name} {state}, so the request was not sent. Last failure: {self._cause}.",
+                    f"Partner {self.name} {state}, so the request was not sent. Last failure: {breaker.cause}.",
                     charged=now >= breaker.gives_up_at(),
                     retry_after=max(pause, hold),
                 )
             await asyncio.sleep(max(pause, min(hold, _RECHECK)))
             waited = True
 
+    def _hear(self) -> None:
+        if (paused_until := self._limits.breaker.paused_until) - monotonic() > SHORT_PAUSE:
+            self._long_pause_ends = paused_until
+        self._announce()
+        if self._limits.share != self._share:
+            self._share = self._limits.share
+            self._on_change()
+
     def _announce(self) -> None:
         breaker, now = self._limits.breaker, monotonic()
+        self._limits.share_news()
         if breaker.opened_at is not None and self._down_since is None:
             self._down_since = now
-            log.warning("Partner %s is down (%s). Its jobs wait while it is probed.", self.name, self._cause)
+            log.warning(
+                "Partner %s is down (%s). Its jobs wait while it is probed.", self.name, breaker.cause
+            )
         elif breaker.opened_at is None and self._down_since is not None:
             lasted, self._down_since = format_seconds(now - self._down_since), None
             log.info("Partner %s is back in use after %s.", self.name, lasted)

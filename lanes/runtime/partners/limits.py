@@ -18,6 +18,14 @@ class Limits(Protocol):
     def in_force(self) -> bool:
         """False while the permits that were handed out may be another node's."""
 
+    @property
+    def contested(self) -> bool:
+        """Whether other nodes want permits, or hold some that this one wants."""
+
+    @property
+    def share(self) -> int:
+        """The permits that this node can count on."""
+
     def share_news(self) -> None:
         """The breaker may have changed through what this node saw."""
 
@@ -36,7 +44,7 @@ class Limits(Protocol):
 class LocalLimits:
     """Limits that hold within this process, as a sandbox needs them."""
 
-    in_force = True
+    in_force, contested = True, False
 
     def __init__(self, config: PartnerConfig) -> None:
         self.breaker, self._give_up_after = Breaker(config.give_up_after), config.give_up_after
@@ -51,15 +59,15 @@ class LocalLimits:
     def reconfigure(self, config: PartnerConfig) -> None:
         if config.give_up_after != self._give_up_after:
             self.breaker, self._give_up_after = Breaker(config.give_up_after), config.give_up_after
-        self._concurrency = config.concurrency
+        self.share = config.concurrency
         self._gap = 1 / config.rate if config.rate else 0.0
-        while self._issued < self._concurrency:
+        while self._issued < self.share:
             self._issued += 1
             self._permits.release()
 
     async def acquire(self) -> None:
         await self._permits.acquire()
-        while self._issued > self._concurrency:
+        while self._issued > self.share:
             self._issued -= 1
             await self._permits.acquire()
 

@@ -76,7 +76,7 @@ class Partners:
 
     def take_traffic(self) -> dict[tuple[str, str, int], tuple[int, float]]:
         """The requests since the last call and their seconds, by task, partner and bucket of duration."""
-        traffic = {}
+        traffic: dict[tuple[str, str, int], tuple[int, float]] = {}
         for name, gate in self._gates.items():
             traffic |= {(task, name, bucket): sums for (task, bucket), sums in gate.traffic.by_task.items()}
             gate.traffic.by_task.clear()

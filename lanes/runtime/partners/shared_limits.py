@@ -33,7 +33,9 @@ _BOOKED_SECONDS = 0.05
 
 
 class SharedLimits:
-    def __init__(self, config: PartnerConfig, link: Link, lease: float) -> None:
+    def __init__(self, config: PartnerConfig, link: Link, lease: float, covers_jobs: bool) -> None:
+        """With `covers_jobs`, some jobs hold a permit throughout, and may send unseen until they are stopped."""
+        self._unseen_for = lease if covers_jobs else 0.0
         self.breaker = Breaker(config.give_up_after)
         self.on_news: Callable[[], None] = lambda: None
         self._config = config
@@ -55,6 +57,14 @@ class SharedLimits:
     @property
     def in_force(self) -> bool:
         return monotonic() < self._good_until and self._in_use <= self._lease.held
+
+    @property
+    def contested(self) -> bool:
+        return bool(self._lease.demands) or self._lease.held < min(self._wanted, self._lease.limit)
+
+    @property
+    def share(self) -> int:
+        return self._usable if self.contested else self._config.concurrency
 
     def reconfigure(self, config: PartnerConfig) -> None:
         if config.give_up_after != self._config.give_up_after:
@@ -127,18 +137,19 @@ class SharedLimits:
     async def _report(self, connection: DirectConnection, node_id: int) -> None:
         config, sent = self._config, monotonic()
         self._wanted = self._demand(sent)
-        target = self._share(node_id)
+        target = self._fair_share(node_id)
         self._usable = min(self._usable, target)
         self._serial += 1
         keep = max(self._in_use, self._usable)
+        timeout = config.timeout + self._unseen_for
         ask = permits.Ask(
-            self._serial, keep, target, self._wanted, config.concurrency, self._good_for, config.timeout
+            self._serial, keep, target, self._wanted, config.concurrency, self._good_for, timeout
         )
         news = self._health.news(self.breaker, has_requests=bool(self._in_use or self._waiters))
         self._lease, health = await permits.exchange(connection, config.name, node_id, ask, news)
         self._good_until = sent + self._good_for
         self._health.hear(self.breaker, health)
-        share = self._share(node_id)
+        share = self._fair_share(node_id)
         self._usable = min(self._lease.held, share)
         if health.down_for is not None and not health.probed_elsewhere and news.probe_for is None:
             self._usable = self._wanted = 0  # the next request must first make this node the prober
@@ -148,7 +159,7 @@ class SharedLimits:
         self.on_news()
         self._hand_out()
 
-    def _share(self, node_id: int) -> int:
+    def _fair_share(self, node_id: int) -> int:
         lease = self._lease
         limit = min(lease.limit, self._config.concurrency)
         return fair_shares(limit, lease.demands | {node_id: self._wanted}, lease.clock)[node_id]

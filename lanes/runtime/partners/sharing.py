@@ -2,6 +2,7 @@
 
 import anyio
 
+from lanes.model.app import App
 from lanes.model.partner_config import PartnerConfig
 from lanes.runtime.flag import Flag
 from lanes.runtime.partners.shared_limits import SharedLimits
@@ -9,14 +10,17 @@ from lanes.store.link import Database
 
 
 class Sharing:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, app: App) -> None:
+        self._covering_jobs = {task.rules.partner for task in app.tasks.values()}
         self._link = database.link("partners", brief=True)
         self._lease = database.config.node.lease
         self._limits: dict[str, SharedLimits] = {}
         self._added = Flag()
 
     def limits_for(self, config: PartnerConfig) -> SharedLimits:
-        self._limits[config.name] = SharedLimits(config, self._link, self._lease)
+        self._limits[config.name] = SharedLimits(
+            config, self._link, self._lease, config.name in self._covering_jobs
+        )
         self._added.set()
         return self._limits[config.name]
 

@@ -29,7 +29,8 @@ async def enqueue_follow_ups(
         for job in _decode(chunk.jobs):
             if now is _UNREAD and (job.delay or not night):
                 now = await connection.fetchval("select statement_timestamp()")
-            jobs.append(msgspec.structs.replace(job.in_night(window, now, night), wave=wave, route=route))
+            dated = job.in_night(window, now, night)
+            jobs.append(msgspec.structs.replace(dated, wave=wave, route=job.route or route))
         size += chunk.weight
         if len(jobs) >= CHUNK_JOBS or size >= CHUNK_BYTES:
             await _enqueue(connection, jobs)

@@ -39,7 +39,7 @@ async def enqueue_split(
             msgspec.structs.replace(
                 job.in_night(window, now, night),
                 wave=wave,
-                route=route,
+                route=job.route or route,
                 priority=job.priority or priority,
                 urgent=job.urgent or urgent,
             )

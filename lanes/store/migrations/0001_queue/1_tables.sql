@@ -18,6 +18,7 @@ create table lanes.jobs (
     estimate    float8,
     -- The fence. Only a statement that names this token may end the running attempt.
     claim       bigint,
+    -- Or when a waiting job was dealt to a node.
     claimed_at  timestamptz,
     node_id     bigint,
     -- The replacement that this job stems from. A follow-up replaces only jobs of an earlier wave,
@@ -54,6 +55,8 @@ create table lanes.jobs (
     key         text collate "C" not null,
     -- Which nodes take it: see model/routes.py.
     route       text collate "C" not null default '',
+    -- The lock that it found taken. It is not ready until that is released.
+    blocked_by  text collate "C" not null default '',
     args        jsonb,
     args_hash   bytea,
     result      jsonb,
@@ -69,7 +72,9 @@ create index jobs_ready on lanes.jobs (task, route, (estimate is not null), rank
 -- What may pass while the window is closed, so that looking for it does not read the jobs that are held.
 create index jobs_passing on lanes.jobs (task, route, (estimate is not null), rank, shortness, id)
     where state = 'waiting' and ready and (urgent or overdue > 0);
-create index jobs_delayed on lanes.jobs (awaits, run_at) where state = 'waiting' and not ready;
+create index jobs_delayed on lanes.jobs (awaits, blocked_by, run_at) where state = 'waiting' and not ready;
+create index jobs_blocked on lanes.jobs (blocked_by, task, route, rank, shortness, id)
+    where state = 'waiting' and blocked_by <> '';
 create index jobs_routed on lanes.jobs (route, state, task) where route <> '';
 create index jobs_running on lanes.jobs (node_id) where state = 'running';
 create index jobs_finished on lanes.jobs (state, finished_at, task)
@@ -112,15 +117,25 @@ create table lanes.nodes (
     lease        interval not null,
     started_at   timestamptz not null default now(),
     heartbeat_at timestamptz not null default now(),
-    stopped_at   timestamptz
+    stopped_at   timestamptz,
+    tags         text[] not null default '{}',
+    -- It claims nothing. The next node of its name starts so too.
+    draining     boolean not null default false,
+    -- See model/load.py.
+    load         jsonb
 );
 
 create unique index nodes_name on lanes.nodes (name) where stopped_at is null;
 
--- The lane of each task, as the node that started last has it.
+create view lanes.serving_nodes as
+select id, name, tasks, load from lanes.nodes
+where stopped_at is null and heartbeat_at + lease > now() and not draining;
+
+-- The lane and tags of each task, as the node that started last has them.
 create table lanes.tasks (
     name text collate "C" primary key,
-    lane text not null
+    lane text not null,
+    tags text[] not null default '{}'
 );
 
 -- Running means of a task's durations, one for each band of sizes. They outlive the attempts.

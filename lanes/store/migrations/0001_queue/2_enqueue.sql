@@ -20,8 +20,11 @@ language sql stable as $$
 $$;
 
 -- Tells the nodes of a waiting job. PostgreSQL sends equal notices of one transaction once.
-create function lanes.announce(task text, ready boolean) returns void
-language sql as $$ select pg_notify('lanes', case when ready then 'ready:' || task else 'delayed' end) $$;
+create function lanes.announce(task text, ready boolean, urgent boolean default false) returns void
+language sql as $$
+    select pg_notify('lanes', case when not ready then 'delayed' when urgent then 'urgent:' || task
+                                   else 'ready:' || task end)
+$$;
 
 -- Gives a job new arguments. A running job keeps its claim, and starts afresh when that attempt ends.
 create function lanes.replace_job(job_id bigint, given lanes.new_job) returns lanes.job_state
@@ -36,7 +39,7 @@ begin
         priority = coalesce(given.priority, 0), urgent = coalesce(given.urgent, false), overdue = 0,
         enqueued_at = statement_timestamp(), run_at = due, ready = due <= statement_timestamp() and not j.awaits,
         wave = case when given.replace then nextval('lanes.waves') else given.wave end,
-        finished_at = null, result = null, error = null, failures = 0, suspect = false,
+        finished_at = null, result = null, error = null, failures = 0, suspect = false, blocked_by = '',
         replaced = j.claim is not null,
         state = case when j.claim is null then 'waiting' else j.state end,
         generation = j.generation + (j.claim is null)::int,
@@ -46,7 +49,7 @@ begin
     if not found then
         raise serialization_failure using message = 'a key was forgotten while it was being replaced';
     end if;
-    perform lanes.announce(given.task, due <= statement_timestamp());
+    perform lanes.announce(given.task, due <= statement_timestamp(), given.urgent);
     return new_state;
 end $$;
 
@@ -66,10 +69,11 @@ begin
             from rows from (unnest($1), jsonb_populate_recordset(null::lanes.new_job, $2)) g (id)
             order by task collate "C", key collate "C", id
             %s
-            returning task, ready
+            returning task, ready, urgent
         )
         select coalesce(sum(count), 0), count(announced)
-        from (select count(*), lanes.announce(task, ready)::text as announced from added group by task, ready) kinds
+        from (select count(*), lanes.announce(task, ready, bool_or(urgent))::text as announced
+              from added group by task, ready) kinds
     $insert$, case when skip_taken then 'on conflict (task, key) do nothing' end)
     into inserted using ids, jobs;
     return inserted;
@@ -148,7 +152,7 @@ end $$;
 create function lanes.enqueue(
     task text, key text, args jsonb default '{}', size float8 default null, priority integer default 0,
     run_at timestamptz default null, estimate float8 default null, urgent boolean default false,
-    replace boolean default false
+    replace boolean default false, node text default null
 ) returns lanes.enqueued
 language plpgsql as $$
 declare
@@ -163,6 +167,7 @@ declare
         when estimate not between 0 and 3153600000 then 'estimate must be seconds, from 0 to 100 years'
         when priority not between -1000000 and 1000000 then 'priority must be from -1,000,000 to 1,000,000'
         when run_at > '9000-01-01' then 'run_at must be before the year 9000'
+        when length(node) not between 1 and 255 then 'node must have 1 to 255 characters'
     end;
     answer lanes.enqueued;
 begin
@@ -172,7 +177,8 @@ begin
     select b.id, b.outcome, b.state, b.finished_at into answer
     from lanes.enqueue_batch(jsonb_build_array(jsonb_build_object(
         'task', task, 'key', coalesce(key, gen_random_uuid()::text), 'args', args, 'size', size,
-        'priority', priority, 'run_at', run_at, 'estimate', estimate, 'urgent', urgent, 'replace', replace
+        'priority', priority, 'run_at', run_at, 'estimate', estimate, 'urgent', urgent, 'replace', replace,
+        'route', 'node:' || node
     )), true) b;
     if answer.outcome = 'conflict' then
         raise warning 'lanes.enqueue: % % is already job % with other arguments', task, quote_literal(key), answer.id;

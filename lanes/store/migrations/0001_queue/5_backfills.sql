@@ -54,7 +54,8 @@ language plpgsql as $$
 declare
     holder constant bigint := lanes.backfill_of(held);
     asker constant bigint := lanes.backfill_of(offered);
-    owner constant bigint := case when replaced then coalesce(asker, holder) else holder end;
+    owner constant bigint := case when not replaced then holder
+                                  when not starts_with(offered, 'node:') then coalesce(asker, holder) end;
     both_yield constant boolean := starts_with(held, 'backfill:') and starts_with(offered, 'backfill:');
 begin
     if replaced and was not in ('waiting', 'running') then
@@ -67,7 +68,8 @@ begin
     on conflict do nothing;
     if replaced or (starts_with(held, 'backfill:') and not both_yield) then
         -- A producer must not wait for a job that is being claimed or committed.
-        update lanes.jobs set route = case when both_yield then 'backfill:' else 'shared:' end || owner
+        update lanes.jobs
+        set route = coalesce(case when both_yield then 'backfill:' else 'shared:' end || owner, offered)
         where id = (select id from lanes.jobs where id = job for update skip locked);
     end if;
 end $$;

@@ -111,7 +111,7 @@ begin
         insert into lanes.parts
         select joiner, place + (select coalesce(max(place), 0) from lanes.parts where join_id = joiner), id
         from unnest(members) with ordinality m (id, place);
-        update lanes.jobs set is_join = true, awaits = true, ready = false where id = joiner;
+        update lanes.jobs set is_join = true, awaits = true, ready = false, blocked_by = '' where id = joiner;
         perform lanes.announce('', false);
     end if;
     return null;
