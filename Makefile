@@ -6,11 +6,11 @@ PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.1
 BIN = .venv/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: bench-forecast bench-split bench-backfill test-systemd bench-lending demo test lint chaos
+.PHONY: bench-dashboard bench-forecast bench-split bench-backfill test-systemd bench-lending demo test lint chaos
 .NOTPARALLEL:
 
 demo: .venv/has-lanes
-	$(BIN)/lanes demo
+	$(BIN)/lanes demo $(ARGS)
 
 test: .venv/has-tools
 	$(BIN)/pytest -n 3 $(ARGS)
@@ -32,6 +32,9 @@ lint: .venv/has-tools
 
 bench-forecast: .venv/has-tools
 	$(BIN)/python -m tests.benchmarks.forecast $(ARGS)
+
+bench-dashboard: .venv/has-tools
+	$(BIN)/python -m tests.benchmarks.dashboard $(ARGS)
 
 bench-split: .venv/has-tools
 	$(BIN)/python -m tests.benchmarks.split $(ARGS)

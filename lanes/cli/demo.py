@@ -19,7 +19,7 @@ _LOG_LINES = 20
 def demo(
     seconds: Annotated[int, typer.Option(min=1, max=600, help="About how long the jobs should take.")] = 30,
     dashboard: Annotated[
-        bool, typer.Option("--dashboard", help="Serve the dashboard while it runs.")
+        bool, typer.Option("--dashboard", help="Serve the dashboard, and print its address.")
     ] = False,
     as_json: AsJson = False,
 ) -> None:

@@ -2,9 +2,9 @@
 
 import io
 import sys
-import time
 from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout
+from time import monotonic, sleep, strftime
 from typing import Annotated
 
 import typer
@@ -31,16 +31,14 @@ def keep_showing(show: Callable[[], None], as_json: bool) -> None:
 
         with Live(auto_refresh=False, redirect_stdout=False, redirect_stderr=False) as screen:
             for answer in _answers(show, as_json):
-                screen.update(
-                    Text(f"{answer}\nAt {time.strftime('%H:%M:%S')}. Ctrl-C ends it."), refresh=True
-                )
+                screen.update(Text(f"{answer}\nAt {strftime('%H:%M:%S')}. Ctrl-C ends it."), refresh=True)
 
 
 def _answers(show: Callable[[], None], as_json: bool) -> Iterator[str]:
     """Never ends. A database that is away is an error only the first time."""
     first = True
     while True:
-        began, text = time.monotonic(), io.StringIO()
+        began, text = monotonic(), io.StringIO()
         try:
             with redirect_stdout(text):
                 show()
@@ -49,7 +47,7 @@ def _answers(show: Callable[[], None], as_json: bool) -> Iterator[str]:
                 raise
             print(plain_lines(redact(str(error))), file=sys.stderr if as_json else text)
         # The first answer also paid for imports.
-        rest = 0 if first else min(_REST * (time.monotonic() - began), _LONGEST_PAUSE_SECONDS)
+        rest = 0 if first else min(_REST * (monotonic() - began), _LONGEST_PAUSE_SECONDS)
         yield text.getvalue()
         first = False
-        time.sleep(max(_PAUSE_SECONDS, rest))
+        sleep(max(_PAUSE_SECONDS, rest))

@@ -37,11 +37,24 @@ def run_demo(seconds: float, stream: TextIO, dashboard: bool) -> Findings:
         config = stage.write_config(folder, url, partner.url, seconds)
 
         async def play() -> Findings:
+            await _set_up(night, url, stream)
             async with showing(config, stream, check_interrupt, dashboard) as leave_report:
                 findings = await _play(night, url, config, partner, stream, check_interrupt)
                 return replace(findings, report=await leave_report())
 
         return asyncio.run(play())
+
+
+async def _set_up(night: Night, url: str, stream: TextIO) -> None:
+    connection = await open_connection(url, "demo")
+    try:
+        await schema.migrate(connection)
+        await demo.create_tables(connection)
+        await enqueue_batch(connection, night.jobs)
+    finally:
+        await close_connection(connection)
+    pages = night.giant.arguments["pages"]
+    print(f"Enqueued {len(night.jobs):,} jobs. The last is a giant of {pages:,} pages.", file=stream)
 
 
 async def _play(
@@ -54,11 +67,7 @@ async def _play(
 ) -> Findings:
     connection = await open_connection(url, "demo")
     try:
-        await schema.migrate(connection)
-        await demo.create_tables(connection)
-        await enqueue_batch(connection, night.jobs)
-        pages = night.giant.arguments["pages"]
-        print(f"Enqueued {len(night.jobs):,} jobs. The last is a giant of {pages:,} pages.\n", file=stream)
+        print(file=stream)
         with stage.draining_node(config) as node, lane_progress(stream) as show:
             while node.poll() is None:
                 check_interrupt()

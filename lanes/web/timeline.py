@@ -1,7 +1,8 @@
 """The picture with a row for each worker."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import timedelta
 from itertools import groupby
@@ -13,6 +14,8 @@ from lanes.web.axis import Axis
 
 _ROW_HEIGHT, _SLOT_HEIGHT, _GAP = 18, 9, 3
 _SHADES = 4
+# Sums of stored durations are off by up to this share of a bin.
+_ROUNDING = 0.01
 # In percent of the width: the narrowest attempt that is drawn by itself, and the narrowest that is named.
 _OWN_BAR, _NAMED_BAR = 0.8, 8
 
@@ -40,12 +43,8 @@ class Track:
             first, last = round(bar.x * BINS / 100), round((bar.x + bar.width) * BINS / 100)
             busy[first:last] = [0.0] * len(busy[first:last])
         paths: defaultdict[float, str] = defaultdict(str)
-        at = 0
-        for shade, bins in groupby(self._shade(amount) for amount in busy):
-            width = len(list(bins))
-            if shade:
-                paths[shade / _SHADES] += f"M{at} {self.y}h{width}v{self.height}h-{width}z"
-            at += width
+        for at, width, shade in _runs(map(self._shade, busy)):
+            paths[shade / _SHADES] += f"M{at} {self.y}h{width}v{self.height}h-{width}z"
         return paths
 
     def marks(self, bins: set[int]) -> str:
@@ -64,19 +63,18 @@ class Band:
     is_async: bool
     own: int
     tracks: list[Track]
+    # For each bin, the workers at work beyond its own. No row is the borrowed one: any worker may be given back.
+    borrowed: list[int]
 
     @property
     def height(self) -> int:
-        return self.tracks[-1].y + self.tracks[-1].height
+        return self.tracks[-1].y + self.tracks[-1].height + 2 * _GAP * any(self.borrowed)
 
     @property
-    def borrowed_from(self) -> int | None:
-        """The height at which the rows of borrowed workers begin."""
-        return next((track.y for track in self.tracks if track.row.first >= self.own), None)
-
-    @property
-    def borrowed(self) -> int:
-        return sum(track.row.workers for track in self.tracks) - self.own
+    def borrowing(self) -> str:
+        """A line beneath the rows, in bins."""
+        y = self.height - _GAP // 2 - 1
+        return "".join(f"M{at} {y}h{width}" for at, width, _ in _runs(n > 0 for n in self.borrowed))
 
 
 def bands(record: NightRecord, axis: Axis) -> Iterator[Band]:
@@ -89,9 +87,7 @@ def bands(record: NightRecord, axis: Axis) -> Iterator[Band]:
         own = sized.own if sized else sum(row.workers for row in rows)
         is_async = bool(sized and sized.is_async)
         height = _SLOT_HEIGHT if is_async or len(record.rows) > 40 else _ROW_HEIGHT
-        tracks = [
-            Track(row, n * (height + _GAP) + _GAP * (row.first >= own), height) for n, row in enumerate(rows)
-        ]
+        tracks = [Track(row, n * (height + _GAP), height) for n, row in enumerate(rows)]
         for stretch in stretches[node, lane]:
             x = axis.x(stretch.started_at)
             width = round(axis.x(stretch.started_at + timedelta(seconds=stretch.elapsed)) - x, 2)
@@ -99,4 +95,26 @@ def bands(record: NightRecord, axis: Axis) -> Iterator[Band]:
                 named = width >= _NAMED_BAR and height == _ROW_HEIGHT
                 # The longest come first, so that they cannot hide others in a shared row.
                 tracks[stretch.worker // rows[0].workers].bars.append(Bar(x, width, stretch, named))
-        yield Band(node, lane, is_async, own, tracks)
+        at_work = _at_work(rows, stretches[node, lane], axis)
+        yield Band(node, lane, is_async, own, tracks, [max(0, count - own) for count in at_work])
+
+
+def _at_work(rows: list[WorkerRow], stretches: list[Stretch], axis: Axis) -> list[int]:
+    """How many workers did anything in each bin."""
+    busy = [list(row.busy) for row in rows]
+    for stretch in stretches:
+        if stretch.outcome == "running":
+            place = stretch.worker // rows[0].workers
+            for at in range(int(axis.x(stretch.started_at) * BINS / 100), BINS):
+                busy[place][at] = min(busy[place][at] + 1, rows[place].workers)
+    return [sum(math.ceil(amount - _ROUNDING) for amount in column) for column in zip(*busy, strict=True)]
+
+
+def _runs(values: Iterable[int]) -> Iterator[tuple[int, int, int]]:
+    """The start, length and value of each run of equal values other than zero."""
+    at = 0
+    for value, run in groupby(values):
+        width = len(list(run))
+        if value:
+            yield at, width, value
+        at += width

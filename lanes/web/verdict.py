@@ -72,6 +72,7 @@ def judge(record: NightRecord, pulse: Pulse | None, zone: tzinfo) -> Verdict:
                 f"{axis.clock(forecast.finish_at)}, {_margin(forecast.finish_at, record, axis)}. "
                 f"Decided by {forecast.cause}."
             )
+        details += forecast.warnings if forecast else []
         return Verdict("bad" if now >= record.opens else "warn", "No node is running", waiting, details)
     if not forecast and record.forecasts and not record.forecasts[-1].is_empty:
         details = ["The last one is out of date, and the node's log may say why. For a new one: lanes plan"]

@@ -17,6 +17,7 @@ from lanes.demo.tasks import app, export, recalculate, short
 from lanes.store import demo
 from lanes.testing import AsyncSandbox
 from tests.support.commands import lanes_command
+from tests.support.nights import get, words
 from tests.support.waiting import wait_for
 
 
@@ -58,8 +59,10 @@ def start_demo(tmp_path):
         assert list(Path(scratch).iterdir()) == []
 
 
-def test_a_brief_night(start_demo):
-    process, _ = start_demo("--seconds", "1", "--json")
+def test_a_brief_night(start_demo, tmp_path):
+    process, _ = start_demo("--seconds", "1", "--json", "--dashboard")
+    url = next(line for line in process.stderr if "The dashboard is at" in line).split()[-1]
+    assert 'id="verdict"' in get(url)
     out, progress = process.communicate()
     assert process.returncode == 0, out + progress
     found = json.loads(out)
@@ -70,6 +73,8 @@ def test_a_brief_night(start_demo):
     assert all(phases["compute"] > 0 and phases["write"] > 0 for phases in found["phases"].values())
     assert progress.endswith("heavy 17/17  light 300/300  external 83/83\n")
     assert "\x1b" not in progress
+    assert found["report"] == str(tmp_path / "lanes-demo-report.html")
+    assert "400 jobs done" in words(Path(found["report"]).read_text(), "verdict")
 
 
 def test_ctrl_c_leaves_nothing(start_demo):
