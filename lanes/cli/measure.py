@@ -10,7 +10,7 @@ import typer
 from lanes.cli.database import with_database
 from lanes.cli.options import AsJson, ConfigPath
 from lanes.cli.stats import print_stats, read_nights
-from lanes.cli.terminal import counted, plain, print_json, print_table, shorten
+from lanes.cli.terminal import counted, print_json, print_table, shorten
 from lanes.model.app import App
 from lanes.model.app_loading import load_app
 from lanes.model.config import Config, load_config
@@ -67,8 +67,8 @@ async def _draw(
     from lanes.runtime.forecasting.measuring import served_tasks
     from lanes.store import sampling
 
-    served = await served_tasks(connection)  # type: ignore[arg-type]
-    app = load_app(config) if served is None else None
+    served = await served_tasks(connection)
+    app = load_app(config).for_tags(config.node.tags) if served is None else None
     known = set(app.tasks if app else served or ())
     for name in wanted:
         if name not in known:
@@ -84,10 +84,11 @@ def _show(sample: list["Drawn"], own: bool) -> None:
         keys = ", ".join(shorten(job.key, 24) for job in jobs[:_KEYS_SHOWN]) + ", ..." * (
             len(jobs) > _KEYS_SHOWN
         )
-        rows.append([name, f"{len(jobs):,}", f"{min(sizes):g} to {max(sizes):g}" if sizes else "", keys])
+        ends = sorted({min(sizes), max(sizes)}) if sizes else []
+        rows.append([name, f"{len(jobs):,}", " to ".join(f"{size:,.10g}" for size in ends), keys])
     print_table(rows, right=(1,))
     where = "here, at the configured lane sizes" if own else "on the running service, ahead of its other jobs"
-    print(f"{counted(len(sample), 'job')} will run {where}. Their writes and requests are real.", flush=True)
+    print(f"{counted(len(sample), 'job')} will run {where}. Writes and requests are real.", flush=True)
 
 
 def _run(config: Config, app: App | None, sample: list["Drawn"], as_json: bool) -> None:
@@ -119,8 +120,13 @@ def _run(config: Config, app: App | None, sample: list["Drawn"], as_json: bool) 
         else:
             print()
             print_stats(found, tonight)
-            print(plain(f"\nOf the sample: {', '.join(f'{n:,} {state}' for state, n in states.items())}."))
-            print("`lanes plan` now forecasts the rest.")
+            print(f"\nOf the sample: {', '.join(f'{n:,} {state}' for state, n in states.items())}.")
+            if unknown := [name for name, task in found.items() if not task.jobs]:
+                print(
+                    f"Still no timings for {', '.join(unknown)}. `lanes jobs --task {unknown[0]}` shows why."
+                )
+            else:
+                print("`lanes plan` now forecasts the rest.")
         return 128 + signal.SIGINT if stop.is_set() else int("failed" in states or "uncertain" in states)
 
     exit_soon(run_loop(main()))

@@ -54,8 +54,9 @@ def plan(
     from lanes.cli import plan_options
     from lanes.cli.plan_report import print_plan
     from lanes.planning import sizing
-    from lanes.planning.live import past_needs
+    from lanes.planning.past import past_needs
     from lanes.planning.plan import make_plan, with_advice
+    from lanes.planning.wording import not_held
     from lanes.planning.workload_file import export_workload
 
     loaded, snapshot = _load_config(config, workload), None
@@ -66,7 +67,8 @@ def plan(
     else:
         from lanes.runtime.forecasting.current import read_live
 
-        night, frame, snapshot = with_database(loaded, lambda connection: read_live(connection, loaded, True))
+        counted = [pair.rpartition("=")[0].strip() for pair in count or ()]
+        night, frame, snapshot = with_database(loaded, lambda session: read_live(session, loaded, counted))
     pairs = {"workers": workers, "max-workers": max_workers, "count": count, "concurrency": concurrency}
     frame = plan_options.starting_at(frame, loaded.window, start) if start else frame
     night = plan_options.changed(night, frame, cpus, memory, nodes, pairs | {"slower": slower, "down": down})
@@ -81,6 +83,8 @@ def plan(
     elif snapshot:
         needs = past_needs(night, snapshot, frame.night)
         found = replace(found, outgrown_on=sizing.outgrown_by_trend(needs, whole_night, frame.night))
+    if snapshot and found.lanes and snapshot.now < frame.start and not (loaded.window.hold or start):
+        found.notes.append(not_held(found, loaded.window.timezone))
     if snapshot and not snapshot.setups:
         found.notes.append("No node is live. The plan is for one on this machine.")
     if not loaded.window.declared:

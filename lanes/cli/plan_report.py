@@ -2,37 +2,14 @@
 
 from collections.abc import Iterator
 from datetime import timedelta, tzinfo
-from typing import TYPE_CHECKING
 
 from lanes.cli.terminal import plain, print_table
-from lanes.model.units import format_bytes, format_seconds
-from lanes.planning.alerts import clock
+from lanes.model.units import format_bytes
 from lanes.planning.plan import Plan
+from lanes.planning.wording import clock, headline, roughly
 from lanes.planning.workload import Workload
 
-if TYPE_CHECKING:
-    from lanes.store.forecasts import StoredForecast
-
 _CHANGES_SHOWN = 3
-
-
-def headline(found: "Plan | StoredForecast", zone: tzinfo) -> str:
-    finish, worst, deadline = (
-        clock(moment, found.starts_at, zone)
-        for moment in (found.finish_at, found.finish_p95_at, found.deadline)
-    )
-    spare = (found.deadline - found.finish_at).total_seconds()
-    margin = f"{_roughly(abs(spare))} {'before' if spare >= 0 else 'after'} the {deadline} deadline"
-    ends = f"at {finish} ({worst} at worst), {margin}"
-    if found.verdict == "unknown":
-        return "UNKNOWN: some jobs cannot be forecast." + f" The others end {ends}." * bool(found.lanes)
-    if found.verdict == "misses" and spare >= 0:
-        return f"MISSES: some jobs cannot start before {deadline}." + f" The others end at {finish}." * bool(
-            found.lanes
-        )
-    if not found.lanes:
-        return f"FITS: no job is waiting for the {deadline} deadline."
-    return f"{found.verdict.upper()}: the queue ends {ends}."
 
 
 def print_plan(plan: Plan, workload: Workload) -> None:
@@ -48,17 +25,23 @@ def print_plan(plan: Plan, workload: Workload) -> None:
         print()
         for line in (*_sums(plan, workload), *_sizing(plan, len(workload.sites))):
             print(plain(line))
+    if plan.outgrown_on:
+        when = "already" if plan.outgrown_on <= plan.night else f"around {plan.outgrown_on}"
+        print(f"At the present growth, nights outgrow this machine {when}.")
     for note in plan.notes:
         print(plain(note))
 
 
 def _findings(plan: Plan) -> Iterator[str]:
+    if plan.verdict == "tight":
+        share = plan.planned_seconds / plan.seconds_left
+        yield f"That is past the {share:.0%} of the time left that [window] fill plans on."
     if plan.lanes and not plan.stuck:
         yield f"Decided by {plan.cause}."
     yield from (f"! {warning}" for warning in plan.warnings)
     if helps := [change for change in plan.changes if change.helps][:_CHANGES_SHOWN]:
         for change, label in zip(helps, ["Would help:", "", ""], strict=False):
-            yield f"{label:<12}{change.change}: {_roughly(change.saves_seconds or 0)} sooner"
+            yield f"{label:<12}{change.change}: {roughly(change.saves_seconds or 0)} sooner"
     if idle := [change.change for change in plan.changes if not change.helps][:_CHANGES_SHOWN]:
         yield f"{'Would not:':<12}{'; '.join(idle)}"
 
@@ -68,17 +51,17 @@ def _print_lanes(plan: Plan, zone: tzinfo) -> None:
         return clock(plan.starts_at + timedelta(seconds=min(seconds, 3e9)), plan.starts_at, zone)
 
     sums = plan.by_hand
-    rows = [["lane", "jobs", f"from {at(0)}", "ends", "at worst", "by hand"]]
+    rows = [["lane", "jobs", "takes", "ends", "at worst", "by hand"]]
     for name, lane in plan.lanes.items():
         hand = f"{_figure(lane.work_seconds)} / {sums.workers[name]} = {_figure(sums.lanes[name])}"
         hand += f", retries +{_figure(sums.retries[name])}" * bool(sums.retries[name])
-        ends = _roughly(lane.finish_seconds), at(lane.finish_seconds), at(lane.finish_p95_seconds)
+        ends = roughly(lane.finish_seconds), at(lane.finish_seconds), at(lane.finish_p95_seconds)
         rows.append([name, f"{lane.jobs:,}", *ends, hand])
     print_table(rows, right=(1, 2, 3, 4))
 
 
 def _print_tasks(plan: Plan) -> None:
-    rows = [["task", "jobs", "admit", f"in {_roughly(plan.planned_seconds)}"]]
+    rows = [["task", "jobs", f"room in {roughly(plan.planned_seconds)}", ""]]
     for name, jobs in plan.jobs.items():
         most = f"{plan.admit[name]:,}" if name in plan.admit else ""
         rows.append(
@@ -104,15 +87,8 @@ def _sizing(plan: Plan, nodes: int) -> Iterator[str]:
         )
         yield f"Smallest machine that fits: {machine}{f', for each of {nodes} nodes' * (nodes > 1)}."
     elif not plan.unknown:
-        yield "No machine on the list fits."
-    if plan.outgrown_on:
-        when = "already" if plan.outgrown_on <= plan.night else f"around {plan.outgrown_on}"
-        yield f"At the present growth, nights outgrow this machine {when}."
+        yield "No machine on the list fits: cores and memory alone do not mend this night."
 
 
 def _figure(seconds: float) -> str:
     return f"{seconds:,.0f} s" if seconds >= 100 else f"{seconds:.3g} s"
-
-
-def _roughly(seconds: float) -> str:
-    return format_seconds(seconds if seconds < 600 else 60 * round(seconds / 60))

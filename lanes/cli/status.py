@@ -10,6 +10,8 @@ from lanes.cli.terminal import counted, local_time, plain, print_json, print_tab
 from lanes.cli.watch import Watch, keep_showing
 from lanes.model.config import Config, load_config
 from lanes.model.job import STATES
+from lanes.model.window import Window
+from lanes.planning.wording import headline, length, not_held
 
 if TYPE_CHECKING:
     from lanes.store.status import Counts, Status
@@ -27,7 +29,7 @@ def status(as_json: AsJson = False, watch: Watch = False, config: ConfigPath = N
     if as_json:
         print_json(found)
         return
-    for line in _forecast(found, settings.window.timezone):
+    for line in _forecast(found, settings.window):
         print(plain(line))
     print_table([["", *STATES, ""], *_rows(found)], right=range(1, len(STATES) + 1))
     print()
@@ -42,20 +44,27 @@ async def _read(connection: "Connection", config: Config) -> "Status":
     found, now = await read_status(connection, config.lanes), await nodes.clock(connection)
     # With no node, or no job, the last forecast is no longer true.
     if found.nodes and (found.jobs["waiting"] or found.jobs["running"]):
-        found.forecast = await forecasts.latest(connection, config.window.night_of(now))
+        latest = await forecasts.latest(connection, config.window.night_of(now))
+        found.forecast = None if latest is None or latest.is_empty else latest
     if config.window.hold and not config.window.is_open(now):
         found.held_until = config.window.next_change(now)
     return found
 
 
-def _forecast(found: "Status", zone: tzinfo) -> list[str]:
-    from lanes.cli.plan_report import headline
-
+def _forecast(found: "Status", window: Window) -> list[str]:
     if (forecast := found.forecast) is None:
         return []
-    cause = f"Decided by {forecast.cause}. " if forecast.lanes else ""
-    made = f"{cause}Forecast at {forecast.made_at.astimezone(zone):%H:%M:%S}; `lanes plan` has more."
-    return [headline(forecast, zone), made, *(f"! {warning}" for warning in forecast.warnings), ""]
+    lines = [headline(forecast, window.timezone)]
+    if forecast.lanes and not window.declared:
+        lines = [f"The jobs that can be forecast need {length(forecast)}."]
+    elif forecast.lanes and not window.hold and forecast.made_at < forecast.starts_at:
+        lines.append(not_held(forecast, window.timezone))
+    has_cause = forecast.lanes and f"{forecast.cause}." not in forecast.warnings
+    cause = f"Decided by {forecast.cause}. " if has_cause else ""
+    made = (
+        f"{cause}Forecast at {forecast.made_at.astimezone(window.timezone):%H:%M:%S}; `lanes plan` has more."
+    )
+    return [*lines, *(f"! {warning}" for warning in forecast.warnings), made, ""]
 
 
 def _rows(found: "Status") -> list[list[str]]:

@@ -102,6 +102,9 @@ class Queued(NamedTuple):
     # For a join, the tasks of the parts that it waits for, and whether one of them has ended badly.
     after: list[str] | None = None
     blocked: bool = False
+    # The one node that may run them, and the lock that they are in line for.
+    pinned: str | None = None
+    lock: str | None = None
 
 
 @dataclass(frozen=True)

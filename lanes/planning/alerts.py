@@ -1,10 +1,10 @@
 """When a forecast calls for an alert, and the words for it."""
 
 from collections.abc import Sequence
-from datetime import datetime, tzinfo
+from datetime import tzinfo
 
-from lanes.model.units import format_seconds
 from lanes.planning.plan import Plan
+from lanes.planning.wording import clock, roughly
 
 # A night that keeps crossing the line is not reported each time.
 MOST_EPISODES = 3
@@ -30,7 +30,7 @@ def next_alert(plan: Plan, raised: Sequence[str], zone: tzinfo, blocked: bool) -
     elif dangers < MOST_EPISODES:
         if plan.finish_p95_seconds > plan.seconds_left and not plan.stuck:
             late = plan.finish_seconds - plan.seconds_left
-            by = f", likely {format_seconds(late)} late" if late > 0 else ""
+            by = f", likely {roughly(late)} late" if late > 0 else ""
             return (
                 "danger",
                 dangers + 1,
@@ -43,9 +43,3 @@ def next_alert(plan: Plan, raised: Sequence[str], zone: tzinfo, blocked: bool) -
                 f"The {deadline} deadline is in danger: {' '.join(plan.warnings[:3])}",
             )
     return None
-
-
-def clock(moment: datetime, start: datetime, zone: tzinfo) -> str:
-    """The time of day, with the date if it is a day or more after `start`."""
-    far = (moment - start).days >= 1
-    return f"{moment.astimezone(zone):{'%Y-%m-%d %H:%M' if far else '%H:%M'}}"

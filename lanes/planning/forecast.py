@@ -1,6 +1,7 @@
 """When a night ends, from several simulated ones, and what decides it."""
 
 import statistics
+from collections import Counter
 from dataclasses import dataclass
 
 from lanes.model.units import format_seconds
@@ -11,7 +12,7 @@ from lanes.planning.workload import Workload
 NIGHTS = 21
 _FEWEST_NIGHTS = 3
 # Fewer nights are played when they would take more steps than this in all.
-_STEPS = 200_000
+_STEPS = 120_000
 # A resource that is in use for this much of the night decides it.
 _DECIDING = 0.85
 
@@ -73,6 +74,12 @@ def bottleneck(workload: Workload, found: Forecast) -> tuple[str | None, str]:
     shared = max((name for name in loads if not name.startswith("lane:")), key=lambda name: loads[name])
     if loads[shared] >= _DECIDING * finish:
         return shared, _describe_shared(workload, shared, loads[shared])
+    in_line = Counter[str]()
+    for batch in workload.tonight:
+        if batch.lock and workload.tasks[batch.task].lane == lane:
+            in_line.update({batch.lock: batch.count * batch.busy})
+    if max(in_line.values(), default=0) >= _DECIDING * finish > 0:
+        return f"lane:{lane}", f"lane {lane}, where jobs wait in line for one lock"
     workers = workload.workers(lane)
     places = "slots" if _kind(workload, lane) == "async" else "workers"
     if lane in found.starved or _short_of_memory(workload, lane):

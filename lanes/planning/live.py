@@ -3,13 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from datetime import date
 from typing import Any
 
 from lanes.model.config import Config
 from lanes.model.snapshot import Queued, Snapshot
 from lanes.model.task import Backoff
-from lanes.planning.arithmetic import CPU, width
 from lanes.planning.history import History, Times, reply_p95
 from lanes.planning.observed import Appetite, cores_got, gap_between
 from lanes.planning.plan import Frame
@@ -30,24 +28,11 @@ def live_workload(config: Config, snapshot: Snapshot, setups: Sequence[Setup], f
     return _Reader(config, snapshot, setups, (frame.start - snapshot.now).total_seconds()).read()
 
 
-def past_needs(workload: Workload, snapshot: Snapshot, tonight: date) -> dict[date, float]:
-    """How long each past night's jobs would take on today's lanes and cores, by hand."""
-    sums: defaultdict[date, Counter[str]] = defaultdict(Counter)
-    for row in snapshot.nights:
-        if row.night < tonight and (task := workload.tasks.get(row.task)):
-            needs = {CPU: row.compute, f"lane:{task.lane}": row.compute + row.wait}
-            sums[row.night].update(
-                needs | {f"partner:{use.partner}": use.share * row.wait for use in task.uses}
-            )
-    return {
-        night: max(seconds / width(workload, name) for name, seconds in needs.items())
-        for night, needs in sums.items()
-    }
-
-
 class _Reader:
     def __init__(self, config: Config, snapshot: Snapshot, setups: Sequence[Setup], lead: float) -> None:
-        self._config, self._snapshot, self._setups, self._lead = config, snapshot, setups, lead
+        self._config, self._snapshot, self._lead = config, snapshot, lead
+        self._serving = [setup for setup in setups if not setup.draining]
+        self._setups = self._serving or setups
         self._declared = {name: task for setup in reversed(setups) for name, task in setup.tasks.items()}
         self._histories = dict(self._read_histories())
         self._footprints: defaultdict[str, dict[int, Footprint]] = defaultdict(dict)
@@ -70,7 +55,11 @@ class _Reader:
         workload = Workload(
             self._config,
             tuple(setup.site for setup in self._setups),
-            {name: self._behaviour(name, task) for name, task in sorted(self._declared.items())},
+            {
+                name: self._behaviour(name, task)
+                for name, task in sorted(self._declared.items())
+                if self._labels(name)
+            },
             tuple(self._batches),
             tuple(Obstacle(task, jobs, reason) for (task, reason), jobs in self._unknown.items()),
             tuple(Obstacle(task, jobs, reason, name) for (task, reason, name), jobs in self._stuck.items()),
@@ -86,8 +75,12 @@ class _Reader:
         rows, habits = _by_task(self._snapshot.timings), _by_task(self._snapshot.habits)
         for name in self._declared:
             if any(row.ended == "done" for row in rows[name]):
-                labels = {s.label(s.tasks[name].lane) for s in self._setups if name in s.tasks}
-                yield name, History(rows[name], habits[name], self._snapshot.recent.get(name, ()), labels)
+                recent = self._snapshot.recent.get(name, ())
+                yield name, History(rows[name], habits[name], recent, self._labels(name))
+
+    def _labels(self, task: str) -> set[str]:
+        """Of the setups that are planned to run it."""
+        return {setup.label(setup.tasks[task].lane) for setup in self._setups if task in setup.tasks}
 
     def _behaviour(self, name: str, task: Declared) -> Behaviour:
         partners = self._config.partners
@@ -115,7 +108,7 @@ class _Reader:
                 self._unknown[row.task, NO_NODE] += row.jobs
             return
         if obstacle := self._obstacle(row, task):
-            if not row.backfill:
+            if not row.backfill and not row.node:
                 self._stuck[row.task, obstacle, f"lane:{task.lane}"] += row.jobs
             return
         if history is None and not row.backfill:
@@ -145,12 +138,19 @@ class _Reader:
                 backfill=row.backfill,
                 after=frozenset(row.after or ()),
                 parent=parent,
+                pinned=row.pinned,
+                lock=row.lock,
             )
         )
 
     def _obstacle(self, row: Queued, task: Declared) -> str | None:
         if row.blocked:
             return "cannot start, behind a part that ended badly. `lanes status` names it"
+        able = [setup.site.name for setup in self._serving if row.task in setup.tasks]
+        if not able:
+            return "cannot start: each node that runs the task is draining. `lanes nodes` lists them"
+        if row.pinned and row.pinned not in able and self._snapshot.setups:
+            return f"cannot start: they were sent to node {row.pinned}, which is not there to take them"
         paused = {("task", row.task), ("lane", task.lane)}.intersection(self._snapshot.paused)
         return "cannot start while paused. `lanes resume` ends that" if paused and not row.node else None
 
@@ -221,6 +221,11 @@ class _Reader:
         for batch, size in tonight:
             if (history := self._histories.get(batch.task)) and history.elsewhere:
                 note = f"The timings of {batch.task} come from other hardware or lane sizes: {history.elsewhere}."
+                self._notes[note] = None
+            if self._declared[batch.task].locks:
+                note = (
+                    f"Jobs of {batch.task} take locks. Waiting for one is counted only once a job has met it."
+                )
                 self._notes[note] = None
             if history and size and history.largest_size and size > 2 * history.largest_size:
                 self._notes[

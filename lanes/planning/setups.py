@@ -17,12 +17,15 @@ class Declared(NamedTuple):
     partner: str | None
     memory: int | None
     estimate: float | None
+    locks: bool = False
 
     @classmethod
     def of(cls, task: AnyTask) -> "Declared":
         rules = task.rules
         backoff = to_seconds(rules.backoff.first), rules.backoff.factor, to_seconds(rules.backoff.most)
-        return cls(task.lane, rules.attempts, backoff, rules.partner, rules.memory, rules.estimate)
+        return cls(
+            task.lane, rules.attempts, backoff, rules.partner, rules.memory, rules.estimate, bool(task.lock)
+        )
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Setup:
     tasks: dict[str, Declared]
     # For how many seconds partners have been down.
     down: dict[str, float] = field(default_factory=dict)
+    draining: bool = False
 
     def label(self, lane: str) -> str:
         """Timings carry it, to be told from those of other hardware or lane sizes."""

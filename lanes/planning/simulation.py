@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from lanes.planning.chance import Durations, how_many
 from lanes.planning.resources import Clock, Cores, Group, Permits, Process
-from lanes.planning.waiting import Pile, Waiting
+from lanes.planning.waiting import Line, Pile, Waiting
 from lanes.planning.workload import Behaviour, Site, Workload
 from lanes.policy.budget import Budget, LaneBudget
 from lanes.policy.footprints import need_of
@@ -21,7 +21,7 @@ from lanes.policy.lending import Demand, Shares, lend
 from lanes.policy.retry import backoff_seconds
 
 # A run is one such part of what is left for its place; fewer parts where there are many places.
-_PARTS, _FEWEST_PARTS, _PARTS_A_LANE = 24, 3, 200
+_PARTS, _FEWEST_PARTS, _PARTS_A_LANE = 12, 3, 120
 
 Lendings = dict[tuple[object, ...], Shares]
 
@@ -38,7 +38,7 @@ class Ending(NamedTuple):
 class _Lane:
     name: str
     budget: LaneBudget
-    tasks: list[str]
+    lines: list[Line]
     cores: Cores
     group: Group
     # The supervisor's event loop, on which async jobs compute one after another.
@@ -86,6 +86,7 @@ class _Night:
         self._left = sum(batch.count for batch in workload.tonight)
         self._ends: dict[str, float] = {}
         self._starved: set[str] = set()
+        self._locked: set[str | None] = set()
 
     def play(self) -> Ending:
         for index, batch in enumerate(self._workload.batches):
@@ -119,7 +120,14 @@ class _Night:
                     group = cores.group(lane.config.max_cpus or math.inf)
                 else:
                     group = helpers if any(tasks[task].offloads for task in own) else supervisor
-                node.lanes[name] = _Lane(name, lane, own, cores, group, loop if group is supervisor else None)
+                lines = [
+                    line
+                    for line in self._waiting.heaps
+                    if line.task in own and line.pinned in (None, site.name)
+                ]
+                node.lanes[name] = _Lane(
+                    name, lane, lines, cores, group, loop if group is supervisor else None
+                )
         return node
 
     def _come_due(self, index: int, jobs: int, failures: int) -> None:
@@ -135,16 +143,16 @@ class _Night:
     def _start_next(self, node: _Node) -> bool:
         lanes = node.lanes.values()
         if not any(
-            lane.running < lane.budget.max_workers and self._waiting.front(lane.tasks) for lane in lanes
+            lane.running < lane.budget.max_workers and self._waiting.front(lane.lines) for lane in lanes
         ):
             return False
         fronts, demands = {}, {}
         for lane in lanes:
-            tasks = [task for task in lane.tasks if self._may_start(task)]
-            fronts[lane] = front = self._waiting.front(tasks)
+            lines = [line for line in lane.lines if self._may_start(line)]
+            fronts[lane] = front = self._waiting.front(lines)
             large = self._extra_memory(node, lane, front) if front else 0
             lane.large_since = (lane.large_since or self._clock.now) if large else None
-            waiting = min(sum([self._waiting.due[task] for task in tasks]), lane.budget.max_workers)
+            waiting = min(sum([self._waiting.due[line] for line in lines]), lane.budget.max_workers)
             demands[lane.name] = Demand(lane.running, waiting, lane.extra, large, lane.large_since or 0.0)
         key = (node.site.name, *demands.values())
         if (shares := self._lendings.get(key)) is None:
@@ -162,9 +170,11 @@ class _Night:
                 self._starved.add(lane.name)
         return False
 
-    def _may_start(self, name: str) -> bool:
-        holds = self._workload.tasks[name].holds
-        return self._clock.now >= self._down_until[name] and (not holds or self._permits[holds].free > 0)
+    def _may_start(self, line: Line) -> bool:
+        if line.lock in self._locked or self._clock.now < self._down_until[line.task]:
+            return False
+        holds = self._workload.tasks[line.task].holds
+        return not holds or self._permits[holds].free > 0
 
     def _extra_memory(self, node: _Node, lane: _Lane, pile: Pile) -> int:
         if not pile.batch.memory or lane.budget.config.kind == "async":
@@ -187,6 +197,8 @@ class _Night:
         extra = self._extra_memory(node, lane, pile)
         lane.running, lane.extra, lane.started = lane.running + 1, lane.extra + extra, lane.started + jobs
         lane.large_since = None
+        if pile.line.lock:
+            self._locked.add(pile.line.lock)
         if holds := self._workload.tasks[pile.batch.task].holds:
             self._permits[holds].free -= 1
         self._clock.start(self._attempts(lane, pile, jobs, extra, spent))
@@ -209,6 +221,7 @@ class _Night:
             yield from self._compute(lane, times * batch.compute)
         yield from self._wait(task, jobs, times * batch.wait)
         lane.running, lane.extra = lane.running - 1, lane.extra - extra
+        self._locked.discard(pile.line.lock)
         if task.holds:
             self._permits[task.holds].give()
         if snoozed:

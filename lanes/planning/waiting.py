@@ -4,9 +4,18 @@ import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from lanes.planning.workload import Batch, Workload
 from lanes.policy.order import OrderKey, order_key
+
+
+class Line(NamedTuple):
+    """A task's jobs that may start in the same places, and at the same times."""
+
+    task: str
+    pinned: str | None
+    lock: str | None
 
 
 @dataclass(order=True, slots=True)
@@ -17,6 +26,7 @@ class Pile:
     failures: int
     index: int = field(compare=False)
     batch: Batch = field(compare=False)
+    line: Line = field(compare=False)
     count: int = field(default=0, compare=False)
 
 
@@ -24,9 +34,10 @@ class Waiting:
     def __init__(self, workload: Workload) -> None:
         self._workload = workload
         self._batches = workload.batches
-        self._heaps: dict[str, list[Pile]] = {task: [] for task in workload.tasks}
+        self._lines = [_line_of(workload, batch) for batch in self._batches]
+        self.heaps: dict[Line, list[Pile]] = {line: [] for line in self._lines}
         self._piles: dict[tuple[int, int], Pile] = {}
-        self.due: Counter[str] = Counter()
+        self.due: Counter[Line] = Counter()
         self.due_seconds: defaultdict[str, float] = defaultdict(float)
         self._ended = [0] * len(self._batches)
         self._unended: Counter[str] = Counter()
@@ -47,22 +58,22 @@ class Waiting:
             key = order_key(
                 batch.rank, -estimate if self._workload.in_arrival_order else estimate, None, index
             )
-            self._piles[index, failures] = Pile(key, failures, index, batch)
+            self._piles[index, failures] = Pile(key, failures, index, batch, self._lines[index])
         return self._piles[index, failures]
 
     def add(self, index: int, jobs: int, failures: int) -> None:
         pile = self.pile(index, failures)
         if jobs and not pile.count:
-            heapq.heappush(self._heaps[pile.batch.task], pile)
+            heapq.heappush(self.heaps[pile.line], pile)
         self._change(pile, jobs)
 
-    def front(self, tasks: Iterable[str]) -> Pile | None:
-        return min([heap[0] for task in tasks if (heap := self._heaps[task])], default=None)
+    def front(self, lines: Iterable[Line]) -> Pile | None:
+        return min([heap[0] for line in lines if (heap := self.heaps[line])], default=None)
 
     def take(self, pile: Pile, jobs: int) -> None:
         self._change(pile, -jobs)
         if not pile.count:
-            heapq.heappop(self._heaps[pile.batch.task])
+            heapq.heappop(self.heaps[pile.line])
 
     def end(self, index: int, jobs: int) -> bool:
         """Brings the follow-ups and the joins that these jobs release. True if there may be any."""
@@ -89,5 +100,12 @@ class Waiting:
 
     def _change(self, pile: Pile, jobs: int) -> None:
         pile.count += jobs
-        self.due[pile.batch.task] += jobs
+        self.due[pile.line] += jobs
         self.due_seconds[self._workload.tasks[pile.batch.task].lane] += jobs * pile.batch.busy
+
+
+def _line_of(workload: Workload, batch: Batch) -> Line:
+    """A what-if may have taken away the node that a job was sent to. Any node then runs it."""
+    lane = workload.tasks[batch.task].lane
+    there = any(site.name == batch.pinned and site.runs(batch.task, lane) for site in workload.sites)
+    return Line(batch.task, batch.pinned if there else None, batch.lock)

@@ -86,6 +86,9 @@ class Batch:
     parent: int | None = None
     # The one job that is known to be far longer than its kind.
     giant: bool = False
+    # The one node that may run them, and the lock that lets one of them run at a time.
+    pinned: str | None = None
+    lock: str | None = None
 
     @property
     def busy(self) -> float:

@@ -1,5 +1,6 @@
 """Reads the queue for planning: like jobs as one row, so that a million come as a few hundred."""
 
+from lanes.model.routes import PINNED
 from lanes.model.snapshot import Queued, Snapshot, Stint
 from lanes.model.window import Window
 from lanes.store import footprints, nodes, pauses, timings
@@ -11,6 +12,11 @@ _STINT_JOBS = 1500
 # Where jobs have more different priorities than this, neighbours are taken as one.
 _RANKS = 32
 _PARTS_LOOKED_AT = 20
+# Only the longest lines for locks can decide a night.
+_LOCKS = 16
+_ALIKE = f"""task, count(*) as jobs, min(rank) as rank, {BACKFILL} as backfill,
+             avg(size) as size, avg(estimate) as estimate"""
+_PIN = f"case when starts_with(route, '{PINNED}') then substr(route, {len(PINNED) + 1}) end"
 
 
 def _band(per_doubling: int) -> str:
@@ -20,32 +26,36 @@ def _band(per_doubling: int) -> str:
 _READY = f"""
     with alike as (
         select task, rank, {BACKFILL} as backfill, estimate is null as sized, {_band(8)} as band,
-               count(*) as jobs, avg(size) as size, avg(estimate) as estimate, max(size) as largest
-        from lanes.jobs where state = 'waiting' and ready group by 1, 2, 3, 4, 5
+               {_PIN} as pinned, count(*) as jobs, avg(size) as size, avg(estimate) as estimate, max(size) as largest
+        from lanes.jobs where state = 'waiting' and ready group by 1, 2, 3, 4, 5, 6
     ), ranked as (select *, dense_rank() over (order by rank) as place from alike),
     levels as (select *, place * {_RANKS} / greatest(max(place) over (), {_RANKS}) as level from ranked)
-    select task, sum(jobs)::bigint, min(min(rank)) over (partition by level), backfill,
-           sum(size * jobs) / sum(jobs), sum(estimate * jobs) / sum(jobs), max(largest)
-    from levels group by task, level, backfill, sized, band order by 1, 3, band, sized
+    select task, sum(jobs)::bigint as jobs, min(min(rank)) over (partition by level) as rank, backfill, pinned,
+           sum(size * jobs) / sum(jobs) as size, sum(estimate * jobs) / sum(jobs) as estimate, max(largest) as largest
+    from levels group by task, level, backfill, pinned, sized, band order by 1, 3, band, sized
 """
 # Moments are told apart to a fiftieth of their distance.
 _DELAYED = f"""
-    select task, count(*), min(rank), {BACKFILL}, avg(size), avg(estimate), max(size),
-           max(greatest(date_part('epoch', run_at - now()), 0)), max(failures)
-    from lanes.jobs where state = 'waiting' and not ready and not awaits and (run_at < $1 or failures > 0)
-    group by task, {BACKFILL}, estimate is null, {_band(1)}, failures > 0,
+    with longest_lines as (
+        select blocked_by as lock from lanes.jobs where state = 'waiting' and blocked_by <> ''
+        group by 1 order by count(*) desc, 1 limit {_LOCKS}
+    )
+    select {_ALIKE}, max(size) as largest, {_PIN} as pinned, lock,
+           max(greatest(date_part('epoch', run_at - now()), 0)) as due, max(failures) as failures
+    from lanes.jobs left join longest_lines on lock = blocked_by
+    where state = 'waiting' and not ready and not awaits and (run_at < $1 or failures > 0)
+    group by task, backfill, pinned, lock, estimate is null, {_band(1)}, failures > 0,
              floor(50 * ln(greatest(date_part('epoch', run_at - now()), 1)))
-    order by 1, 8, 5
+    order by task, due, size
 """
 _RUNNING = f"""
-    select task, count(*), min(rank), {BACKFILL}, avg(size), avg(estimate), null::float8, 0::float8, max(failures),
-           (select name from lanes.nodes where id = node_id), date_part('epoch', now() - claimed_at)
+    select {_ALIKE}, max(failures) as failures, (select name from lanes.nodes where id = node_id) as node,
+           date_part('epoch', now() - claimed_at) as running_for
     from lanes.jobs where state = 'running'
-    group by task, {BACKFILL}, node_id, claimed_at, estimate is null, {_band(8)} order by 1, 11
+    group by task, backfill, node_id, claimed_at, estimate is null, {_band(8)} order by task, running_for
 """
 _JOINS = f"""
-    select j.task, count(*), min(j.rank), {BACKFILL}, avg(j.size), avg(j.estimate), null::float8, 0::float8, 0,
-           null::text, 0::float8, parts.tasks, coalesce(parts.blocked, false)
+    select {_ALIKE}, parts.tasks as after, coalesce(parts.blocked, false) as blocked
     from lanes.jobs j, lateral (
         select array_agg(distinct task) filter (where not ended) as tasks, bool_or(ended) as blocked
         from (select task, ended from lanes.part_ends
@@ -53,7 +63,7 @@ _JOINS = f"""
               order by place limit {_PARTS_LOOKED_AT}) first
     ) parts
     where j.state = 'waiting' and not j.ready and j.awaits
-    group by j.task, {BACKFILL}, parts.tasks, parts.blocked order by max(j.id) desc
+    group by task, backfill, parts.tasks, parts.blocked order by max(j.id) desc
 """
 _STINTS = f"""
     select a.task, a.node, a.worker, date_part('epoch', a.started_at - now()), a.queued, a.elapsed, a.compute,
@@ -81,7 +91,7 @@ async def read_snapshot(connection: Connection, window: Window, trend: bool = Fa
         stints = await connection.fetch(_STINTS)
         return Snapshot(
             now,
-            [Queued(*row) for row in rows],
+            [Queued(**row) for row in rows],
             [(kind, name) for kind, name in await pauses.paused(connection)],
             await timings.live_setups(connection),
             *await timings.last_nights(connection),

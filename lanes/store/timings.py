@@ -107,7 +107,8 @@ async def save_setup(connection: Connection, node: str, setup: str) -> None:
 
 async def live_setups(connection: Connection) -> list[str]:
     rows = await connection.fetch(
-        """select s.setup::text from lanes.nodes n join lanes.setups s on s.node = n.name
+        """select (s.setup || jsonb_build_object('draining', n.draining))::text
+           from lanes.nodes n join lanes.setups s on s.node = n.name
            where n.stopped_at is null and n.heartbeat_at + n.lease > now() order by n.name"""
     )
     return [row[0] for row in rows]

@@ -7,28 +7,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from lanes.testing.partner import Answer, FakePartner
+from tests.planner.support import NAP, remember, window
 from tests.support.commands import lanes_command
 
-NAP = """
-@app.task(lane="external", key="{n}")
-async def nap(n: int):
-    await hold_async("go") if n < 0 else await asyncio.sleep(0.01)
-"""
 ONE_SLOT = {"external": {"kind": "async", "slots": 1}}
-
-
-def window(opens_in, closes_in, **more):
-    now = datetime.now(UTC)
-    opens, deadline = (f"{now + timedelta(seconds=seconds):%H:%M:%S}" for seconds in (opens_in, closes_in))
-    return {"opens": opens, "deadline": deadline, **more}
-
-
-def remember(project, task, seconds):
-    """As if a hundred jobs had each waited so long on an earlier night."""
-    project.query(
-        "insert into lanes.timings values (%s, current_date - 2, 'x', false, 'done', -10000, 0, 100, 0, 0, %s, 0, 0, %s)",
-        [task, 100 * seconds, seconds],
-    )
 
 
 def test_measure_then_stats_and_plan(project):
@@ -181,3 +163,33 @@ def test_the_write_trial_leaves_nothing_behind(project):
         found = lanes_command("measure", "--write-sessions", "--seconds", 0.02, "--json").json
     assert found["write_sessions"] in [step["sessions"] for step in found["steps"]]
     assert project.value("select count(*) from pg_tables where tablename like 'write_trial%%'") == 0
+
+
+def test_a_join_is_forecast_after_its_parts_and_a_grown_queue_early(project):
+    project.write(
+        NAP
+        + """
+@app.task(lane="external", key="k")
+async def whole():
+    return lanes.Split([nap.job(-n) for n in (1, 2)], then=total.job())
+
+@app.task(lane="external", key="k")
+async def total(): ...
+""",
+        window=window(-5, 800),
+    )
+    remember(project, "nap", 100)
+    remember(project, "total", 50)
+    project.enqueue("whole")
+    project.start()
+
+    def newest(jobs):
+        lanes = "select (lanes -> 'external') from lanes.forecasts order by made_at desc limit 1"
+        return next((lane for (lane,) in project.query(lanes) if lane and lane["jobs"] == jobs), None)
+
+    # There are slots for all three at once.
+    assert 130 < project.wait_for(lambda: newest(3))["finish_seconds"] <= 150
+    project.wait_for(lambda: project.value("select early_at is not null from lanes.forecast_turn"))
+    project.query("update lanes.forecast_turn set next_at = 'infinity', early_at = now()")
+    project.enqueue_range("nap", 5, start=-10)
+    project.wait_for(lambda: newest(8))

@@ -113,3 +113,16 @@ def test_overflow_defers_the_lowest_priority_and_never_urgent_jobs():
     elsewhere = Batch("y", 3, compute=10, rank=rank_of(-5))
     assert to_defer(of(high, low, elsewhere, low=Behaviour("a")), 110) == {"low": 30, "x": 10}
     assert to_defer(of(replace(high, rank=rank_of(2**22))), 110) == {}
+
+
+def test_jobs_sent_to_one_node_or_in_line_for_one_lock_cannot_spread_out():
+    def finish(**fields):
+        batches = (Batch("x", 8, compute=10, **fields),)
+        return simulate(replace(night(nodes=2), batches=batches, tasks={"x": Behaviour("a")})).finish
+
+    assert (finish(), finish(pinned="node 1.2"), finish(lock="ledger")) == (20, 40, 80)
+
+
+def test_async_jobs_compute_one_after_another():
+    jobs = [{"task": "x", "lane": "c", "count": 4, "compute": "1s", "wait": "10s"}]
+    assert simulate(night(jobs, cpus=8)).finish == 14

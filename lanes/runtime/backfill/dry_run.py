@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from lanes.model.snapshot import Queued
 from lanes.planning.forecast import bottleneck, forecast
@@ -55,16 +55,22 @@ async def preview(connection: Connection, request: Request) -> Preview:
                         counts["to_run"] += 1
                         to_run.add(job.size)
                 counts[outcome] += 1
-    tallies = {name: counts[name] for name in ("new", "duplicates", "conflicts", "replaced", "to_run")}
+    counted = Preview(
+        len(request.rows),
+        counts["new"],
+        counts["duplicates"],
+        counts["conflicts"],
+        counts["replaced"],
+        counts["to_run"],
+    )
     workload = await read_alone(connection, request.config, to_run.rows(request.task.name))
     if not workload.batches:
-        return Preview(len(request.rows), **tallies)
+        return counted
     task = workload.tasks[request.task.name]
     permits = [request.config.partners[task.holds].concurrency] if task.holds else []
     found = forecast(workload)
-    return Preview(
-        len(request.rows),
-        **tallies,
+    return replace(
+        counted,
         at_a_time=min([workload.workers(task.lane), *permits]),
         seconds=found.finish.likely,
         p95_seconds=found.finish.p95,

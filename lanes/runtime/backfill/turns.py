@@ -11,7 +11,7 @@ from lanes.runtime.node import Node
 from lanes.store import backfill_routes, nodes
 from lanes.store.backfill_routes import Server
 from lanes.store.link import Link
-from lanes.store.types import DirectConnection
+from lanes.store.types import Connection, DirectConnection
 
 log = logging.getLogger("lanes.node")
 
@@ -30,7 +30,7 @@ async def is_running_here(connection: DirectConnection, name: str) -> bool:
     return lock is None
 
 
-async def live_servers(connection: DirectConnection) -> list[Server]:
+async def live_servers(connection: Connection) -> list[Server]:
     """A node of this host whose lock is free is dead, so nobody need wait for its lease to end."""
     live, host = [], host_identity()
     for server in await backfill_routes.servers(connection):

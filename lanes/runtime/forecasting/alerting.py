@@ -6,7 +6,8 @@ import logging
 from datetime import date, datetime, timedelta
 
 from lanes.model.units import format_seconds
-from lanes.planning.alerts import clock, next_alert
+from lanes.planning.alerts import next_alert
+from lanes.planning.wording import clock
 from lanes.runtime.flag import Flag
 from lanes.runtime.forecasting.child import Answer
 from lanes.runtime.node import Node

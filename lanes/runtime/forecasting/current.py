@@ -5,6 +5,7 @@ import pickle
 import platform
 import re
 import sys
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from lanes.model.config import Config
 from lanes.model.errors import LanesError
 from lanes.model.snapshot import Queued, Snapshot
 from lanes.planning.live import live_workload
+from lanes.planning.past import past_jobs
 from lanes.planning.plan import Frame, Plan
 from lanes.planning.setups import Declared, Setup
 from lanes.planning.workload import Site, Workload
@@ -48,12 +50,19 @@ def describe_node(name: str, config: Config, app: App, survey: Survey, footprint
     return Setup(site, hardware, {name: Declared.of(task) for name, task in app.tasks.items()})
 
 
-async def read_live(connection: Connection, config: Config, trend: bool = False) -> Live:
-    """With no live node, it imports the app and plans as if one were started on this machine."""
-    snapshot = await read_snapshot(connection, config.window, trend)
+async def read_live(connection: Connection, config: Config, expected: Collection[str] = ()) -> Live:
+    """With no live node, it imports the app and plans as if one were started on this machine.
+
+    A task in `expected` that has no job waiting is given the jobs of its past nights.
+    """
+    snapshot = await read_snapshot(connection, config.window, trend=True)
+    setups = await _setups(connection, config, snapshot)
+    known = {task for setup in setups for task in setup.tasks}
+    missing = known.intersection(expected) - {row.task for row in snapshot.queued if not row.backfill}
+    past = [row for task in sorted(missing) for row in past_jobs(task, snapshot.timings)]
+    snapshot = replace(snapshot, queued=snapshot.queued + past)
     frame = Frame.at(config.window, snapshot.now)
-    workload = live_workload(config, snapshot, await _setups(connection, config, snapshot), frame)
-    return Live(workload, frame, snapshot)
+    return Live(live_workload(config, snapshot, setups, frame), frame, snapshot)
 
 
 async def read_alone(connection: Connection, config: Config, jobs: list[Queued]) -> Workload:
@@ -88,4 +97,5 @@ async def _setups(connection: Connection, config: Config, snapshot: Snapshot) ->
     footprints = Footprints()
     await footprints.exchange(connection)
     survey = await take_survey(connection, config)
-    return [describe_node(config.node.name, config, load_app(config), survey, footprints)]
+    app = load_app(config).for_tags(config.node.tags)
+    return [describe_node(config.node.name, config, app, survey, footprints)]

@@ -14,14 +14,14 @@ from lanes.runtime.backfill.turns import live_servers
 from lanes.runtime.mode import Mode
 from lanes.runtime.supervisor import Supervisor
 from lanes.store import sampling
-from lanes.store.types import DirectConnection
+from lanes.store.types import Connection, DirectConnection
 
 _LOOK_SECONDS = 0.1
 # Nodes save their timings once a second.
 _SAVING_SECONDS = 1.2
 
 
-async def served_tasks(connection: DirectConnection, but: str = "") -> set[str] | None:
+async def served_tasks(connection: Connection, but: str = "") -> set[str] | None:
     """The tasks of the live nodes, or None if there are none."""
     servers = [server for server in await live_servers(connection) if server.name != but]
     services = [server for server in servers if not server.name.startswith((BACKFILL_NODE, MEASURE_NODE))]

@@ -1,0 +1,86 @@
+"""What the planner makes of the rows in a live queue. Nodes are described, but not started."""
+
+from contextlib import chdir
+from dataclasses import replace
+
+import pytest
+
+from lanes.model.config import load_config
+from lanes.model.machine import Limit, Machine
+from lanes.planning.setups import Declared, Setup
+from lanes.planning.workload import Site
+from lanes.policy.capacity import DatabasePeak
+from tests.planner.support import NAP, remember, window
+from tests.support.commands import lanes_command
+
+
+@pytest.fixture
+def plan(project):
+    """Of two live nodes, a and b, with two slots each, where a `nap` takes 10 s."""
+    project.write(NAP, {"external": {"kind": "async", "slots": 2}}, window=window(3600, 7200))
+    config = load_config(project.folder / "lanes.toml")
+    site = Site("", Machine(Limit(2), Limit(10**10)), DatabasePeak(), config.node, config.lanes)
+    tasks = dict.fromkeys(("nap", "new"), Declared("external", 5, (5, 4, 1800), None, None, None))
+    for name in "ab":
+        project.query(
+            """insert into lanes.nodes (name, host, pid, version, tasks, lease)
+               values (%s, 'h', 1, '0', '{nap,new}', '1 hour')""",
+            [name],
+        )
+        setup = Setup(replace(site, name=name), "test", tasks).as_json()
+        project.query("insert into lanes.setups (node, setup) values (%s, %s)", [name, setup])
+    project.query("insert into lanes.tasks (name, lane) values ('nap', 'external')")
+    remember(project, "nap", 10)
+
+    def plan(*options):
+        with chdir(project.folder):
+            return lanes_command("plan", "--json", "--sizes", "2x4GB", *options).json
+
+    return plan
+
+
+def test_live_nodes_share_the_work_unless_they_drain(project, plan):
+    project.enqueue_range("nap", 8)
+    assert plan()["finish_seconds"] == 20
+    project.query("update lanes.nodes set draining = true where name = 'b'")
+    assert plan()["finish_seconds"] == 40
+    project.query("update lanes.nodes set draining = true")
+    found = plan()
+    assert (found["verdict"], found["stuck"]) == ("misses", {"nap": 8})
+
+
+def test_jobs_sent_to_a_node(project, plan):
+    project.enqueue_range("nap", 8, route="node:b")
+    assert plan()["finish_seconds"] == 40
+    project.enqueue("nap", "far", node="c")
+    found = plan()
+    assert (found["verdict"], found["stuck"]) == ("misses", {"nap": 1})
+    assert "sent to node c" in found["cause"]
+
+
+def test_jobs_in_line_for_a_lock(project, plan):
+    project.enqueue_range("nap", 8)
+    project.query("update lanes.jobs set ready = false, blocked_by = 'ledger'")
+    found = plan()
+    assert found["finish_seconds"] == 80
+    assert "for one lock" in found["cause"]
+
+
+def test_a_count_for_an_empty_queue_goes_by_past_nights(plan):
+    assert plan("--count", "nap=40")["finish_seconds"] == pytest.approx(100, rel=0.1)
+    found = plan("--count", "new=40")
+    assert (found["verdict"], found["unknown"]) == ("unknown", {"new": 40})
+
+
+def test_rising_nights_give_a_date(project, plan):
+    project.query(
+        """insert into lanes.timings
+           select 'nap', current_date - age, 'x', false, 'done', -10000, 0, jobs, 0, 0, 10 * jobs, 0, 0, 10
+           from generate_series(3, 20) age, lateral (select 120 - 5 * age as jobs) n"""
+    )
+    found = plan()
+    # Four slots do 1,008 jobs in 70 % of an hour, and there are 5 more each night.
+    days = project.value("select %s::date - current_date", [found["outgrown_on"]])
+    assert days == pytest.approx((1008 - 120) / 5, abs=10)
+    with chdir(project.folder):
+        assert "time a job +0%" in lanes_command("stats").out
