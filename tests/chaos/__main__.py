@@ -19,9 +19,10 @@ def main():
     parser.add_argument("--faults", type=int, default=200, help="that hit something")
     parser.add_argument("--nodes", type=int, default=3)
     parser.add_argument("--no-fence", action="store_true", help="to see that the checks can fail")
+    parser.add_argument("--no-limits", action="store_true", help="likewise, for locks and permits")
     given = parser.parse_args()
-    if given.nodes < 2 or given.faults < 1 or given.jobs < 1:
-        parser.error("a soak needs at least 2 nodes, 1 fault and 1 job")
+    if given.nodes < 3 or given.faults < 1 or given.jobs < 1:
+        parser.error("a soak needs at least 3 nodes, 1 fault and 1 job")
 
     # A developer's own settings must not lead the soak to a real database.
     for name in [name for name in os.environ if name.startswith(("LANES_", "PG"))]:
@@ -31,7 +32,9 @@ def main():
 
     folder = Path(tempfile.mkdtemp(prefix="lanes-chaos-"))
     print(f"Seed {given.seed}. The logs are in {folder}, and stay there if a check fails.", flush=True)
-    soak = Soak(folder, given.seed, given.jobs, given.faults, given.nodes, fence=not given.no_fence)
+    soak = Soak(
+        folder, given.seed, given.jobs, given.faults, given.nodes, not given.no_fence, not given.no_limits
+    )
     broken = soak.run()
     print(describe(soak, broken))
     if any(broken.values()):

@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+from tests.chaos.cluster import LEASE
+from tests.chaos.ledger import CONCURRENCY, at_once
 from tests.chaos.workload import BAD_WAYS
 
 _DOOMED = ("bad", "end_node")
@@ -81,7 +83,7 @@ def good_jobs_uncharged(soak, _):
         """select job_id, task, outcome, error from lanes.attempts
            where charged and task <> all(%s) and not (outcome = 'lost' and task = any(%s))
              and not (task = 'export' and error like 'Partner%%')""",
-        [[*_DOOMED, *_AT_MOST_ONCE], ["nap", "export", "block_loop"]],
+        [[*_DOOMED, *_AT_MOST_ONCE], ["nap", "export", "block_loop", "locked_nap"]],
     )
     killed = [attempt for attempt in charged if attempt.outcome == "crash" and "SIGKILL" in attempt.error]
     yield from (attempt for attempt in charged if attempt not in killed)
@@ -97,6 +99,46 @@ def bad_jobs_failed(soak, jobs):
             named = job.error and any(words in job.error for words in (cause, "SIGKILL", "timeout"))
             if job.state != "failed" or not named or job.failures > 2:
                 yield job
+
+
+def locks_held(soak, _):
+    stalls = soak.cluster.stalls()
+    for lock, moment, *lives in soak.cluster.records("overlaps"):
+        # A holder that froze before it had signed the file is not named in it.
+        if not any(_stalled(stalls, life, moment, moment) for life in lives):
+            yield f"{lock} was held by {lives[1]} when a job began in {lives[0]}"
+    yield from soak.cluster.execute(
+        "select id, blocked_by from lanes.jobs where state = 'waiting' and blocked_by <> ''"
+    )
+
+
+def limit_held(soak, _):
+    for moment, present in at_once(unexcused_visits(soak)):
+        if present > CONCURRENCY:
+            yield f"{present} requests at once, at {moment:.3f} on the monotonic clock"
+
+
+def unexcused_visits(soak):
+    stalls = soak.cluster.stalls()
+    return [visit for visit in soak.cluster.partner.visits if not _stalled(stalls, *visit)]
+
+
+def _stalled(stalls, life, began, ended):
+    """A node that wakes takes a moment to learn that it has lost its lease."""
+    return any(
+        life in (mark, "") and since <= ended and began <= until + LEASE for mark, since, until in stalls
+    )
+
+
+def ran_where_allowed(soak, _):
+    attempts = soak.cluster.execute(
+        """select j.task, key, node from lanes.jobs j join lanes.attempts on job_id = id
+           where j.task = 'tagged' or starts_with(route, 'node:')"""
+    )
+    for task, key, node in attempts:
+        untagged = node.partition("-")[0] == "node0"
+        if untagged if task == "tagged" else node != soak.workload.sent_to[task, key]:
+            yield f"{task} {key} ran on {node}"
 
 
 def no_process_left(soak, _):
@@ -119,6 +161,9 @@ CHECKS = {
     "a cancelled job stays so": cancels_stand,
     "no good job paid for another's fault": good_jobs_uncharged,
     "bad jobs failed, with the cause named": bad_jobs_failed,
+    "jobs under one lock never overlapped, but for a frozen node": locks_held,
+    "the partner's limit held, but for a frozen node": limit_held,
+    "tagged jobs, and those sent to a node, ran nowhere else": ran_where_allowed,
     "no process is left": no_process_left,
     "no node ended or logged a traceback unasked": nodes_behaved,
 }

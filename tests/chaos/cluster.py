@@ -1,5 +1,6 @@
 """A durable PostgreSQL, a partner, and nodes that are started again when they end, as systemd would."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -12,7 +13,7 @@ import psutil
 import psycopg
 from psycopg.rows import namedtuple_row
 
-from lanes.testing.partner import FakePartner
+from tests.chaos.ledger import CONCURRENCY, TIMEOUT, Ledger
 from tests.chaos.wrong_clock import hour_ahead
 from tests.support.postgres import migrate, throwaway_server
 from tests.support.project import LANES, alive
@@ -22,11 +23,11 @@ LEASE = 2
 _MARK = "CHAOS_LIFE"
 _CONFIG = """
 app = "tasks:app"
-node = {{ lease = "{lease}s", grace = "500ms" }}
+node = {{ lease = "{lease}s", grace = "500ms", placement_wait = "1s", tags = {tags} }}
 lanes.light = {{ kind = "process", workers = 2 }}
 lanes.heavy = {{ kind = "process", workers = 3 }}
 lanes.external = {{ kind = "async", slots = 12 }}
-partners.ledger = {{ url = "{partner}", concurrency = 6, timeout = "1s", max_reply = "100kB" }}
+partners.ledger = {{ url = "{partner}", concurrency = {concurrency}, timeout = "{timeout}s", max_reply = "100kB" }}
 """
 _CLEAN_UP_SECONDS = 15
 
@@ -42,7 +43,7 @@ class Life:
         self._log = log
         with log.open("w") as output:
             self.process = subprocess.Popen(
-                [*LANES, "run", "--node", node.name],
+                [*LANES, "run", "--node", node.name, "--config", node.config],
                 cwd=log.parent,
                 env=os.environ | node.environment | {_MARK: self.mark, "LANES_DATABASE_URL": node.proxy.url},
                 stdout=output,
@@ -72,7 +73,8 @@ class Life:
 
 
 class Node:
-    def __init__(self, name, proxy, environment):
+    def __init__(self, name, config, proxy, environment):
+        self.config = config
         self.name = name
         self.proxy = proxy
         self.environment = environment
@@ -87,18 +89,27 @@ class Cluster(ExitStack):
         self.lives = []
         self.misbehaviour = []
         self.outlived = []
+        self.freezes = []  # (a life's mark, from, until)
         self._sessions = {}
 
     def set_up(self, nodes):
         self.server = self.enter_context(throwaway_server(fsync="on", max_connections=str(50 + 40 * nodes)))
         self.url = self.server.start()
         migrate(self.url)
-        self.partner = self.enter_context(FakePartner())
+        self.partner = self.enter_context(Ledger())
         shutil.copy(Path(__file__).with_name("tasks.py"), self.folder)
-        (self.folder / "lanes.toml").write_text(_CONFIG.format(lease=LEASE, partner=self.partner.url))
+        settings = {
+            "lease": LEASE,
+            "partner": self.partner.url,
+            "concurrency": CONCURRENCY,
+            "timeout": TIMEOUT,
+        }
+        (self.folder / "lanes.toml").write_text(_CONFIG.format(tags="[]", **settings))
+        (self.folder / "tagged.toml").write_text(_CONFIG.format(tags='["gpu"]', **settings))
         for number in range(nodes):
             environment = {} if number else hour_ahead(self.folder)
-            self.nodes.append(Node(f"node{number}", self.enter_context(Proxy(self.url)), environment))
+            config = "tagged.toml" if number else "lanes.toml"
+            self.nodes.append(Node(f"node{number}", config, self.enter_context(Proxy(self.url)), environment))
         self.callback(self._end_everything)
 
     def execute(self, statement, params=None):
@@ -124,6 +135,14 @@ class Cluster(ExitStack):
     def noted(self, file):
         path = self.folder / file
         return [int(line) for line in path.read_text().split()] if path.exists() else []
+
+    def records(self, file):
+        path = self.folder / file
+        return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+
+    def stalls(self):
+        """When each life's supervisor stood still, because it was frozen or a job blocked its loop."""
+        return [*self.freezes, *self.records("stalls")]
 
     def keep_up(self):
         """Starts each node that is not running, and looks for what the dead ones left behind."""

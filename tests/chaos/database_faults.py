@@ -47,6 +47,20 @@ def partition_node(soak, chance, node):
     return True
 
 
+def partition_lock_holder(soak, _, node):
+    """Its job would run on for long. Counts only if another node got the lock meanwhile."""
+    busy_life(soak, node)
+    lock, state = f"of {node.life}", "select state::text from lanes.jobs where id = %s"
+    holder = soak.workload.add("locked", node=node.name, lock=lock, seconds=5 * LEASE)
+    if not soon(lambda: holder in soak.cluster.noted("locked"), 5):
+        raise Missed
+    follower = soak.workload.add("locked_nap", lock=lock, seconds=0)
+    node.proxy.partition()
+    hit = soon(lambda: soak.cluster.value(state, [follower]) == "done", 4 * LEASE)
+    node.proxy.heal()
+    return hit
+
+
 def restart_postgresql(soak, chance, _):
     return _outage(soak, chance, "fast")
 

@@ -37,6 +37,7 @@ FAULTS = [
     Fault(database_faults.lose_answer_to_claim, "node", 2),
     Fault(database_faults.swallow_packets, "node"),
     Fault(database_faults.partition_node, "node"),
+    Fault(database_faults.partition_lock_holder, "node"),
     Fault(database_faults.restart_postgresql, "server"),
     Fault(database_faults.crash_postgresql, "server"),
     Fault(database_faults.lock_rows, "server"),

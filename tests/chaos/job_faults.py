@@ -11,6 +11,7 @@ from lanes.store.selection import Selection
 from lanes.testing.partner import Answer
 from tests.chaos.aiming import running_job, soon
 from tests.chaos.cluster import LEASE
+from tests.chaos.ledger import USUAL
 
 
 def replace_running(soak, *_):
@@ -21,7 +22,7 @@ def replace_running(soak, *_):
 
 
 def cancel_running(soak, chance, _):
-    job = running_job(soak, chance.choice(["slow", "nap", "once"]))
+    job = running_job(soak, chance.choice(["slow", "nap", "once", "locked"]))
     soak.cancelled.add(job.id)
 
     async def cancel():
@@ -66,7 +67,7 @@ def partner_down(soak, chance, _):
     hit = soon(lambda: partner.in_flight, 3)
     partner.go_down()
     time.sleep(chance.uniform(0.3, 1.5))
-    partner.answer = 200
+    partner.answer = USUAL
     partner.come_up()
     return hit
 
@@ -102,5 +103,5 @@ def _answer_with(soak, chance, answers, remember=None):
     soak.cluster.partner.answer = answer
     soon(lambda: met, 3)
     soon(lambda: len(met) >= 8, 0.7)
-    soak.cluster.partner.answer = 200
+    soak.cluster.partner.answer = USUAL
     return bool(met)

@@ -55,6 +55,7 @@ def freeze_supervisor(soak, chance, node):
 
 def _freeze(soak, chance, life, processes):
     """Counts only if another node took its jobs meanwhile."""
+    began = time.monotonic()
     try:
         _signal_all(processes, signal.SIGSTOP)
         time.sleep(LEASE / 2)
@@ -63,6 +64,7 @@ def _freeze(soak, chance, life, processes):
         return bool(taken)
     finally:
         _signal_all(processes, signal.SIGCONT)
+        soak.cluster.freezes.append((life.mark, began, time.monotonic()))
 
 
 def _signal_all(processes, number):

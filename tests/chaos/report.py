@@ -1,5 +1,8 @@
 """What a soak did and found, as text."""
 
+from tests.chaos.checks import unexcused_visits
+from tests.chaos.ledger import at_once
+
 _EXAMPLES = 5
 
 
@@ -7,6 +10,7 @@ def describe(soak, broken):
     cluster, storm = soak.cluster, soak.storm
     refused = sum(life.log.count("no longer holds the job") for life in cluster.lives)
     clock = "one with its clock an hour ahead" if cluster.nodes[0].environment else "all with the right time"
+    peak = max((present for _, present in at_once(unexcused_visits(soak))), default=0)
     lines = [
         f"{sum(soak.states.values()):,} jobs and {storm.landed.total()} faults in {soak.seconds:.0f} s, "
         f"on {len(cluster.nodes)} nodes ({clock}) that were started {len(cluster.lives)} times.",
@@ -16,7 +20,9 @@ def describe(soak, broken):
         "",
         f"Jobs: {_counts(soak.states)}.",
         f"Attempts: {_counts(soak.outcomes)}. The fence refused {refused:,} more.",
-        f"Partner: {len(cluster.partner.requests):,} requests, {len(cluster.partner.applied):,} applied.",
+        f"Partner: {len(cluster.partner.requests):,} requests, {len(cluster.partner.applied):,} applied, "
+        f"at most {peak} at once.",
+        f"Locks: {len(cluster.noted('locked')):,} runs, {len(cluster.records('overlaps'))} overlaps.",
         "",
     ]
     for promise, cases in broken.items():

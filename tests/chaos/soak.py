@@ -17,13 +17,14 @@ _STANDSTILL_SECONDS = 60
 class Soak:
     """The seed fixes the jobs and the order of the faults. Where each one lands is up to the scheduler."""
 
-    def __init__(self, folder, seed, jobs, faults, nodes=3, fence=True):
+    def __init__(self, folder, seed, jobs, faults, nodes=3, fence=True, limits=True):
         self.cluster = Cluster(folder)
         self.storm = Storm(self, seed, faults)
         self.aborted = threading.Event()
         # What the faults did, which excuses a good job that is not done.
         self.cancelled, self.refused_for_good, self.workers_killed = set(), set(), 0
         self._seed, self._jobs, self._nodes, self._fence = seed, jobs, nodes, fence
+        self._limits = limits
 
     def run(self):
         """Returns the cases that break each promise."""
@@ -32,6 +33,8 @@ class Soak:
             cluster.set_up(self._nodes)
             if not self._fence:
                 self._take_out_fence()
+            if not self._limits:
+                self._take_out_limits()
             self.workload = Workload(cluster, self._seed, self._jobs)
             with ThreadPoolExecutor(AT_ONCE + 1) as threads:
                 try:
@@ -66,6 +69,8 @@ class Soak:
     def _drain(self):
         """Gives up when nothing has finished for long. The checks then name what is left."""
 
+        self.workload.free_orphans()
+
         def unfinished():
             self.cluster.keep_up()
             return self.cluster.value("select count(*) from lanes.jobs where finished_at is null")
@@ -85,11 +90,20 @@ class Soak:
             raise RuntimeError("\n".join(["Not all nodes start.", *self.cluster.misbehaviour[-1:]]))
 
     def _take_out_fence(self):
-        fenced = self.cluster.value("select pg_get_functiondef('lanes.settle'::regproc)")
-        assert _FENCE in fenced, "The fence in lanes.settle is spelt differently now."
-        self.cluster.execute(fenced.replace(_FENCE, ""))
+        self._rewrite("settle", _FENCE, "")
         # This key is a second fence: a claim can be recorded only once.
         self.cluster.execute(
             "alter table lanes.attempts drop constraint attempts_pkey;"
             "create index on lanes.attempts (job_id, claim)"
         )
+
+    def _take_out_limits(self):
+        """Each node then has all the permits, and every lock is free."""
+        self._rewrite("lease_permits", "node_id <> node) others", "false) others")
+        self._rewrite("take_locks", 'where name = g.name collate "C") as taken', "where false) as taken")
+        self.cluster.execute("alter table lanes.locks drop constraint locks_pkey")
+
+    def _rewrite(self, function, old, new):
+        text = self.cluster.value(f"select pg_get_functiondef('lanes.{function}'::regproc)")
+        assert old in text, f"lanes.{function} is spelt differently now."
+        self.cluster.execute(text.replace(old, new))

@@ -2,12 +2,15 @@
 
 import asyncio
 import ctypes
+import fcntl
+import json
 import os
 import resource
 import signal
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import lanes
@@ -17,6 +20,7 @@ QUICK = lanes.Backoff(first="100ms", factor=2, most="1s")
 GOOD = {"key": "{n}", "backoff": QUICK}
 BAD = {**GOOD, "attempts": 2}
 ONCE = {"key": "{n}", "at_most_once": True}
+LIFE = os.environ.get("CHAOS_LIFE")
 _INCREMENT = """
     insert into tally values ($1, $2, $3, 1) on conflict (job_id, generation) do update set n = tally.n + 1
 """
@@ -76,7 +80,53 @@ async def nap(ctx: lanes.Context, n: int, seconds: float):
 
 @app.task(lane="external", attempts=100, **GOOD)
 async def export(ctx: lanes.Context, n: int):
-    await ctx.partner("ledger").post("/entries", json={"job": ctx.job_id})
+    await ctx.partner("ledger").post("/entries", json={"job": ctx.job_id, "life": LIFE})
+    return count(ctx)
+
+
+@contextmanager
+def alone(ctx, lock):
+    """The kernel's own lock, which ends with the process, tells whether two jobs overlap."""
+    with Path(__file__).with_name(f"lock {lock}").open("a+") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            file.seek(0)
+            note("overlaps", json.dumps([lock, time.monotonic(), LIFE, file.read()]))
+        else:
+            file.truncate(0)
+            file.write(LIFE)
+            file.flush()
+        note("locked", ctx.job_id)
+        yield
+
+
+@app.task(lane="heavy", lock="{lock}", **GOOD)
+def locked(ctx: lanes.Context, n: int, lock: str, seconds: float):
+    with alone(ctx, lock):
+        time.sleep(seconds if ctx.attempt == 1 else min(seconds, 0.1))
+    return count(ctx)
+
+
+@app.task(lane="external", lock="{lock}", placement="shard", shard="{lock}", **GOOD)
+async def locked_nap(ctx: lanes.Context, n: int, lock: str, seconds: float):
+    with alone(ctx, lock):
+        await asyncio.sleep(seconds)
+    return count(ctx)
+
+
+@app.task(lane="light", placement="shard", shard=lambda n: n % 30, **GOOD)
+def sharded(ctx: lanes.Context, n: int):
+    return count(ctx)
+
+
+@app.task(lane="light", placement="least-loaded", **GOOD)
+def routed(ctx: lanes.Context, n: int):
+    return count(ctx)
+
+
+@app.task(lane="light", tags="gpu", **GOOD)
+def tagged(ctx: lanes.Context, n: int):
     return count(ctx)
 
 
@@ -90,7 +140,7 @@ def once(ctx: lanes.Context, n: int, seconds: float):
 @app.task(lane="external", **ONCE)
 async def export_once(ctx: lanes.Context, n: int):
     note("began", ctx.job_id)
-    await ctx.partner("ledger").post("/entries", json={"job": ctx.job_id})
+    await ctx.partner("ledger").post("/entries", json={"job": ctx.job_id, "life": LIFE})
     return count(ctx)
 
 
@@ -130,9 +180,14 @@ def bad(ctx: lanes.Context, n: int, how: str):
     return count(ctx)
 
 
+def stall(seconds):
+    note("stalls", json.dumps([LIFE, time.monotonic(), time.monotonic() + seconds]))
+    time.sleep(seconds)
+
+
 @app.task(lane="external", **GOOD)
 async def block_loop(ctx: lanes.Context, n: int, seconds: float):
-    time.sleep(seconds)
+    stall(seconds)
     return count(ctx)
 
 
@@ -140,5 +195,5 @@ async def block_loop(ctx: lanes.Context, n: int, seconds: float):
 async def end_node(n: int, stuck: bool):
     note("doomed", os.getpid())
     if stuck:
-        time.sleep(3600)
+        stall(3600)
     os.kill(os.getpid(), signal.SIGKILL)

@@ -30,10 +30,17 @@ BAD_WAYS = {
 _LOOKS_TINY = {"estimate": 0.0005}
 # Else longer jobs would keep these waiting until the faults are over.
 _FIRST = {"priority": 1}
+# The producer fills in a node's name.
+_FOR_ONE_NODE = {"route": None}
+
+
+def _under_a_lock(chance):
+    return {"lock": f"customer {chance.randrange(4)}", "seconds": chance.uniform(0, 0.1)}
+
 
 # (how many in 10,000, task, its arguments from a random source, enqueue options)
 _MIX = [
-    (8530, "tiny", lambda _: {}, {}),
+    (7230, "tiny", lambda _: {}, {}),
     (2, "tiny", lambda _: {"seconds": 1.5}, _LOOKS_TINY),
     (120, "slow", lambda chance: {"seconds": chance.uniform(0.1, 0.7)}, {}),
     (2, "slow", lambda _: {"seconds": 3 * LEASE}, {}),
@@ -42,6 +49,12 @@ _MIX = [
     (3, "untidy", lambda _: {}, {}),
     (400, "nap", lambda chance: {"seconds": chance.uniform(0, 0.2)}, {}),
     (400, "export", lambda _: {}, {}),
+    (60, "locked", _under_a_lock, _FIRST),
+    (140, "locked_nap", _under_a_lock, {}),
+    (400, "sharded", lambda _: {}, {}),
+    (300, "routed", lambda _: {}, {}),
+    (300, "tagged", lambda _: {}, {}),
+    (100, "tiny", lambda _: {}, _FOR_ONE_NODE),
     (100, "once", lambda chance: {"seconds": chance.uniform(0, 0.2)}, _FIRST),
     (61, "export_once", lambda _: {}, _FIRST),
     *((2, "bad", lambda _, how=how: {"how": how}, _LOOKS_TINY) for how in BAD_WAYS),
@@ -53,6 +66,7 @@ _MOST_WAITING = 5000
 class Workload:
     def __init__(self, cluster, seed, jobs):
         self.accepted = set()
+        self.sent_to = {}  # a node's name, by task and key
         self.share_due = 0.0  # of `jobs`; it rises as faults land
         self.last_call = threading.Event()
         self._cluster = cluster
@@ -71,13 +85,28 @@ class Workload:
         while len(self.accepted) < self._jobs:
             self._send(list(itertools.islice(self._stream, 10 * _BATCH)))
 
-    def add(self, task, **args):
+    def add(self, task, node=None, **args):
         """One urgent job from outside the mix. Returns its id."""
         n = next(self._extra_keys)
-        self._send([_job(task, n, args, {"urgent": True})])
+        self._send([_job(task, n, args, {"urgent": True, "route": f"node:{node}" if node else ""})])
         return self._cluster.value("select id from lanes.jobs where task = %s and key = %s", [task, str(n)])
 
+    def free_orphans(self):
+        """Lets any node have the jobs that were sent to a name that will not come back."""
+        freed = self._cluster.execute(
+            """update lanes.jobs set route = '' where starts_with(route, 'node:') and route <> all(%s)
+               and finished_at is null returning task, key""",
+            [[f"node:{node.name}" for node in self._cluster.nodes]],
+        )
+        for job in freed:
+            del self.sent_to[tuple(job)]
+
     def _send(self, jobs):
+        for job in jobs:
+            if job.get("route", "") is None:
+                job["route"] = f"node:{self._cluster.nodes[int(job['key']) % len(self._cluster.nodes)].name}"
+            if job.get("route"):
+                self.sent_to[job["task"], job["key"]] = job["route"].removeprefix("node:")
         self._cluster.execute("select from lanes.enqueue_batch(%s::jsonb)", [json.dumps(jobs)])
         self.accepted.update([(job["task"], job["key"]) for job in jobs])
 
