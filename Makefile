@@ -6,7 +6,7 @@ PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.1
 BIN = .venv/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: bench-dashboard bench-forecast bench-split bench-backfill test-systemd bench-lending demo test lint chaos
+.PHONY: bench-cluster bench-dashboard bench-forecast bench-split bench-backfill test-systemd bench-lending demo test lint chaos
 .NOTPARALLEL:
 
 demo: .venv/has-lanes
@@ -35,6 +35,9 @@ bench-forecast: .venv/has-tools
 
 bench-dashboard: .venv/has-tools
 	$(BIN)/python -m tests.benchmarks.dashboard $(ARGS)
+
+bench-cluster: .venv/has-tools
+	$(BIN)/python -m tests.benchmarks.cluster $(ARGS)
 
 bench-split: .venv/has-tools
 	$(BIN)/python -m tests.benchmarks.split $(ARGS)
