@@ -44,6 +44,11 @@ class Pulse:
     forecast: forecasts.StoredForecast | None
     totals: dict[TotalKey, float]
 
+    @property
+    def partners_down(self) -> list[str]:
+        partners = (item for node in self.nodes if node.gauges for item in node.gauges.partners.items())
+        return sorted({name for name, partner in partners if partner.breaker == "open"})
+
 
 class Backlog(NamedTuple):
     status: Status

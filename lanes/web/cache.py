@@ -8,9 +8,9 @@ from typing import Generic, TypeVar
 K = TypeVar("K")
 T = TypeVar("T")
 
-# A reading rests for this many times what it took, so that watching takes a few percent of one session.
-_REST = 30
-_LONGEST_REST_SECONDS = 300.0
+# A reading rests for this many times what it took, so that it takes a fiftieth of one core.
+_REST = 50
+_LONGEST_REST_SECONDS = 900.0
 # A viewer waits this long for a new reading, and then gets the last one, unless that is long overdue.
 _PATIENCE_SECONDS = 0.3
 _OVERDUE_SECONDS = 120.0

@@ -106,8 +106,14 @@ def _at_work(rows: list[WorkerRow], stretches: list[Stretch], axis: Axis) -> lis
         if stretch.outcome == "running":
             place = stretch.worker // rows[0].workers
             for at in range(int(axis.x(stretch.started_at) * BINS / 100), BINS):
-                busy[place][at] = min(busy[place][at] + 1, rows[place].workers)
-    return [sum(math.ceil(amount - _ROUNDING) for amount in column) for column in zip(*busy, strict=True)]
+                busy[place][at] += 1
+    return [
+        sum(
+            min(row.workers, math.ceil(amounts[at] - _ROUNDING))
+            for row, amounts in zip(rows, busy, strict=True)
+        )
+        for at in range(BINS)
+    ]
 
 
 def _runs(values: Iterable[int]) -> Iterator[tuple[int, int, int]]:

@@ -12,7 +12,10 @@ from tests.support.postgres import migrate, temporary_database, throwaway_server
 from tests.support.project import Project
 
 SHORT, EXPORTS, HEAVY, FAILED = 900_000, 98_000, 1000, 1000
-DRAINED, VIEWERS = 200_000, 5
+DRAINED = 100_000
+ALONE, WATCHED = ("no viewer", 0), ("5 viewers, between scans", 5)
+# The first viewer sets off a scan of the night, and the next is not due before the last round has ended.
+ROUNDS = [ALONE, ("5 viewers, during a scan", 5), ALONE, WATCHED, ALONE, WATCHED]
 REFRESH_SECONDS = 2
 
 
@@ -45,24 +48,22 @@ def measure_pages(project, night, failed):
     print(f"{'lanes report':<22} {(monotonic() - began) * 1000:7.0f} ms")
 
 
-def watch(url, ended, waits):
+def watch(url, ended):
     while True:
-        waits.append(timed(f"{url}/")[1])
+        get(f"{url}/")
         get(f"{url}/metrics")
         if ended.wait(REFRESH_SECONDS):
             return
 
 
-def drain_rate(project, node, viewers, start, waits):
+def drain_rate(project, node, viewers, start):
     """Of a node that serves the page itself."""
     project.command("pause", "light")
     for first in range(start, start + DRAINED, 10_000):
         project.enqueue_range("short", 10_000, first)
     project.query("checkpoint")
     ended = threading.Event()
-    threads = [
-        threading.Thread(target=watch, args=(dashboard_url(node), ended, waits)) for _ in range(viewers)
-    ]
+    threads = [threading.Thread(target=watch, args=(dashboard_url(node), ended)) for _ in range(viewers)]
     project.command("resume", "light")
     for thread in threads:
         thread.start()
@@ -85,15 +86,9 @@ def main():
     ):
         migrate(url)
         measure_pages(project, *record_a_million(project))
-        node, rates, waits = project.start(), {0: [], VIEWERS: []}, []
-        for turn, viewers in enumerate([0, VIEWERS, VIEWERS, 0, 0, VIEWERS]):
-            rates[viewers].append(drain_rate(project, node, viewers, turn * DRAINED, waits))
-            print(viewers, rates[viewers][-1], flush=True)
-        for viewers, seen in rates.items():
-            print(
-                f"{viewers} viewers: {statistics.median(seen):,.0f} jobs/s ({min(seen):,.0f} to {max(seen):,.0f})"
-            )
-        print(f"They waited {statistics.median(waits) * 1000:.0f} ms for a page, at most {max(waits):.1f} s")
+        node = project.start()
+        for turn, (label, viewers) in enumerate(ROUNDS):
+            print(f"{label:<32} {drain_rate(project, node, viewers, turn * DRAINED):7,.0f} jobs/s")
 
 
 if __name__ == "__main__":

@@ -37,7 +37,7 @@ def test_the_report_is_of_last_night_and_needs_nothing_else(last_night):
     page = Path(f"lanes-report-{last_night.date}.html").read_text()
     assert "It ended 1 h sooner than forecast." in words(page, "verdict")
     assert "recalculate giant" in words(page, "longest")
-    assert "ValueError: <i> such as <b>" in words(page, "failures")
+    assert "ValueError: <i> key <b>" in words(page, "failures")
     assert re.search(r'class="stroke first" d="M', page)
     assert re.findall(r'(?:href|src|action)="([^"]*)"|<script|url\(', page) == ["data:,"]
     said = lanes_command("report", last_night.date, "--json").json

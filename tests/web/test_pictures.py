@@ -39,6 +39,7 @@ async def test_the_giant_a_gap_lending_and_a_retry_can_be_seen(project, db):
     night.ran("recalculate", 0, 5 * 3600, key="giant")
     night.ran("recalculate", 0, 10, count=360, worker=1)
     night.ran("recalculate", 2, 10, count=720, worker=1, workers=2)
+    night.ran("recalculate", 0.5, 30, worker=1)  # times that overlap in one row are no second worker
     night.ran("recalculate", 3.5, 10, worker=2, error="ValueError: no")
     night.ran("recalculate", 4.5, 10, worker=2, number=2)
     record = await record_of(night, db)
@@ -94,6 +95,7 @@ async def test_phases_nodes_and_partners(project):
     assert "vps on box, version 1" in words(page, "nodes")
     assert "CPU 2.5 of 3 cores Memory 2 GB of 6 GB" in words(page, "nodes")
     assert "ledger 4 of 6 200 ms 1.5 s down breaker open" in words(page, "partners")
+    assert "The partner ledger is down." in words(page, "verdict")
 
 
 async def test_a_lane_that_has_run_empty_outdates_its_forecast(project):

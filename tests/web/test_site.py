@@ -161,6 +161,6 @@ async def test_viewers_share_a_reading_and_a_costly_one_rests_longer(monkeypatch
 
     cached = Cached(read, least_seconds=1)
     assert await asyncio.gather(*(cached.get() for _ in range(20))) == [1] * 20
-    for clock[0] in (5, 59, 61, 62):
+    for clock[0] in (5, 99, 101, 102):
         await cached.get()
-    assert readings == [0, 61]
+    assert readings == [0, 101]
