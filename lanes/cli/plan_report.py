@@ -1,10 +1,11 @@
 """A plan as a person reads it: the verdict, the cause, the remedies, and then the figures."""
 
 from collections.abc import Iterator
-from datetime import timedelta, tzinfo
+from datetime import timedelta
 
 from lanes.cli.terminal import plain, print_table
 from lanes.model.units import format_bytes
+from lanes.planning.advice import MORE_THAN_NOISE, Change
 from lanes.planning.plan import Plan
 from lanes.planning.wording import clock, headline, roughly
 from lanes.planning.workload import Workload
@@ -19,7 +20,7 @@ def print_plan(plan: Plan, workload: Workload) -> None:
         print(plain(line))
     if plan.lanes:
         print()
-        _print_lanes(plan, zone)
+        _print_lanes(plan, workload)
         print()
         _print_tasks(plan)
         print()
@@ -42,11 +43,18 @@ def _findings(plan: Plan) -> Iterator[str]:
     if helps := [change for change in plan.changes if change.helps][:_CHANGES_SHOWN]:
         for change, label in zip(helps, ["Would help:", "", ""], strict=False):
             yield f"{label:<12}{change.change}: {roughly(change.saves_seconds or 0)} sooner"
-    if idle := [change.change for change in plan.changes if not change.helps][:_CHANGES_SHOWN]:
+    if idle := [_in_vain(change, plan) for change in plan.changes if not change.helps][:_CHANGES_SHOWN]:
         yield f"{'Would not:':<12}{'; '.join(idle)}"
 
 
-def _print_lanes(plan: Plan, zone: tzinfo) -> None:
+def _in_vain(change: Change, plan: Plan) -> str:
+    saved = change.saves_seconds or 0
+    return change.change + f" (only {roughly(saved)})" * (saved > MORE_THAN_NOISE * plan.finish_seconds)
+
+
+def _print_lanes(plan: Plan, workload: Workload) -> None:
+    zone = workload.config.window.timezone
+
     def at(seconds: float) -> str:
         return clock(plan.starts_at + timedelta(seconds=min(seconds, 3e9)), plan.starts_at, zone)
 
@@ -55,6 +63,7 @@ def _print_lanes(plan: Plan, zone: tzinfo) -> None:
     for name, lane in plan.lanes.items():
         hand = f"{_figure(lane.work_seconds)} / {sums.workers[name]} = {_figure(sums.lanes[name])}"
         hand += f", retries +{_figure(sums.retries[name])}" * bool(sums.retries[name])
+        hand += ", before it borrows workers" * (workload.most_workers(name) > sums.workers[name])
         ends = roughly(lane.finish_seconds), at(lane.finish_seconds), at(lane.finish_p95_seconds)
         rows.append([name, f"{lane.jobs:,}", *ends, hand])
     print_table(rows, right=(1, 2, 3, 4))
@@ -65,7 +74,12 @@ def _print_tasks(plan: Plan) -> None:
     for name, jobs in plan.jobs.items():
         most = f"{plan.admit[name]:,}" if name in plan.admit else ""
         rows.append(
-            [name, f"{jobs:,}", most, f"{plan.excess[name]:,} too many" if name in plan.excess else ""]
+            [
+                name,
+                f"{jobs:,}",
+                most,
+                f"{plan.excess[name]:,} too many" if name in plan.excess and plan.verdict != "fits" else "",
+            ]
         )
     print_table(rows, right=(1, 2))
 
@@ -87,7 +101,7 @@ def _sizing(plan: Plan, nodes: int) -> Iterator[str]:
         )
         yield f"Smallest machine that fits: {machine}{f', for each of {nodes} nodes' * (nodes > 1)}."
     elif not plan.unknown:
-        yield "No machine on the list fits: cores and memory alone do not mend this night."
+        yield "No machine on the list fits."
 
 
 def _figure(seconds: float) -> str:

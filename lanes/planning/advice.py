@@ -11,7 +11,7 @@ from lanes.planning.workload import Workload
 
 _NIGHTS = 3
 # A change helps if it saves this much of the night, or the lesser share and betters the verdict.
-_WORTH_IT, _MORE_THAN_NOISE = 0.1, 0.02
+_WORTH_IT, MORE_THAN_NOISE = 0.1, 0.02
 _PARTS = 16
 # A timeout below this many times the p95 cuts off replies that would have come.
 _TIMEOUT_MARGIN = 2
@@ -40,7 +40,7 @@ def weigh_changes(
             saved = before - forecast(changed, _NIGHTS).finish.likely
             decisive = any(before - saved <= goal < before for goal in goals)
             changes.append(
-                Change(label, saved, saved > (_MORE_THAN_NOISE if decisive else _WORTH_IT) * before)
+                Change(label, saved, saved > (MORE_THAN_NOISE if decisive else _WORTH_IT) * before)
             )
     return sorted(changes, key=lambda change: -(change.saves_seconds or 0) * change.helps)
 

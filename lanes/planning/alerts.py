@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import tzinfo
 
 from lanes.planning.plan import Plan
-from lanes.planning.wording import clock, roughly
+from lanes.planning.wording import clock, finish_time, roughly
 
 # A night that keeps crossing the line is not reported each time.
 MOST_EPISODES = 3
@@ -16,10 +16,7 @@ def next_alert(plan: Plan, raised: Sequence[str], zone: tzinfo, blocked: bool) -
     """Its kind, episode and text. `raised` are the kinds so far, and `blocked` says that some jobs cannot start."""
     dangers, recoveries = raised.count("danger"), raised.count("recovered")
     deadline = clock(plan.deadline, plan.starts_at, zone)
-    ends = (
-        f"the queue ends at {clock(plan.finish_at, plan.starts_at, zone)}, "
-        f"or {clock(plan.finish_p95_at, plan.starts_at, zone)} at worst"
-    )
+    ends = f"the queue ends at {finish_time(plan, zone)}"
     if dangers > recoveries:
         if not blocked and not plan.unknown and plan.finish_p95_seconds <= _SAFE * plan.seconds_left:
             return (

@@ -92,7 +92,8 @@ def bottleneck(workload: Workload, found: Forecast) -> tuple[str | None, str]:
 def _describe_shared(workload: Workload, resource: str, seconds: float) -> str:
     amount, time = width(workload, resource), format_seconds(seconds)
     if resource == CPU:
-        return f"CPU: {time} on all {amount:.3g} cores"
+        short = amount < 0.9 * sum(budget.cores for budget in workload.budgets)
+        return f"CPU: {time} on {f'the {amount:.3g} cores that jobs really get' if short else f'{amount:.3g} cores'}"
     if resource == WRITES:
         return f"writes: {time} on all {amount:g} sessions"
     partner = workload.config.partners[resource.partition(":")[2]]

@@ -24,13 +24,10 @@ class Told(Protocol):
 
 
 def headline(found: Told, zone: tzinfo) -> str:
-    finish, worst, deadline = (
-        clock(moment, found.starts_at, zone)
-        for moment in (found.finish_at, found.finish_p95_at, found.deadline)
-    )
+    deadline = clock(found.deadline, found.starts_at, zone)
     spare = (found.deadline - found.finish_at).total_seconds()
     margin = f"{roughly(abs(spare))} {'before' if spare >= 0 else 'after'} the {deadline} deadline"
-    ends = f"at {finish}{f' ({worst} at worst)' * (worst != finish)}, {margin}"
+    ends = f"at {finish_time(found, zone)}, {margin}"
     others = f" The others end {ends}." if found.lanes else ""
     if found.verdict == "unknown":
         return f"UNKNOWN: some jobs cannot be forecast.{others}"
@@ -39,6 +36,11 @@ def headline(found: Told, zone: tzinfo) -> str:
     if not found.lanes:
         return f"FITS: no job is waiting for the {deadline} deadline."
     return f"{found.verdict.upper()}: the queue ends {ends}."
+
+
+def finish_time(found: Told, zone: tzinfo) -> str:
+    likely, worst = (clock(end, found.starts_at, zone) for end in (found.finish_at, found.finish_p95_at))
+    return likely + f" ({worst} at worst)" * (worst != likely)
 
 
 def length(found: Told) -> str:

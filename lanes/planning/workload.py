@@ -173,6 +173,9 @@ class Workload:
         """Over all nodes, with no lending."""
         return sum(budget.lanes[lane].workers for budget in self.budgets if lane in budget.lanes)
 
+    def most_workers(self, lane: str) -> int:
+        return sum(budget.lanes[lane].max_workers for budget in self.budgets if lane in budget.lanes)
+
     def permit_seconds(self, batch: Batch) -> dict[str, float]:
         """How long one job takes of each partner's permits, or as much as equals its use of the rate."""
         task = self.tasks[batch.task]

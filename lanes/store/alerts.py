@@ -73,7 +73,8 @@ async def mark_sent(connection: Connection, alert: Alert) -> None:
 async def night_end(connection: Connection, night: date, since: datetime, deadline: datetime) -> NightEnd:
     """`since` is the deadline before."""
     # A retry, a follow-up or a join may come due after the deadline, and still be that night's.
-    owed = "coalesce(run_at < $3 or (night <= $1 and (failures > 0 or overdue = 0 or ready)), false)"
+    # One that was put off on purpose is not.
+    owed = "coalesce(run_at < $3 or (night <= $1 and (failures > 0 or ready or awaits)), false)"
     (row,) = await connection.fetch(
         f"""
         with ended as (

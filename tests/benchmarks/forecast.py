@@ -4,15 +4,18 @@ ARGS names the parts to run: nights, alert, million.
 """
 
 import json
+import os
 import shutil
 import statistics
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from random import Random
+
+import psutil
 
 from lanes.store.embedded import EmbeddedServer
 from lanes.testing.partner import Answer, FakePartner
@@ -20,6 +23,8 @@ from tests.benchmarks.forecast_nights import CORES, NIGHTS, REPLY_SECONDS, REQUE
 from tests.support.project import Project
 
 LEARNING_SHARE = 0.5
+# A night is run again if other programs took more than this share of the cores while it was learned or run.
+DISTURBED, TRIES = 0.04, 3
 MILLION = 1_000_000
 # With a window of eight hours.
 FORECAST_EVERY = 120
@@ -70,28 +75,48 @@ def plan(project):
     return json.loads(ran.stdout)
 
 
+def drain_watching(project):
+    """Returns the share of the cores that other programs took meanwhile."""
+    postgres = psutil.Process(project.value("select pg_backend_pid()")).parent()
+
+    def foreign_seconds():
+        own, machine = sum(os.times()[:4]), psutil.cpu_times()
+        for process in (postgres, *postgres.children()):
+            with suppress(psutil.NoSuchProcess):
+                own += sum(process.cpu_times()[:4])
+        return machine.user + machine.nice + machine.system + machine.steal - own
+
+    before, began = foreign_seconds(), time.monotonic()
+    project.drain()
+    return max(0, foreign_seconds() - before) / (time.monotonic() - began) / CORES
+
+
 def run_night(url, night, random):
-    """The real length, and the plan that was made before it, from other jobs."""
+    """The real length, the plan that was made before it from other jobs, and what other programs took."""
     with fresh_project(url) as project, FakePartner(Answer(delay=REPLY_SECONDS)) as partner:
         configure(project, partner, night.heavy)
         enqueue(project, "past", night.jobs(random, LEARNING_SHARE))
-        project.drain()
+        others = drain_watching(project)
         enqueue(project, "tonight", night.jobs(random, 1))
         planned, since = plan(project), project.value("select now()")
-        project.drain()
+        others = max(others, drain_watching(project))
         took = project.value(
             """select date_part('epoch', (select max(finished_at) from lanes.jobs) - min(started_at))
                from lanes.attempts where started_at > %s""",
             [since],
         )
-        return took, planned
+        return took, planned, others
 
 
 def nights(url):
     print(f"{'night':<14} {'took':>7} {'forecast':>9} {'error':>7} {'naive':>8} {'error':>7}  decided by")
     errors, naive_errors = [], []
     for seed, night in enumerate(NIGHTS):
-        took, planned = run_night(url, night, Random(seed))
+        for _ in range(TRIES):
+            took, planned, others = run_night(url, night, Random(seed))
+            if others <= DISTURBED:
+                break
+            print(f"{night.name:<14} disturbed: other programs took {others:.0%} of the cores", flush=True)
         likely, naive = planned["finish_seconds"], planned["by_hand"]["naive_seconds"]
         errors.append(abs(likely / took - 1))
         naive_errors.append(abs(naive / took - 1))

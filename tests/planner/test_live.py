@@ -147,6 +147,8 @@ def test_a_missed_night_is_reported_once_across_restarts(project):
     project.write(NAP, window=window(-100, -10))
     project.enqueue("nap", "gate", {"n": -1})
     project.query("update lanes.jobs set run_at = now() - interval '1 minute'")
+    next_week = project.enqueue("nap", "reminder", {"n": 1}, run_at=datetime.now(UTC) + timedelta(days=7))
+    project.query("update lanes.jobs set night = current_date - 2 where id = %s", [next_week])
     first = project.start()
     first.wait_for_log("is over: 0 done, 1 late")
     assert "deadline was missed: 1 job had not ended" in first.log

@@ -71,7 +71,7 @@ async def preview(connection: Connection, request: Request) -> Preview:
     found = forecast(workload)
     return replace(
         counted,
-        at_a_time=min([workload.workers(task.lane), *permits]),
+        at_a_time=min([workload.most_workers(task.lane), *permits]),
         seconds=found.finish.likely,
         p95_seconds=found.finish.p95,
         cause=bottleneck(workload, found)[1],
