@@ -43,6 +43,8 @@ class Pulse:
     nodes: list[gauges.GaugedNode]
     forecast: forecasts.StoredForecast | None
     totals: dict[TotalKey, float]
+    # The id of the node that started last, if none is live.
+    deserted_by: int | None
 
     @property
     def partners_down(self) -> list[str]:
@@ -67,7 +69,9 @@ async def read_pulse(connection: Connection, window: Window) -> Pulse:
     async with snapshot(connection):
         now = await nodes.clock(connection)
         forecast = await forecasts.latest(connection, window.night_of(now))
-        return Pulse(now, await gauges.live_nodes(connection), forecast, await gauges.totals(connection))
+        live = await gauges.live_nodes(connection)
+        deserted_by = None if live else await connection.fetchval("select max(id) from lanes.nodes")
+        return Pulse(now, live, forecast, await gauges.totals(connection), deserted_by)
 
 
 async def read_backlog(connection: Connection) -> Backlog:

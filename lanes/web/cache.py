@@ -82,7 +82,8 @@ class Shelf(Generic[K, T]):
         self._kept: dict[K, Cached[T]] = {}
 
     async def get(self, key: K) -> T:
-        cached = self._kept[key] = self._kept.pop(key, None) or self._make(key)
+        cached = self._kept.pop(key) if key in self._kept else self._make(key)
+        self._kept[key] = cached
         if len(self._kept) > _SHELF_SIZE:
             del self._kept[next(iter(self._kept))]
         return await cached.get()

@@ -39,9 +39,10 @@ class Readings:
         self._nights = Shelf(self._night_reading)
 
     async def night(self, night: date) -> NightRecord:
-        """What was read before a deadline is not used after it."""
-        is_past = (await self.pulse.get()).now >= self._window.deadline_of(night)
-        return await self._nights.get((night, is_past))
+        """What was read before the deadline, or before the last node left, would now raise a false alarm."""
+        pulse = await self.pulse.get()
+        is_past = pulse.now >= self._window.deadline_of(night)
+        return await self._nights.get((night, is_past, None if is_past else pulse.deserted_by))
 
     async def unattended(self, pulse: Pulse) -> Pulse:
         """With no node, the stored forecast is out of date. This has a new one, or none if that cannot be made."""
@@ -51,8 +52,8 @@ class Readings:
         """It never rests longer for having been slow, since the health check depends on it."""
         return await self.quick.call(viewing.read_pulse, self._window), 0
 
-    def _night_reading(self, which: tuple[date, bool]) -> Cached[NightRecord]:
-        night, is_past = which
+    def _night_reading(self, which: tuple[date, bool, int | None]) -> Cached[NightRecord]:
+        night, is_past, _ = which
         read = partial(night_record.read_night, window=self._window, night=night)
         return _cached(self._scans, read, 5 if is_past else 1)
 

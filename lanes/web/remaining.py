@@ -34,7 +34,7 @@ def remaining(record: NightRecord, latest: StoredForecast | None, zone: tzinfo) 
     ahead = latest if goes_on and latest and latest.lanes else None
     first = first_forecast(record) if record.rows else None
     start = record.start if record.rows or not ahead else ahead.starts_at
-    last = max(filter(None, [record.end, ahead and ahead.finish_p95_at, first and first.finish_at]))
+    last = max(record.end, ahead.finish_p95_at if ahead else start, first.finish_at if first else start)
     span = record.deadline - start
     end = start + 1.25 * (last - start) if span > _FAR * (last - start) else max(record.deadline, last)
     axis = Axis(start, max(record.end, min(end, start + 2 * span)), zone)

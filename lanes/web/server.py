@@ -11,6 +11,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from lanes.model.config import Config
 from lanes.model.errors import ConfigError
@@ -19,6 +20,9 @@ from lanes.store.connect import command_connection
 from lanes.web.site import Site
 
 log = logging.getLogger("lanes.web")
+# A malformed request has had its 400. aiohttp would also log a traceback, with the request's bytes.
+_http_log = logging.getLogger("lanes.web.http")
+_http_log.addFilter(lambda entry: not (entry.exc_info and isinstance(entry.exc_info[1], HttpProcessingError)))
 
 _MENDS = {
     errno.EADDRINUSE: "If a node or another dashboard serves there, open that one. Else choose another port",
@@ -34,7 +38,7 @@ async def serving(config: Config, node: str | None = None) -> AsyncIterator[str]
     token = config.web.read_token(config.folder)
     with _listen(config.web.served_at) as listener:
         site = Site(config, token, node)
-        runner = web.AppRunner(site.app, access_log=None, shutdown_timeout=0.2)
+        runner = web.AppRunner(site.app, logger=_http_log, access_log=None, shutdown_timeout=0.2)
         await runner.setup()
         watch = asyncio.create_task(site.readings.database.watch())
         try:

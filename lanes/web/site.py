@@ -84,8 +84,8 @@ class Site:
         try:
             return await handler(request)
         except web.HTTPNotFound as missing:
-            text = "There is no such page." if request.match_info.http_exception else missing.text
-            return await self._html(self._pages.message, "Not found", text, status=404)
+            what = "There is no such page." if request.match_info.http_exception else missing.text
+            return await self._html(self._pages.message, "Not found", what, status=404)
         except (LanesError, *DATABASE_ERRORS) as error:
             cause = redact(str(error)) if isinstance(error, LanesError) else f"{cause_of(error)}."
             return await self._html(self._pages.message, "The database does not answer", cause, status=503)

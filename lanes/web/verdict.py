@@ -63,6 +63,8 @@ def judge(record: NightRecord, pulse: Pulse | None, zone: tzinfo) -> Verdict:
     start = record.start if record.rows else max(now, record.opens)
     deadline = Axis(start, record.deadline, zone).clock(record.deadline)
     waiting = f"{_jobs(record.ending.left)} to go before the {deadline} deadline."
+    if forecast and forecast.is_empty and forecast.made_at > record.read_at:
+        return Verdict("plain", "The queue has run empty", "The figures below have yet to catch up.")
     if not (pulse.nodes if pulse else record.attended):
         details = ["Start one with: lanes run"]
         if forecast and forecast.lanes and forecast.verdict != "unknown":

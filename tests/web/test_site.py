@@ -22,7 +22,7 @@ async def status_of(client, path="/", method="GET", **options):
         return reply.status
 
 
-async def test_it_answers_only_to_its_own_names_and_only_reads(project):
+async def test_it_answers_only_to_its_own_names_and_only_reads(project, caplog):
     Night(project, hours_ago=2)
     async with dashboard(project) as client:
         for host in ("localhost:9", "LOCALHOST.", "127.0.0.1", "[::1]:8707"):
@@ -39,6 +39,7 @@ async def test_it_answers_only_to_its_own_names_and_only_reads(project):
             "/style.css",
         ):
             assert await status_of(client, path) == 404, path
+        assert (await status_of(client, f"/jobs?key={'a' * 9000}"), caplog.text) == (400, "")
         assert await status_of(client, "/nights/2999-12-31") == 200
         async with client.get("/") as reply:
             policy = reply.headers["Content-Security-Policy"]

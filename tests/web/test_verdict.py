@@ -1,8 +1,11 @@
 """What the top of the page says, in each state of a night."""
 
+import asyncio
+from itertools import count
+
 import pytest
 
-from tests.support.nights import Night, fetch, words
+from tests.support.nights import Night, dashboard, fetch, words
 
 
 def at_work(project):
@@ -65,6 +68,26 @@ async def test_with_no_node_it_says_so_and_what_one_would_achieve(project):
     assert said.startswith("No node is running 14 jobs to go")
     assert f"after the {night.clock(8)} deadline" in said
     assert "a node that has gone" not in said
+
+
+@pytest.mark.parametrize("node_stays", [False, True])
+async def test_an_old_scan_raises_no_false_alarm_when_the_work_ends(project, monkeypatch, node_stays):
+    night = at_work(project)
+    night.forecast("fits", 4, 5)
+    monkeypatch.setattr("lanes.web.readings.monotonic", count(step=10).__next__)  # every scan is slow
+
+    async def verdict():
+        async with client.get("/") as reply:
+            return words(await reply.text(), "verdict")
+
+    async with dashboard(project) as client, asyncio.timeout(60):
+        assert (await verdict()).startswith("On time")
+        project.query("update lanes.jobs set state = 'done', finished_at = now() where state = 'waiting'")
+        emptied = "update lanes.forecasts set lanes = '{}', made_at = now()"
+        project.query(emptied if node_stays else "update lanes.nodes set stopped_at = now()")
+        while (said := await verdict()).startswith("On time"):
+            await asyncio.sleep(0.1)
+    assert said.startswith("The queue has run empty" if node_stays else "Finished")
 
 
 async def test_an_empty_queue(project):
