@@ -93,7 +93,9 @@ class Cluster(ExitStack):
         self._sessions = {}
 
     def set_up(self, nodes):
-        self.server = self.enter_context(throwaway_server(fsync="on", max_connections=str(50 + 40 * nodes)))
+        # A stop waits for connections that a partition has left without their first packet.
+        limits = {"max_connections": str(50 + 40 * nodes), "authentication_timeout": "2s"}
+        self.server = self.enter_context(throwaway_server(fsync="on", **limits))
         self.url = self.server.start()
         migrate(self.url)
         self.partner = self.enter_context(Ledger())
