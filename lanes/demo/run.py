@@ -34,10 +34,10 @@ def run_demo(seconds: float, stream: TextIO, dashboard: bool) -> Findings:
         stage.unreliable_partner(night.partner_seconds) as partner,
     ):
         check_interrupt()
-        config = stage.write_config(folder, url, partner.url, seconds)
 
         async def play() -> Findings:
             await _set_up(night, url, stream)
+            config = stage.write_config(folder, url, partner.url, seconds)
             async with showing(config, stream, check_interrupt, dashboard) as leave_report:
                 findings = await _play(night, url, config, partner, stream, check_interrupt)
                 return replace(findings, report=await leave_report())

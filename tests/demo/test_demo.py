@@ -74,7 +74,7 @@ def test_a_brief_night(start_demo, tmp_path):
     assert progress.endswith("heavy 17/17  light 300/300  external 83/83\n")
     assert "\x1b" not in progress
     assert found["report"] == str(tmp_path / "lanes-demo-report.html")
-    assert "400 jobs done" in words(Path(found["report"]).read_text(), "verdict")
+    assert "short 300 " in words(Path(found["report"]).read_text(), "phases")
 
 
 def test_ctrl_c_leaves_nothing(start_demo):
