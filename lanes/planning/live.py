@@ -73,9 +73,11 @@ class _Reader:
 
     def _read_histories(self) -> Iterator[tuple[str, History]]:
         rows, habits = _by_task(self._snapshot.timings), _by_task(self._snapshot.habits)
+        # The tail of a run that is over says less than that run's sums do.
+        under_way = any(row.node for row in self._snapshot.queued)
         for name in self._declared:
             if any(row.ended == "done" for row in rows[name]):
-                recent = self._snapshot.recent.get(name, ())
+                recent = self._snapshot.recent.get(name, ()) if under_way else ()
                 yield name, History(rows[name], habits[name], recent, self._labels(name))
 
     def _labels(self, task: str) -> set[str]:

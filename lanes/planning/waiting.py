@@ -23,7 +23,9 @@ class Pile:
     """The due jobs of one batch that have failed equally often."""
 
     key: OrderKey
-    failures: int
+    # Retries lead their batch, as the supervisor takes the oldest of like jobs first.
+    seniority: int
+    failures: int = field(compare=False)
     index: int = field(compare=False)
     batch: Batch = field(compare=False)
     line: Line = field(compare=False)
@@ -58,7 +60,7 @@ class Waiting:
             key = order_key(
                 batch.rank, -estimate if self._workload.in_arrival_order else estimate, None, index
             )
-            self._piles[index, failures] = Pile(key, failures, index, batch, self._lines[index])
+            self._piles[index, failures] = Pile(key, -failures, failures, index, batch, self._lines[index])
         return self._piles[index, failures]
 
     def add(self, index: int, jobs: int, failures: int) -> None:

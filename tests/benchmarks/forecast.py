@@ -26,8 +26,6 @@ LEARNING_SHARE = 0.5
 # A night is run again if other programs took more than this share of the cores while it was learned or run.
 DISTURBED, TRIES = 0.04, 3
 MILLION = 1_000_000
-# With a window of eight hours.
-FORECAST_EVERY = 120
 
 
 @contextmanager
@@ -203,6 +201,9 @@ def cost_of_forecasts(project):
     for _ in range(3):
         busy.append(pace(one_forecast))
         quiet.append(pace(lambda: time.sleep(3)))
+    every = project.value(
+        "select date_part('epoch', next_at - (select max(made_at) from lanes.forecasts)) from lanes.forecast_turn"
+    )
     node.stop()
     assert project.value("select exists (select from lanes.jobs where state = 'waiting')"), "it ran empty"
     done = "select count(*) from lanes.jobs where state = 'done' and args is not null and finished_at between %s and %s"
@@ -213,9 +214,9 @@ def cost_of_forecasts(project):
     lost = (busy_seconds - busy_jobs * seconds / jobs) / len(busy)
     print(
         f"At {jobs / seconds:,.0f} jobs/s, one forecast costs the lanes {lost:.2f} s: "
-        f"{lost / FORECAST_EVERY:.1%} at one every {FORECAST_EVERY} s."
+        f"{lost / every:.1%}, since the next comes after {every:.0f} s."
     )
-    return lost / FORECAST_EVERY
+    return lost / every
 
 
 def main():

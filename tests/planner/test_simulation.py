@@ -11,6 +11,7 @@ from lanes.planning.arithmetic import totals, width
 from lanes.planning.forecast import forecast
 from lanes.planning.overflow import to_defer
 from lanes.planning.simulation import simulate
+from lanes.planning.waiting import Waiting
 from lanes.planning.workload import Batch, Behaviour
 from lanes.planning.workload_file import parse_workload
 from lanes.policy.ranks import rank_of
@@ -126,3 +127,10 @@ def test_jobs_sent_to_one_node_or_in_line_for_one_lock_cannot_spread_out():
 def test_async_jobs_compute_one_after_another():
     jobs = [{"task": "x", "lane": "c", "count": 4, "compute": "1s", "wait": "10s"}]
     assert simulate(night(jobs, cpus=8)).finish == 14
+
+
+def test_a_retry_that_is_due_leads_its_batch():
+    waiting = Waiting(of(Batch("x", 10, compute=1)))
+    waiting.add(0, 9, failures=0)
+    waiting.add(0, 1, failures=1)
+    assert waiting.front(waiting.heaps).failures == 1

@@ -27,13 +27,12 @@ log = logging.getLogger("lanes.forecast")
 
 _FORECASTS_A_NIGHT = 240
 _LOOK_SECONDS = 5.0
-# The pause after a forecast is at least this many times what it took.
-_REST = 10
+# The pause after a forecast is this many times what it took, or more, but five intervals at most.
+_REST = 50
 # Before the window opens, forecasts are this many times rarer.
 _CLOSED_REST = 5
-# A forecast comes early, after this many times what the last one took, if the queue has grown by this share
-# or a task is getting its first timings.
-_EARLY_REST, _NOTABLE_GROWTH = 50, 0.1
+# A forecast comes early if the queue has grown by this share, or a task is getting its first timings.
+_NOTABLE_GROWTH = 0.1
 _TURN_SECONDS = 150
 _SETUP_SECONDS = 30
 # A shorter outage is not worth a forecast of its own.
@@ -134,7 +133,7 @@ class Forecaster:
         await link.call(
             forecasts.set_next_turn,
             min(now + timedelta(seconds=pause if snapshot.queued else 0), config.window.next_change(now)),
-            now + timedelta(seconds=_EARLY_REST * took),
+            now + timedelta(seconds=_REST * took),
             0 if learning else last_id + 1 + int(_NOTABLE_GROWTH * sum(plan.jobs.values())),
         )
 
