@@ -6,7 +6,7 @@ PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.1
 BIN = .venv/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: bench-cluster bench-dashboard bench-forecast bench-split bench-backfill test-systemd bench-lending demo test lint chaos
+.PHONY: demo test lint chaos test-systemd bench
 .NOTPARALLEL:
 
 demo: .venv/has-lanes
@@ -21,29 +21,19 @@ chaos: .venv/has-tools
 test-systemd: .venv/has-tools
 	$(BIN)/python -m tests.systemd.run
 
-bench-lending: .venv/has-tools
-	$(BIN)/python -m tests.benchmarks.lending $(ARGS)
-
 lint: .venv/has-tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench-forecast: .venv/has-tools
-	$(BIN)/python -m tests.benchmarks.forecast $(ARGS)
+bench: .venv/has-tools
+	@$(INSTALL) --editable '.[peers]'
+	$(BIN)/python -m tests.benchmarks.speed $(ARGS)
 
-bench-dashboard: .venv/has-tools
-	$(BIN)/python -m tests.benchmarks.dashboard $(ARGS)
-
-bench-cluster: .venv/has-tools
-	$(BIN)/python -m tests.benchmarks.cluster $(ARGS)
-
-bench-split: .venv/has-tools
-	$(BIN)/python -m tests.benchmarks.split $(ARGS)
-
-bench-backfill: .venv/has-tools
-	$(BIN)/python -m tests.benchmarks.backfill $(ARGS)
+# One for each module of tests/benchmarks, such as bench-forecast.
+bench-%: .venv/has-tools
+	$(BIN)/python -m tests.benchmarks.$* $(ARGS)
 
 .venv/has-lanes: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing lanes and PostgreSQL's programs into .venv"
