@@ -37,6 +37,7 @@ def burn(seconds: float) -> float:
     began, cpu = time.monotonic(), time.process_time()
     while time.monotonic() - began < seconds:
         pass
+    (REPORTS / "burnt").touch()
     return (time.process_time() - cpu) / seconds
 
 

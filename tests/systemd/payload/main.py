@@ -80,9 +80,17 @@ def a_memory_hog_dies_alone():
     assert (show("MainPID"), show("MainPID", "postgresql@15-main")) == (node, postmaster)
 
 
+def share_of_a_core():
+    """It waits on a file, since asking the database would take most of the guest's one core."""
+    (REPORTS / "burnt").unlink(missing_ok=True)
+    job = enqueue("burn", seconds=6)
+    wait_for((REPORTS / "burnt").exists)
+    return ended(job)[1]
+
+
 def a_cpu_cap_holds():
-    share = ended(enqueue("burn", seconds=6))[1]
-    assert 0.1 < share < 0.28, share
+    share = share_of_a_core()
+    assert 0.18 < share < 0.28, share
     return f"{share:.3f} of a core, capped at 0.25"
 
 
@@ -98,7 +106,7 @@ def a_reload_disturbs_no_job_and_a_bad_one_changes_nothing():
     sh("systemctl reload lanes")
     wait_for(lambda: "the old one stays" in journal())
     edit_config("workers = 200", "workers = 1")
-    share = ended(enqueue("burn", seconds=6))[1]
+    share = share_of_a_core()
     release("through-reload")
     assert share > 0.35, share
     assert ended(held)[2] == ["done"] and show("MainPID") == node
