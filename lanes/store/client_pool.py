@@ -10,12 +10,14 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from asyncpg.prepared_stmt import PreparedStatement
+
 from lanes.model.config import Config
 from lanes.model.errors import DatabaseUnavailable
 from lanes.model.job import Job
 from lanes.store import producing
 from lanes.store.client_errors import DATABASE_ERRORS, cause_of, despite_deadlocks
-from lanes.store.connect import CONNECT_SECONDS, close_connection, open_connection
+from lanes.store.connect import CONNECT_SECONDS, close_connection, is_direct, open_connection
 from lanes.store.location import database_url
 from lanes.store.types import Connection, DirectConnection
 
@@ -28,15 +30,37 @@ class AsyncpgSession:
     placeholders = ("$1", "$2")
 
     def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+        self.connection = connection
 
     async def fetch(self, statement: str, *parameters: object) -> Sequence[Sequence[Any]]:
-        return [tuple(row) for row in await self._connection.fetch(statement, *parameters)]
+        return [tuple(row) for row in await self.connection.fetch(statement, *parameters)]
+
+
+class _OwnSession(AsyncpgSession):
+    """Once it is used again, it keeps its statements prepared, unless a pooler stands in between."""
+
+    connection: DirectConnection
+    _direct: bool | None = None
+
+    def __init__(self, connection: DirectConnection) -> None:
+        super().__init__(connection)
+        self._prepared: dict[str, PreparedStatement[Any] | None] = {}
+
+    async def fetch(self, statement: str, *parameters: object) -> Sequence[Sequence[Any]]:
+        if statement in self._prepared and self._direct is None:
+            self._direct = await is_direct(self.connection)
+        if not self._direct:
+            self._prepared[statement] = None
+            return await super().fetch(statement, *parameters)
+        if not (prepared := self._prepared.get(statement)):
+            prepared = await self.connection.prepare(statement, name=f"lanes_{os.urandom(8).hex()}")
+            self._prepared[statement] = prepared
+        return [tuple(row) for row in await prepared.fetch(*parameters)]
 
 
 @dataclass
 class _Shelf:
-    idle: list[DirectConnection] = field(default_factory=list)
+    idle: list[_OwnSession] = field(default_factory=list)
     turns: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(CONNECTIONS))
 
 
@@ -55,10 +79,10 @@ class ClientPool:
         loop = asyncio.get_running_loop()
         shelf = self._shelves.get(loop) or self._add_shelf(loop)
         async with shelf.turns:
-            connection, now = await self._take(shelf, "Nothing was enqueued")
-            session, window = AsyncpgSession(connection), self._config.window
+            session, now = await self._take(shelf, "Nothing was enqueued")
+            window = self._config.window
             try:
-                with _bounded(connection, INSERT_SECONDS):
+                with _bounded(session.connection, INSERT_SECONDS):
                     answers = await despite_deadlocks(
                         lambda: producing.insert(session, jobs, window, now, report_new)
                     )
@@ -68,7 +92,7 @@ class ClientPool:
                     f"The database did not confirm the enqueue: {cause_of(error)}. "
                     "Enqueue the same jobs again: any that arrived will count as duplicates."
                 ) from None
-            await self._put_back(shelf, connection)
+            await self._put_back(shelf, session)
             return answers
 
     async def read(self, statement: str, parameters: Callable[[datetime], Sequence[object]]) -> Sequence[Any]:
@@ -76,19 +100,19 @@ class ClientPool:
         loop = asyncio.get_running_loop()
         shelf = self._shelves.get(loop) or self._add_shelf(loop)
         async with shelf.turns:
-            connection, now = await self._take(shelf, "Nothing was read")
+            session, now = await self._take(shelf, "Nothing was read")
             try:
-                with _bounded(connection, CONNECT_SECONDS):
-                    rows = await connection.fetch(statement, *parameters(now))
+                with _bounded(session.connection, CONNECT_SECONDS):
+                    rows = await session.connection.fetch(statement, *parameters(now))
             except DATABASE_ERRORS as error:
                 raise DatabaseUnavailable(f"The database did not answer: {cause_of(error)}.") from None
-            await self._put_back(shelf, connection)
+            await self._put_back(shelf, session)
             return rows
 
     async def close(self) -> None:
         if shelf := self._shelves.pop(asyncio.get_running_loop(), None):
             idle, shelf.idle = shelf.idle, []
-            await asyncio.gather(*map(close_connection, idle))
+            await asyncio.gather(*(close_connection(session.connection) for session in idle))
 
     def disown(self) -> None:
         """After a fork. Freeing a connection, even at exit, would hang up the parent's, so none is ever freed."""
@@ -98,36 +122,36 @@ class ClientPool:
 
     def _add_shelf(self, loop: asyncio.AbstractEventLoop) -> _Shelf:
         for ended in [other for other in list(self._shelves) if other.is_closed()]:
-            for connection in self._shelves.pop(ended, _Shelf()).idle:
+            for session in self._shelves.pop(ended, _Shelf()).idle:
                 with suppress(RuntimeError):
-                    connection.terminate()
+                    session.connection.terminate()
         return self._shelves.setdefault(loop, _Shelf())
 
-    async def _put_back(self, shelf: _Shelf, connection: DirectConnection) -> None:
+    async def _put_back(self, shelf: _Shelf, session: _OwnSession) -> None:
         if self._shelves.get(asyncio.get_running_loop()) is shelf:
-            shelf.idle.append(connection)
+            shelf.idle.append(session)
         else:
-            await close_connection(connection)
+            await close_connection(session.connection)
 
-    async def _take(self, shelf: _Shelf, if_not: str) -> tuple[DirectConnection, datetime]:
+    async def _take(self, shelf: _Shelf, if_not: str) -> tuple[_OwnSession, datetime]:
         """The greeting finds a dead connection while it is still safe to try another."""
         if shelf.idle:
             with suppress(*DATABASE_ERRORS):
                 return await _greeted(shelf.idle.pop())
             while shelf.idle:
-                shelf.idle.pop().terminate()
+                shelf.idle.pop().connection.terminate()
         url = await asyncio.to_thread(database_url, self._config)
         try:
-            return await _greeted(await open_connection(url, "client", cache_statements=False))
+            return await _greeted(_OwnSession(await open_connection(url, "client", cache_statements=False)))
         except DATABASE_ERRORS as error:
             raise DatabaseUnavailable(
                 f"{if_not}: {cause_of(error)}. Check the database and this user's rights."
             ) from None
 
 
-async def _greeted(connection: DirectConnection) -> tuple[DirectConnection, datetime]:
-    with _bounded(connection, CONNECT_SECONDS):
-        return connection, await producing.greet(AsyncpgSession(connection))
+async def _greeted(session: _OwnSession) -> tuple[_OwnSession, datetime]:
+    with _bounded(session.connection, CONNECT_SECONDS):
+        return session, await producing.greet(session)
 
 
 @contextmanager

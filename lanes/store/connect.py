@@ -12,7 +12,7 @@ from lanes.model.errors import DatabaseUnavailable
 from lanes.model.redaction import keep_url_secret, redact
 from lanes.store import schema
 from lanes.store.location import database_url
-from lanes.store.types import DirectConnection
+from lanes.store.types import Connection, DirectConnection
 
 CONNECT_SECONDS = 10
 
@@ -54,6 +54,11 @@ async def command_connection(config: Config, *, check_schema: bool = True) -> As
         yield connection
     finally:
         await close_connection(connection)
+
+
+async def is_direct(connection: Connection) -> bool:
+    """A pooler greets its clients with a process id that it has made up."""
+    return bool(await connection.fetchval("select pg_backend_pid()") == connection.get_server_pid())
 
 
 async def close_connection(connection: DirectConnection) -> None:

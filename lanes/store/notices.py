@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 
 from lanes.model.errors import DatabaseUnavailable
-from lanes.store.connect import close_connection, open_connection
+from lanes.store.connect import close_connection, is_direct, open_connection
 from lanes.store.types import Connection
 
 READY = "ready:"  # followed by the task
@@ -26,7 +26,7 @@ async def ping(connection: Connection) -> None:
 
 async def require_own_session(connection: Connection, url: str) -> None:
     """Refuses a pooler in transaction mode, which is known by the notices that it swallows."""
-    if await connection.fetchval("select pg_backend_pid()") == connection.get_server_pid():
+    if await is_direct(connection):
         return
     heard, channel = asyncio.Event(), f"lanes_{os.urandom(8).hex()}"
     sender = await open_connection(url, "check", cache_statements=False)

@@ -53,31 +53,18 @@ begin
     return new_state;
 end $$;
 
--- Inserts by key, against deadlocks, and returns how many rows went in.
-create function lanes.insert_jobs(ids bigint[], jobs jsonb, skip_taken boolean) returns bigint
-language plpgsql as $$
-declare
-    inserted bigint;
-begin
-    execute format($insert$
-        with added as (
-            insert into lanes.jobs (id, task, key, args, args_bytes, size, estimate, priority, urgent, night,
-                                    wave, route, enqueued_at, run_at, ready)
-            select id, task, key, args, pg_column_size(args), size, estimate, coalesce(priority, 0),
-                   coalesce(urgent, false), night, coalesce(wave, 0), coalesce(route, ''), statement_timestamp(),
-                   lanes.due(run_at, delay), lanes.due(run_at, delay) <= statement_timestamp()
-            from rows from (unnest($1), jsonb_populate_recordset(null::lanes.new_job, $2)) g (id)
-            order by task collate "C", key collate "C", id
-            %s
-            returning task, ready, urgent
-        )
-        select coalesce(sum(count), 0), count(announced)
-        from (select count(*), lanes.announce(task, ready, bool_or(urgent))::text as announced
-              from added group by task, ready) kinds
-    $insert$, case when skip_taken then 'on conflict (task, key) do nothing' end)
-    into inserted using ids, jobs;
-    return inserted;
-end $$;
+-- The rows for new jobs. They come by key, so that batches do not deadlock.
+create function lanes.rows_of(ids bigint[], jobs jsonb)
+returns table (id bigint, task text, key text, args jsonb, args_bytes integer, size float8, estimate float8,
+               priority integer, urgent boolean, night date, wave bigint, route text, enqueued_at timestamptz,
+               run_at timestamptz, ready boolean)
+language sql stable as $$
+    select id, task, key, args, pg_column_size(args), size, estimate, coalesce(priority, 0),
+           coalesce(urgent, false), night, coalesce(wave, 0), coalesce(route, ''), statement_timestamp(),
+           lanes.due(run_at, delay), lanes.due(run_at, delay) <= statement_timestamp()
+    from rows from (unnest(ids), jsonb_populate_recordset(null::lanes.new_job, jobs)) g (id)
+    order by task collate "C", key collate "C", id
+$$;
 
 -- Takes a JSON array of lanes.new_job that the client has checked. Returns a row for each job whose key
 -- was taken, and with report_new for the others too. `place` counts from 1.
@@ -86,6 +73,7 @@ create function lanes.enqueue_batch(jobs jsonb, report_new boolean default false
 returns table (place integer, id bigint, outcome text, state lanes.job_state, finished_at timestamptz)
 language plpgsql
 set enable_seqscan = off set enable_hashjoin = off set enable_mergejoin = off set jit = off
+set plan_cache_mode = force_generic_plan
 as $$
 #variable_conflict use_column
 declare
@@ -100,13 +88,34 @@ begin
     -- ON CONFLICT costs a fifth more, so a large batch first tries without it.
     if cardinality(ids) >= 1000 then
         begin
-            inserted := lanes.insert_jobs(ids, jobs, skip_taken => false);
+            with added as (
+                insert into lanes.jobs (id, task, key, args, args_bytes, size, estimate, priority, urgent, night,
+                                        wave, route, enqueued_at, run_at, ready)
+                select * from lanes.rows_of(ids, jobs) returning task, ready, urgent
+            )
+            select sum(count), count(announced) into inserted
+            from (select count(*), lanes.announce(task, ready, bool_or(urgent))::text as announced
+                  from added group by task, ready) kinds;
         exception when unique_violation then null;
         end;
     end if;
-    inserted := coalesce(inserted, lanes.insert_jobs(ids, jobs, skip_taken => true));
+    if inserted is null then
+        with added as (
+            insert into lanes.jobs (id, task, key, args, args_bytes, size, estimate, priority, urgent, night,
+                                    wave, route, enqueued_at, run_at, ready)
+            select * from lanes.rows_of(ids, jobs) on conflict (task, key) do nothing returning task, ready, urgent
+        )
+        select coalesce(sum(count), 0), count(announced) into inserted
+        from (select count(*), lanes.announce(task, ready, bool_or(urgent))::text as announced
+              from added group by task, ready) kinds;
+    end if;
 
-    if inserted = cardinality(ids) and not report_new then
+    if inserted = cardinality(ids) then
+        outcome := 'new'; state := 'waiting';
+        for number in 1..(case when report_new then inserted else 0 end) loop
+            place := number; id := ids[number];
+            return next;
+        end loop;
         return;
     end if;
 
