@@ -11,10 +11,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-# A job this short may queue behind another on a busy worker.
-TINY_SECONDS = 0.05
+# A job this short may queue behind another on a busy worker. A claim takes about 2 ms, which a longer one hardly feels.
+TINY_SECONDS = 0.1
 # How much tiny work a lane holds for each of its places, counting what runs.
-AHEAD_SECONDS = 0.1
+AHEAD_SECONDS = 2 * TINY_SECONDS
 MOST_AHEAD = 4000
 _LEAST_COST = 1e-5
 

@@ -33,7 +33,7 @@ def test_a_long_job_is_never_claimed_ahead_nor_overtaken():
 
 
 def test_tiny_jobs_are_claimed_by_time_up_to_a_count():
-    assert choose([heads(A, 1 / 128, jobs=10**6)], Load(), 2, {}) == {A: 25}
+    assert choose([heads(A, 1 / 128, jobs=10**6)], Load(), 2, {}) == {A: 51}
     assert choose([heads(A, 0, jobs=10**6)], Load(), 2, {}) == {A: MOST_AHEAD}
 
 

@@ -37,7 +37,7 @@ STALE_SECONDS = 2.0
 _UNWRITTEN_JOBS = 5000
 _UNWRITTEN_BYTES = 32 * 2**20
 _UNWRITTEN_SECONDS = 2.0
-# Of tiny jobs, only one in this many is measured for the budget.
+# Of jobs that take under a millisecond, only one in this many is measured for the budget.
 _SAMPLED = 256
 
 
@@ -179,7 +179,7 @@ class Lane(ABC):
             self.partner_jobs[run.task.rules.partner] -= 1
         if outcome.kind == "done":
             self.node.learner.observe(run.task.name, run.size, outcome.duration)
-            if run.cost is None or run.id % _SAMPLED == 1:
+            if run.cost is None or run.cost > 0.001 or run.id % _SAMPLED == 1:
                 self.node.learner.footprints.observe(run.task.name, run.size, outcome)
         conclude(run, outcome)
         self.node.writer.submit(run)
