@@ -40,9 +40,10 @@ class Outcome(msgspec.Struct, array_like=True, gc=False):
 
     @property
     def wait(self) -> float:
-        return max(0.0, self.elapsed - self.compute - self.stalled)
+        wait = self.elapsed - self.compute - self.stalled
+        return wait if wait > 0 else 0.0
 
     @property
     def duration(self) -> float:
         """How long it would have taken with a core and a permit to itself."""
-        return max(0.0, self.elapsed - self.stalled)
+        return self.elapsed - self.stalled if self.elapsed > self.stalled else 0.0

@@ -1,6 +1,7 @@
 """Runs a supervisor as the whole of a process: its loop, its signals and its logs."""
 
 import asyncio
+import gc
 import os
 import signal
 import sys
@@ -45,6 +46,9 @@ def run_node(
 
 def run_loop(main: Coroutine[Any, Any, T]) -> T:
     """Unlike asyncio.run, it does not wait at the end for a job that ignores cancellation."""
+    # Thousands of jobs are alive at a time, and each collection would read them and every module again.
+    gc.freeze()
+    gc.set_threshold(20_000)
     return uvloop.new_event_loop().run_until_complete(main)
 
 

@@ -7,7 +7,7 @@ import threading
 from time import monotonic
 
 from lanes.model.units import format_seconds
-from lanes.runtime.execution.metering import Stepping
+from lanes.runtime.execution.metering import stepping
 
 log = logging.getLogger("lanes.node")
 
@@ -40,7 +40,7 @@ class LoopWatch:
     def _watch(self) -> None:
         reported = 0.0
         while not self._stopped.wait(_TICK_SECONDS):
-            tick, job = self._tick, Stepping.job
+            tick, job = self._tick, stepping.job
             if job and tick != reported and monotonic() - tick > _NOTICED_SECONDS:
                 reported = tick
                 log.warning(

@@ -11,12 +11,14 @@ class Meter:
     A job may have several calls under way. It is stalled while some are queuing and none is being served.
     """
 
-    __slots__ = ("_queuing", "_served", "_since", "_stalled", "compute", "met_outage")
+    __slots__ = ("_queuing", "_served", "_since", "_stalled", "compute", "met_outage", "suspended")
 
     def __init__(self) -> None:
         self.compute = 0.0
         # Its `ctx.db` connection broke.
         self.met_outage = False
+        # It has given way to the event loop.
+        self.suspended = False
         self._stalled = 0.0
         self._since: float | None = None
         self._queuing = 0

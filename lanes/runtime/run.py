@@ -80,8 +80,8 @@ class Run(msgspec.Struct, eq=False, gc=False):
         kind = None if outcome.kind == "unstarted" else outcome.kind
         started = self.started_at or now
         return (
-            *(self.id, self.claim, self.generation, self.attempt, state, kind, charged, delay),
-            *(outcome.result, outcome.error, outcome.traceback, now - started, started - self.due_at),
-            *(outcome.elapsed, outcome.compute, outcome.wait, outcome.stalled, write_seconds),
-            *(outcome.peak_memory, self.worker, None if state == "done" else self.night),
-        )
+            self.id, self.claim, self.generation, self.attempt, state, kind, charged, delay,
+            outcome.result, outcome.error, outcome.traceback, now - started, started - self.due_at,
+            outcome.elapsed, outcome.compute, outcome.wait, outcome.stalled, write_seconds,
+            outcome.peak_memory, self.worker, None if state == "done" else self.night,
+        )  # fmt: skip

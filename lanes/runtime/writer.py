@@ -29,7 +29,7 @@ BATCH_JOBS = 2000
 BATCH_BYTES = 4 * 2**20
 BATCH_SECONDS = 0.25
 # Runs gather behind a commit for this long before another session opens for them.
-GATHER_SECONDS = 0.02
+GATHER_SECONDS = 0.05
 # A connection that breaks this often under the same jobs is being broken by one of them.
 _DROPS_BEFORE_SPLIT = 3
 _DROPS_BEFORE_BLAME = 20

@@ -3,15 +3,33 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
+import msgspec
+
 from lanes.store.types import Connection
 
-_SETTLE = f"select lanes.settle({', '.join(f'${number}' for number in range(1, 23))})"
+# The element type of each array of `lanes.settle`. None marks free text.
+_ARRAYS = (
+    *("int8", "int8", "int4", "int4", "text", "text", "bool", "float8", None, None, None, "float8"),
+    *("real", "real", "real", "real", "real", "real", "int8", "int2", "date"),
+)
+_SETTLE = "select lanes.settle($1, {})".format(
+    ", ".join(f"${n}::text::{kind}[]" if kind else f"${n}" for n, kind in enumerate(_ARRAYS, 2))
+)
+
+_encode = msgspec.json.Encoder().encode
 
 
 async def settle(connection: Connection, node: str, rows: Sequence[tuple[Any, ...]]) -> list[int]:
     """Each row has one value for each array of `lanes.settle`. Returns the indexes of the refused rows."""
-    places = await connection.fetchval(_SETTLE, node, *zip(*rows, strict=True))
+    places = await connection.fetchval(_SETTLE, node, *map(_array, _ARRAYS, zip(*rows, strict=True)))
     return [place - 1 for place in places]
+
+
+def _array(kind: str | None, values: tuple[Any, ...]) -> object:
+    """asyncpg asks each element whether it is a container, which takes ten times as long as a literal."""
+    if values[0] is None and values.count(None) == len(values):
+        return None
+    return f"{{{_encode(values)[1:-1].decode()}}}" if kind else values
 
 
 async def give_back(connection: Connection, claims: Collection[tuple[int, int]]) -> None:

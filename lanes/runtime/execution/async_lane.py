@@ -4,7 +4,6 @@ import asyncio
 import contextvars
 import logging
 from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass
 from time import monotonic
 
 from lanes.model.config import LaneConfig
@@ -30,14 +29,23 @@ log = logging.getLogger("lanes.lane")
 _UNWIND_SECONDS = 2.0
 # A broken `ctx.db` connection is not the job's fault, unless it keeps happening to that job.
 _FREE_OUTAGES = 20
+# Jobs that never wait follow each other for this long, over all slots, before the event loop has a turn.
+_TURN_SECONDS = 0.004
 
 
-@dataclass(slots=True)
 class _Slot:
-    number: int
-    meter: Meter
+    __slots__ = ("cancelled_at", "meter", "number", "task")
     task: "asyncio.Task[None]"
-    cancelled_at: float = 0.0
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+        self.meter = Meter()
+        self.cancelled_at = 0.0
+
+
+def _enter(context: Context, meter: Meter) -> None:
+    current_job.set(context)
+    current_account.set((context, meter))
 
 
 class AsyncLane(Lane):
@@ -91,12 +99,10 @@ class AsyncLane(Lane):
 
     def start(self, run: Run, alone: bool) -> None:
         run.started_at = monotonic()
-        run.worker = self._free_numbers.pop() if self._free_numbers else len(self.running)
-        meter = Meter()
-        task = asyncio.Task(
-            self._attempt(run, meter, alone), loop=self._loop, context=self._blank_context.copy()
-        )
-        self.running[run] = _Slot(run.worker, meter, task)
+        slot = _Slot(self._free_numbers.pop() if self._free_numbers else len(self.running))
+        work = self._work(run, slot, alone)
+        slot.task = asyncio.Task(work, loop=self._loop, context=self._blank_context.copy())
+        self.running[run] = slot
 
     def recall(self) -> None:
         self.buffer.extend(self._quarantine.release(self))
@@ -114,31 +120,51 @@ class AsyncLane(Lane):
             elif now - slot.cancelled_at > 2 * _UNWIND_SECONDS:
                 log.error("It ignores cancellation, and is left behind.", extra=run.log_extra())
                 self._end(run, run.stopped_as or UNSTARTED)
+                self._vacate(slot)
             elif now - slot.cancelled_at > _UNWIND_SECONDS:
                 slot.task.cancel()
         self.give_back_stale(now)
         if self.short_of_memory:
             self.dispatch()
 
-    async def _attempt(self, run: Run, meter: Meter, alone: bool) -> None:
-        context = run.context(AttemptServices(self._facilities, meter))
-        current_job.set(context)
-        rules = run.task.rules
-        if alone or rules.partner or rules.at_most_once:
-            outcome = await self._call_when_cleared(run, context, meter, alone)
-        else:
-            outcome = await self._call(run, context, meter)
-        if run.stopped_as and outcome.kind != "done":
-            run.stopped_as.traceback = outcome.traceback
-            outcome = run.stopped_as if run.began else UNSTARTED
-        if not run.ended:
+    async def _work(self, run: Run, slot: _Slot, alone: bool) -> None:
+        """Goes on to the next job if this one never waited, since a new asyncio task costs more than it did."""
+        turn_ends = monotonic() + _TURN_SECONDS / (self.slots or 1)
+        while True:
+            run.started_at, run.worker = monotonic(), slot.number
+            meter, rules = slot.meter, run.task.rules
+            context = run.context(AttemptServices(self._facilities, meter))
+            if guarded := alone or rules.partner or rules.at_most_once:
+                outcome = await self._call_when_cleared(run, context, meter, alone)
+            else:
+                outcome = await self._call(run, context, meter)
+            if run.stopped_as and outcome.kind != "done":
+                run.stopped_as.traceback = outcome.traceback
+                outcome = run.stopped_as if run.began else UNSTARTED
+            if run.ended:
+                return  # it was left behind, and its slot is another's
             self._end(run, outcome)
+            # A cancellation that is on its way to this task must meet no other job.
+            untouched = outcome.kind == "done" and not (
+                meter.suspended or run.stopped_as or slot.task.cancelling()
+            )
+            if guarded or not untouched or run.started_at > turn_ends or not self._may_go_on():
+                self._vacate(slot)
+                return
+            run, slot.meter = self.buffer.popleft(), Meter()
+            self.running[run] = slot
+
+    def _may_go_on(self) -> bool:
+        if not self.buffer or self.backed_up or self._quarantine.active:
+            return False
+        return not self.buffer[0].suspect and self._has_room_for(self.buffer[0])
 
     async def _call(self, run: Run, context: Context, meter: Meter) -> Outcome:
         run.began = True
-        current_account.set((context, meter))
-        outcome = await metered(call_task(run.task, self.node.app.hooks, context, run.args), context, meter)
-        current_account.set(None)
+        variables = self._blank_context.copy()
+        variables.run(_enter, context, meter)
+        call = call_task(run.task, self.node.app.hooks, context, run.args)
+        outcome = await metered(call, context, meter, variables.run)
         if outcome.kind == "error":
             with suppress(asyncio.CancelledError):
                 await asyncio.sleep(0)  # the news of a broken connection comes a turn after its error
@@ -148,6 +174,7 @@ class AsyncLane(Lane):
 
     async def _call_when_cleared(self, run: Run, context: Context, meter: Meter, alone: bool) -> Outcome:
         outcome = UNSTARTED
+        current_job.set(context)
         try:
             async with AsyncExitStack() as permits:
                 if await self.clear_for_start(run, context, meter, permits, alone) and not self.node.stopping:
@@ -162,9 +189,11 @@ class AsyncLane(Lane):
 
     def _end(self, run: Run, outcome: Outcome) -> None:
         slot = self.running.pop(run)
-        self._free_numbers.append(slot.number)
         if outcome is not UNSTARTED:
             outcome.elapsed = monotonic() - run.started_at
             outcome.compute, outcome.stalled = slot.meter.compute, slot.meter.stalled
         self.finish(run, outcome)
+
+    def _vacate(self, slot: _Slot) -> None:
+        self._free_numbers.append(slot.number)
         self.dispatch()

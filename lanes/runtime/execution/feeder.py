@@ -167,7 +167,7 @@ class Feeder:
                 self._last_taken[stream] = jobs
                 if not plain:
                     del self._cursors[stream]  # others have them, and the next poll looks again
-        runs = list(self._make_runs(rows))
+        runs = self._make_runs(rows)
         if claimed_joins := {row[0] for row in rows if row[-1]}:
             runs = await _with_parts(connection, runs, claimed_joins)
             self._in_doubt |= len(runs) < len(rows)  # a join that went back may have left its lock
@@ -240,20 +240,23 @@ class Feeder:
             estimate, bool(task.rules.at_most_once or task.rules.partner or task.lock)
         )
 
-    def _make_runs(self, rows: list[Any]) -> Iterable[Run]:
+    def _make_runs(self, rows: list[Any]) -> list[Run]:
         now, tasks, settled = monotonic(), self.lane.tasks, self.lane.settled
         weigh = functools.cache(self._weigh)
-        for row in rows:
-            job_id, token, name, key, args, generation, attempt, failures = row[:8]
-            rank, size, given, suspect, wave, night, run_at, queued, killed_at, route, _ = row[8:]
+        runs = []
+        for (
+            job_id, token, name, key, args, generation, attempt, failures, rank, size, given, suspect, wave,
+            night, run_at, queued, killed_at, route, _,
+        ) in rows:  # fmt: skip
             task = tasks[name]
-            route = route and handed_down(route)
             estimate, cost = weigh(task, size, given)
-            order = order_key(rank, estimate, size, job_id)
-            yield Run(
-                *(job_id, token, task, key, args, generation, attempt, failures, size, suspect, wave),
-                *(night or self._night_of(run_at), order, cost, now - queued, now, settled, killed_at, route),
-            )
+            run = Run(
+                job_id, token, task, key, args, generation, attempt, failures, size, suspect, wave,
+                night or self._night_of(run_at), order_key(rank, estimate, size, job_id), cost,
+                now - queued, now, settled, killed_at, route and handed_down(route),
+            )  # fmt: skip
+            runs.append(run)
+        return runs
 
     def _find_night(self, timestamp: float) -> date:
         return self._node.config.window.night_of(datetime.fromtimestamp(timestamp, UTC))

@@ -1,8 +1,9 @@
 """Counts the CPU time of async jobs, which all share one thread, step by step."""
 
 import asyncio
+import operator
 import types
-from collections.abc import Coroutine, Generator
+from collections.abc import Callable, Coroutine, Generator
 from contextvars import ContextVar
 from time import thread_time
 from typing import Any, TypeVar
@@ -15,27 +16,36 @@ T = TypeVar("T")
 current_account: ContextVar[tuple[Context, Meter] | None] = ContextVar("current_account", default=None)
 
 
-class Stepping:
-    """Read from another thread, to name the job that blocks the loop."""
-
+class _Stepping:
     job: Context | None = None
 
 
+# Read from another thread, to name the job that blocks the loop.
+stepping = _Stepping()
+
+
 @types.coroutine
-def metered(coroutine: Coroutine[Any, Any, T], context: Context, meter: Meter) -> Generator[Any, Any, T]:
+def metered(
+    coroutine: Coroutine[Any, Any, T],
+    context: Context,
+    meter: Meter,
+    call: Callable[..., Any] = operator.call,
+) -> Generator[Any, Any, T]:
+    """Each step goes through `call`, which may give it context variables of its own."""
     thrown: BaseException | None = None
     while True:
-        Stepping.job, started = context, thread_time()
+        stepping.job, started = context, thread_time()
         try:
-            awaited = coroutine.send(None) if thrown is None else coroutine.throw(thrown)
+            awaited = call(coroutine.send, None) if thrown is None else call(coroutine.throw, thrown)
         except StopIteration as finished:
             result: T = finished.value
             return result
         except (SystemExit, KeyboardInterrupt) as error:  # asyncio would let these end the node
             raise RuntimeError(f"a task that the job started raised {error!r}") from error
         finally:
-            Stepping.job, thrown = None, None
+            stepping.job, thrown = None, None
             meter.compute += thread_time() - started
+        meter.suspended = True
         try:
             yield awaited
         except BaseException as error:

@@ -9,18 +9,11 @@ create sequence lanes.claim_tokens;
 create sequence lanes.waves;
 
 -- One row an operation. Pruning empties a row but keeps it, so one unique index guards every key.
+-- Columns that cannot be null come first: an update compares each indexed column, and walks to any past a null.
 create table lanes.jobs (
     id          bigint primary key,
     enqueued_at timestamptz not null,
     run_at      timestamptz not null,
-    finished_at timestamptz,
-    size        float8,
-    estimate    float8,
-    -- The fence. Only a statement that names this token may end the running attempt.
-    claim       bigint,
-    -- Or when a waiting job was dealt to a node.
-    claimed_at  timestamptz,
-    node_id     bigint,
     -- The replacement that this job stems from. A follow-up replaces only jobs of an earlier wave,
     -- so follow-ups that form a cycle come to an end.
     wave        bigint not null default 0,
@@ -36,7 +29,6 @@ create table lanes.jobs (
     attempt     integer not null default 0,
     failures    integer not null default 0,
     args_bytes  integer not null,
-    night       date,
     -- Whole windows spent waiting.
     overdue     smallint not null default 0,
     urgent      boolean not null default false,
@@ -49,14 +41,23 @@ create table lanes.jobs (
     -- It is the `then` of a split, and it is held back until the parts have ended.
     is_join     boolean not null default false,
     awaits      boolean not null default false,
-    -- Committed before a start that must leave a trace: what the node's death would make of the job.
-    if_cut_off  lanes.job_state,
     task        text collate "C" not null,
     key         text collate "C" not null,
     -- Which nodes take it: see model/routes.py.
     route       text collate "C" not null default '',
     -- The lock that it found taken. It is not ready until that is released.
     blocked_by  text collate "C" not null default '',
+    finished_at timestamptz,
+    size        float8,
+    estimate    float8,
+    -- The fence. Only a statement that names this token may end the running attempt.
+    claim       bigint,
+    -- Or when a waiting job was dealt to a node.
+    claimed_at  timestamptz,
+    node_id     bigint,
+    night       date,
+    -- Committed before a start that must leave a trace: what the node's death would make of the job.
+    if_cut_off  lanes.job_state,
     args        jsonb,
     args_hash   bytea,
     result      jsonb,

@@ -15,7 +15,7 @@ create function lanes.settle(
 ) returns integer[]
 language plpgsql
 set enable_seqscan = off set enable_hashjoin = off set enable_mergejoin = off set enable_bitmapscan = off
-set jit = off
+set jit = off set plan_cache_mode = force_generic_plan
 as $$
 #variable_conflict use_column
 declare
@@ -39,9 +39,12 @@ begin
             night = case when j.replaced then j.night else coalesce(j.night, g.night) end,
             result = case when not j.replaced then g.result::jsonb end,
             error = case when j.replaced then null when g.outcome is null then j.error else g.error end
-        from unnest(ids, claims, generations, numbers, states, outcomes, charges, delays, results, errors,
-                    tracebacks, ages, settle.queued, settle.elapsed, settle.compute, settle.wait,
-                    settle.stalled, settle.write, peaks, workers, nights) with ordinality
+        -- In a select list the arrays are read in step. In FROM, each would first be copied.
+        from (select unnest(ids), unnest(claims), unnest(generations), unnest(numbers), unnest(states),
+                     unnest(outcomes), unnest(charges), unnest(delays), unnest(results), unnest(errors),
+                     unnest(tracebacks), unnest(ages), unnest(settle.queued), unnest(settle.elapsed),
+                     unnest(settle.compute), unnest(settle.wait), unnest(settle.stalled), unnest(settle.write),
+                     unnest(peaks), unnest(workers), unnest(nights), generate_series(1, cardinality(ids)))
              g (id, claim, generation, number, state, outcome, charged, delay, result, error,
                 traceback, age, queued, elapsed, compute, wait, stalled, write, peak, worker, night, place)
         where j.id = g.id and j.claim = g.claim
