@@ -39,9 +39,13 @@ class Learner:
             for band, sums in self._recent[task].items()
         ]
         self._stored |= {task: self._bands(task) for task in self._recent}
-        self._recent = {}
-        if rows:
-            await durations.add_bands(connection, rows, MEMORY)
+        sent, self._recent = self._recent, {}
+        try:
+            if rows:
+                await durations.add_bands(connection, rows, MEMORY)
+        except BaseException:
+            self._recent = sent | self._recent  # a mean that counts a job twice is better than none
+            raise
         stored: dict[str, dict[int, Band]] = {}
         for task, band, jobs, size, seconds in await durations.load_bands(connection):
             stored.setdefault(task, {})[band] = Band(jobs, size, seconds)
