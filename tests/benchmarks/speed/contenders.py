@@ -77,7 +77,8 @@ class Lanes(Contender):
         return self.rig.running(PYTHON, "-m", "lanes", "run")
 
     def end_of(self, task, jobs, _starts):
-        done = "select count(*), date_part('epoch', max(finished_at)) from lanes.jobs where task = %s and state = 'done'"
+        done = """select count(*), date_part('epoch', max(finished_at)) from lanes.jobs
+                  where task = %s and state = 'done'"""
         wait_until(lambda: not query(self.url, "select from lanes.jobs where state = 'running' limit 1"))
         wait_until(lambda: query(self.url, done, [task])[0][0] == jobs)
         return query(self.url, done, [task])[0][1]

@@ -15,12 +15,14 @@ from tests.support.proxy import Proxy
 TASK, JOBS = "async_noop", 100_000
 _FINISHED = """
     with kept as (
-        insert into lanes.jobs (id, task, key, args, args_bytes, state, ready, attempt, enqueued_at, run_at, finished_at)
+        insert into lanes.jobs (id, task, key, args, args_bytes, state, ready, attempt,
+                                enqueued_at, run_at, finished_at)
         select nextval('lanes.job_ids'), 'noop', n::text, jsonb_build_object('n', n), 30, 'done', true, 1, at, at, at
         from generate_series(1, %(jobs)s) n, lateral (select now() - (%(jobs)s - n) * interval '0.4 s' as at) moment
         returning id, finished_at
     )
-    insert into lanes.attempts (job_id, claim, started_at, generation, number, elapsed, compute, charged, outcome, task, node)
+    insert into lanes.attempts (job_id, claim, started_at, generation, number, elapsed, compute,
+                                charged, outcome, task, node)
     select id, 0, finished_at, 1, 1, 0.001, 0.001, false, 'done', 'noop', 'past' from kept
 """
 
