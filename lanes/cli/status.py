@@ -86,7 +86,7 @@ def _rows(found: "Status") -> list[list[str]]:
 
 def _remarks(found: "Status", zone: tzinfo) -> list[str]:
     lines = [
-        f"Node {node.name} (pid {node.pid} on {node.host}): {node.running:,} running, "
+        f"Node {node.name} (pid {node.pid} on {node.host.partition('/')[0]}): {node.running:,} running, "
         f"up since {local_time(node.started_at, zone)}{', draining' if node.draining else ''}."
         for node in found.nodes
     ] or ["No node is live. Start one with `lanes run`."]

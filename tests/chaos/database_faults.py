@@ -47,11 +47,11 @@ def partition_node(soak, chance, node):
     return True
 
 
-def partition_lock_holder(soak, _, node):
+def partition_lock_holder(soak, chance, node):
     """Its job would run on for long. Counts only if another node got the lock meanwhile."""
     busy_life(soak, node)
-    lock, state = f"of {node.life}", "select state::text from lanes.jobs where id = %s"
-    holder = soak.workload.add("locked", node=node.name, lock=lock, seconds=5 * LEASE)
+    lock, state = f"long {chance.random()}", "select state::text from lanes.jobs where id = %s"
+    holder = soak.workload.add("locked", node=node.name, lock=lock, seconds=3 * LEASE)
     if not soon(lambda: holder in soak.cluster.noted("locked"), 5):
         raise Missed
     follower = soak.workload.add("locked_nap", lock=lock, seconds=0)
