@@ -4,7 +4,9 @@ import asyncio
 import contextvars
 import logging
 from contextlib import AsyncExitStack, suppress
+from sys import getrefcount
 from time import monotonic
+from weakref import getweakrefcount
 
 from lanes.model.config import LaneConfig
 from lanes.model.context import Context
@@ -130,6 +132,8 @@ class AsyncLane(Lane):
     async def _work(self, run: Run, slot: _Slot, alone: bool) -> None:
         """Goes on to the next job if this one never waited, since a new asyncio task costs more than it did."""
         turn_ends = monotonic() + _TURN_SECONDS / (self.slots or 1)
+        task = slot.task
+        holders = getrefcount(task) + getweakrefcount(task)
         while True:
             run.started_at, run.worker = monotonic(), slot.number
             meter, rules = slot.meter, run.task.rules
@@ -144,9 +148,10 @@ class AsyncLane(Lane):
             if run.ended:
                 return  # it was left behind, and its slot is another's
             self._end(run, outcome)
-            # A cancellation that is on its way to this task must meet no other job.
+            # No other job may meet a cancellation that is on its way, or code that has kept hold of this task.
+            kept = getrefcount(task) + getweakrefcount(task) != holders
             untouched = outcome.kind == "done" and not (
-                meter.suspended or run.stopped_as or slot.task.cancelling()
+                kept or meter.suspended or run.stopped_as or task.cancelling()
             )
             if guarded or not untouched or run.started_at > turn_ends or not self._may_go_on():
                 self._vacate(slot)
