@@ -134,6 +134,7 @@ async def _forget(connection: Connection, ids: list[int]) -> list[State]:
     )
     rows = await connection.fetch(
         """with history as (delete from lanes.attempts where job_id = any($1::bigint[])),
+                calls as (delete from lanes.calls where job_id = any($1::bigint[])),
                 parts as (delete from lanes.parts where join_id = any($1::bigint[])),
                 joins as (delete from lanes.joins where job_id = any($1::bigint[])),
                 splits as (delete from lanes.splits where job_id = any($1::bigint[])),

@@ -25,6 +25,8 @@ _PRUNE_JOBS = """
         returning id
     ), history as (
         delete from lanes.attempts where job_id = any(array(select id from pruned))
+    ), calls as (
+        delete from lanes.calls where job_id = any(array(select id from pruned))
     ), parts as (
         delete from lanes.parts where join_id = any(array(select id from pruned))
     ), joins as (

@@ -18,6 +18,7 @@ from lanes.model.split import attach_parts
 from lanes.policy.order import order_key
 from lanes.runtime.calling import call_task, run_hook
 from lanes.runtime.failures import outcome_of
+from lanes.runtime.partners.call_record import CallRecord
 from lanes.runtime.run import Run
 from lanes.runtime.verdicts import conclude
 from lanes.store import joins, sandbox, schema
@@ -79,7 +80,10 @@ class Engine:
             self._writes = await resources.enter_async_context(connected(self.url))
             self._committer = Committer[Run]("sandbox", config.window)
             await self._committer.prepare(self._writes)
-            self._reads = await Reads(Database(config), on_lend=lambda: None).pool
+            database = Database(config)
+            resources.push_async_callback(database.close)
+            self._calls = CallRecord(database.link("calls"))
+            self._reads = await Reads(database, on_lend=lambda: None).pool
             resources.callback(self._reads.terminate)
             self._resources.push_async_exit(resources.pop_all())
 
@@ -144,7 +148,7 @@ class Engine:
         raise AssertionError("A plain task cannot suspend.")
 
     async def call_async(self, run: Run) -> Outcome:
-        services = SandboxServices(self.partner, self._reads, self._start_worker)
+        services = SandboxServices(self.partner, self._calls, self._reads, self._start_worker)
         try:
             return await self._call(run, run.context(services))
         finally:

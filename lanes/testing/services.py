@@ -9,6 +9,7 @@ from lanes.model.context import Context
 from lanes.model.partner import Partner
 from lanes.model.partner_config import PartnerConfig
 from lanes.runtime.meter import Meter
+from lanes.runtime.partners.call_record import CallRecord
 from lanes.runtime.partners.registry import Partners
 from lanes.store.types import Pool
 from lanes.testing.partner import FakePartner
@@ -20,9 +21,14 @@ class SandboxServices:
     """One for each attempt. Its gates are new, so no pause or open breaker delays a retry."""
 
     def __init__(
-        self, fake: Callable[[str], FakePartner], reads: Pool, start_worker: Callable[[], None]
+        self,
+        fake: Callable[[str], FakePartner],
+        calls: CallRecord,
+        reads: Pool,
+        start_worker: Callable[[], None],
     ) -> None:
         self._fake = fake
+        self._calls = calls
         self._reads = reads
         self._start_worker = start_worker
         self._gates: list[Partners] = []
@@ -32,7 +38,7 @@ class SandboxServices:
     def partner(self, context: Context, name: str) -> Partner:
         if name not in self._clients:
             self._gates.append(Partners({name: PartnerConfig(name, Path(), url=self._fake(name).url)}))
-            self._clients[name] = self._gates[-1].client(name, context, Meter())
+            self._clients[name] = self._gates[-1].client(name, context, Meter(), self._calls)
         return self._clients[name]
 
     def database(self) -> Pool:

@@ -142,3 +142,45 @@ def test_the_partner_option_limits_whole_attempts_across_lanes(project):
     steps = list(map(int, project.notes()))
     assert max(sum(steps[:end]) for end in range(len(steps))) == 2
     assert project.value("select count(distinct result) from lanes.jobs") == 12
+
+
+def test_a_jobs_variables_and_stray_cancellations_never_reach_the_next(project):
+    tasks = """
+        import contextvars
+        user = contextvars.ContextVar("user", default=None)
+
+        @app.task(lane="external", key="{n}", attempts=1)
+        async def step(n: int):
+            inherited = user.get()
+            user.set(n)
+            if n % 5 == 0:
+                asyncio.current_task().cancel()
+            elif n % 5 == 2:
+                asyncio.get_running_loop().call_soon(asyncio.current_task().cancel)
+            elif n % 5 != 4:
+                await asyncio.sleep(0.001)
+            return [inherited, user.get()]
+    """
+    project.write(tasks, {"external": ASYNC | {"slots": 1}})
+    project.enqueue_range("step", 50, estimate=0.0001)
+    project.drain()
+    assert project.value("select jsonb_agg(result order by id) from lanes.jobs") == [
+        [None, n] for n in range(50)
+    ]
+
+
+def test_a_retry_that_skips_a_call_does_not_pass_its_key_on(project):
+    tasks = """
+        @app.task(lane="external", key="k", backoff=0)
+        async def export(ctx: lanes.Context):
+            for item in "abc" if ctx.attempt == 1 else "bc":
+                await ctx.partner("ledger").post("/lines", json=item)
+    """
+    with FakePartner() as partner:
+        project.write(tasks, partners={"ledger": {"url": partner.url}})
+        partner.script(200, 500)
+        project.enqueue("export")
+        project.drain()
+    assert [request.json() for request in partner.applied] == list("abc")
+    assert project.command("forget", "--all").returncode == 0
+    assert project.value("select count(*) from lanes.calls") == 0

@@ -110,7 +110,7 @@ async def test_an_attempts_permit_serves_its_own_requests_only(start, fake):
     node, context, meter = start(concurrency=1), Context(), Meter()
     async with node.permit("ledger", context, meter):
         other = asyncio.create_task(node.attempt("other").get("/other"))
-        client = node.client("ledger", context, meter)
+        client = node.client("ledger", context, meter, node.record)
         await asyncio.gather(*(client.get("/own") for _ in range(3)))
     await other
     assert [seen.path for seen in fake.requests] == ["/own"] * 3 + ["/other"]

@@ -18,6 +18,7 @@ from lanes.runtime.execution.quarantine import Quarantine
 from lanes.runtime.execution.sampling import Sampler
 from lanes.runtime.execution.services import Facilities, note_borrower
 from lanes.runtime.node import Node
+from lanes.runtime.partners.call_record import CallRecord
 from lanes.store.reads import Reads
 
 
@@ -31,7 +32,8 @@ class Crew:
         self.process_lanes = {
             c.name: ProcessLane(c, node, steward, guardian) for c in configs if c.kind == "process"
         }
-        facilities, quarantine = Facilities(node.partners, self._reads.pool, self.process_lanes), Quarantine()
+        facilities = Facilities(node.partners, CallRecord(node.marks), self._reads.pool, self.process_lanes)
+        quarantine = Quarantine()
         self.facilities = facilities
         self.async_lanes = {
             c.name: AsyncLane(c, node, steward, facilities, quarantine) for c in configs if c.kind == "async"

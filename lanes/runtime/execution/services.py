@@ -12,6 +12,7 @@ from lanes.runtime.execution.metering import current_account
 from lanes.runtime.execution.process_lane import ProcessLane
 from lanes.runtime.logs import current_job
 from lanes.runtime.meter import Meter
+from lanes.runtime.partners.call_record import CallRecord
 from lanes.runtime.partners.registry import Partners
 from lanes.store.types import Pool
 
@@ -21,6 +22,7 @@ T = TypeVar("T")
 @dataclass
 class Facilities:
     partners: Partners
+    calls: CallRecord
     reads: Pool
     process_lanes: Mapping[str, ProcessLane]
     # The tasks that have called `ctx.compute`, until the planner takes them.
@@ -56,7 +58,8 @@ class AttemptServices:
 
     def partner(self, context: Context, name: str) -> Partner:
         if name not in self._clients:
-            self._clients[name] = self._facilities.partners.client(name, context, self._meter)
+            shared = self._facilities
+            self._clients[name] = shared.partners.client(name, context, self._meter, shared.calls)
         return self._clients[name]
 
     def database(self) -> Pool:

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Unpack
 from lanes.model.context import Context
 from lanes.model.partner import Partner, PartnerError, Reply, RequestOptions
 from lanes.model.redaction import redact
-from lanes.policy.call_keys import CallKeys
+from lanes.policy.call_keys import UnknownCall
 from lanes.policy.replies import Sign, asked_pause, hides_outcome, is_retryable, sign_of
 from lanes.runtime.meter import Meter
+from lanes.runtime.partners.call_record import AttemptCalls, CallRecord
 from lanes.runtime.partners.gate import Gate
 from lanes.runtime.partners.request import Request, build_request
 
@@ -28,6 +29,7 @@ class Client(Partner):
         session: Callable[[], "Session"],
         context: Context,
         meter: Meter,
+        record: CallRecord,
     ) -> None:
         self._url = url
         self._headers = headers
@@ -35,7 +37,7 @@ class Client(Partner):
         self._session = session
         self._context = context
         self._meter = meter
-        self._keys = CallKeys(context.idempotency_key, gate.name)
+        self._calls = AttemptCalls(context, gate.name, record)
 
     async def request(self, method: str, path: str, **options: Unpack[RequestOptions]) -> Reply:
         try:
@@ -44,21 +46,28 @@ class Client(Partner):
             message = f"The request to partner {self._gate.name} was not sent: {error}"
             raise PartnerError(redact(message), retryable=False) from None
         check = options.get("check", True)
-        if (call := options.get("call")) is not None:
+        if (name := options.get("call")) is not None:
             request.headers.setdefault(
-                _KEY_HEADER, self._keys.named(request.method, request.target, str(call))
+                _KEY_HEADER, self._calls.keys.named(request.method, request.target, str(name))
             )
         if _KEY_HEADER in request.headers:
             return await self._send(request, check)
-        # Numbered before the first wait, so the order is the task's and not that of the permits.
-        key = request.headers[_KEY_HEADER] = self._keys.take(request.method, request.target, request.body)
+        try:
+            call = await self._calls.take(request)
+        except UnknownCall:
+            message = (
+                f"Partner {self._gate.name}: {request} was not sent. An earlier attempt sent another body in its "
+                "place, so this may be that call changed or a new one. Name each such call with call=."
+            )
+            raise PartnerError(redact(message), retryable=True) from None
+        request.headers[_KEY_HEADER] = call.key
         reply = None
         try:
             reply = await self._send(request, check)
             return reply
         finally:
             if reply is None or not reply.ok:
-                self._keys.give_back(request.method, request.target, request.body, key)
+                self._calls.keys.give_back(call, request.body)
 
     async def _send(self, request: Request, check: bool) -> Reply:
         from lanes.runtime.partners.session import NoReply

@@ -11,6 +11,7 @@ from lanes.model.errors import LanesError, suggest
 from lanes.model.partner import Partner
 from lanes.model.partner_config import PartnerConfig
 from lanes.runtime.meter import Meter
+from lanes.runtime.partners.call_record import CallRecord
 from lanes.runtime.partners.client import Client
 from lanes.runtime.partners.gate import Gate
 from lanes.runtime.partners.headers import read_headers
@@ -54,12 +55,12 @@ class Partners:
         for name, session in self._sessions.items():
             session.config = configs[name]
 
-    def client(self, name: str, context: Context, meter: Meter) -> Partner:
-        """Call it once for each attempt and partner: the client numbers the attempt's calls."""
+    def client(self, name: str, context: Context, meter: Meter, record: CallRecord) -> Partner:
+        """Call it once for each attempt and partner: the client keeps track of the attempt's calls."""
         gate, url = self._gate(name), self._configs[name].url
         if url is None:
             raise LanesError(f"[partners.{name}] has no url, which ctx.partner needs. Add one.")
-        return Client(url, self._headers[name], gate, partial(self._session, name), context, meter)
+        return Client(url, self._headers[name], gate, partial(self._session, name), context, meter, record)
 
     def permit(self, name: str, context: Context, meter: Meter) -> AbstractAsyncContextManager[None]:
         """Holds one permit for a whole attempt. Entering raises PartnerError while the partner is held."""
