@@ -102,7 +102,10 @@ class TickJobs:
     def job(self, tick: datetime) -> Job:
         job = self._own_job(tick).in_night(self._window, tick)
         key = job.key if self._own_key else f"{self.schedule.name}@{tick.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
-        return msgspec.structs.replace(job, key=key, priority=self.schedule.priority)
+        urgent = (
+            self.schedule.after_drain and self._window.hold
+        )  # or a morning's report would wait for the night
+        return msgspec.structs.replace(job, key=key, priority=self.schedule.priority, urgent=urgent)
 
     def _own_job(self, tick: datetime) -> Job:
         local = tick.astimezone(self.schedule.timezone)

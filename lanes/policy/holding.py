@@ -26,6 +26,19 @@ def passing(window: Window, now: datetime) -> Passing | None:
     return "urgent-or-overdue" if window.overflow == "run" else "urgent"
 
 
+def past_night(window: Window, tick: datetime, now: datetime) -> date | None:
+    """The night that a tick closes, if that is over and later jobs are being held.
+
+    A tick between two windows belongs to the nearer one.
+    """
+    if passing(window, now) is None:
+        return None
+    night = window.night_of(tick)
+    if tick - window.deadline_of(night - timedelta(days=1)) < window.opening_of(night) - tick:
+        night -= timedelta(days=1)
+    return night if night < window.night_of(now) else None
+
+
 def ageing(window: Window, now: datetime) -> Ageing:
     """Time spent held is not age: it then takes a day to wait through one whole window."""
     if not window.hold:

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 from lanes.model.errors import InvalidJob
 from lanes.model.schedule import TickJobs, tick_jobs
+from lanes.policy.holding import past_night
 from lanes.policy.ticks import due_ticks, ticks_after
 from lanes.runtime.heartbeat import Heartbeat
 from lanes.runtime.node import Node
@@ -67,7 +68,7 @@ class Scheduler:
         schedule = maker.schedule
         due, handled_until = due_ticks(schedule, progress.handled_until, self._up_since(now), now)
         ticks, held = [*progress.held, *due], []
-        if ticks and schedule.after_drain and not await schedules.night_has_drained(connection):
+        if ticks and schedule.after_drain and not await self._has_drained(connection, ticks[-1], now):
             patience = schedule.wait_at_most
             held = [tick for tick in ticks if patience is None or (now - tick).total_seconds() < patience]
             if due and held:
@@ -75,6 +76,10 @@ class Scheduler:
         for tick in ticks[: len(ticks) - len(held)]:
             await self._fire(connection, maker, tick)
         return Progress(handled_until, held)
+
+    async def _has_drained(self, connection: DirectConnection, tick: datetime, now: datetime) -> bool:
+        window = self._node.config.window
+        return await schedules.night_has_drained(connection, window, past_night(window, tick, now))
 
     async def _fire(self, connection: DirectConnection, maker: TickJobs, tick: datetime) -> None:
         about = f"Schedule {maker.schedule.name}, tick {tick.astimezone(maker.schedule.timezone).isoformat()}"

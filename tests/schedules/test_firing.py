@@ -3,6 +3,8 @@
 from datetime import datetime, timedelta
 from itertools import pairwise
 
+import pytest
+
 TASKS = """
     from datetime import date, datetime
 
@@ -60,3 +62,20 @@ def test_a_missed_night_is_caught_up_and_the_report_waits_for_it(project):
     project.open("night")
     project.wait_for(lambda: project.states() == {"done": 2002})
     assert project.notes() == ["2000"]
+
+
+@pytest.mark.parametrize(("deadline", "opens", "fires"), [(-2, 12, True), (-12, 2, False)])
+def test_a_report_after_the_deadline_is_not_held_but_one_before_the_opening_waits(
+    project, deadline, opens, fires
+):
+    hour = project.value("select extract(hour from now() at time zone 'UTC')::int")
+    window = {"deadline": f"{(hour + deadline) % 24}:00", "opens": f"{(hour + opens) % 24}:00", "hold": True}
+    schedule = {"task": "report", "cron": "* * * * * *", "after_drain": True}
+    project.write(TASKS, window=window, schedules={"morning": schedule})
+    project.enqueue("work", args={"n": 1})
+    node = project.start()
+    if fires:
+        project.wait_for_note("0")
+    else:
+        node.wait_for_log("waits for the queue to drain")
+        assert project.states() == {"waiting": 1}
