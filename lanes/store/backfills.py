@@ -17,11 +17,12 @@ _OPENING_LOCK = 0x6C616E6562
 _FIELDS = """id, task, source, digest, total, loaded, new, duplicates, conflicts, replaced, wave, night,
              created_at, cancelled"""
 # With --replace, a backfill that ended or was cancelled is over: the same command replaces everything anew.
+# So is one of an earlier night than $2 that has only failures left.
 _UNFINISHED = f"""
     select {_FIELDS} from (select * from lanes.backfills where fingerprint = $1 order by id desc limit 1) b
     where not (wave > 0 and cancelled) and (not reported or loaded < total or exists (
         select from lanes.backfill_jobs(b.id) j
-        where j.state in ('waiting', 'running') or (b.wave = 0 and j.state <> 'done')
+        where j.state in ('waiting', 'running') or (b.wave = 0 and j.state <> 'done' and coalesce(b.night >= $2, true))
     ))
 """
 
@@ -56,8 +57,9 @@ async def newest(connection: Connection, limit: int) -> list[Backfill]:
     return [Backfill(*row) for row in rows]
 
 
-async def find_unfinished(connection: Connection, fingerprint: str) -> Backfill | None:
-    row = await connection.fetchrow(_UNFINISHED, fingerprint)
+async def find_unfinished(connection: Connection, fingerprint: str, night: date | None) -> Backfill | None:
+    """Give the `night` for a task whose keys are new each night."""
+    row = await connection.fetchrow(_UNFINISHED, fingerprint, night)
     return Backfill(*row) if row else None
 
 
@@ -70,11 +72,12 @@ async def begin(
     total: int,
     replace: bool,
     night: date,
+    nightly: bool,
 ) -> tuple[Backfill, Backfill | None]:
     """Returns the backfill to load, and if it is an earlier one, that as it was found."""
     async with connection.transaction():
         await connection.execute("select pg_advisory_xact_lock($1)", _OPENING_LOCK)
-        if not (earlier := await find_unfinished(connection, fingerprint)):
+        if not (earlier := await find_unfinished(connection, fingerprint, night if nightly else None)):
             row = await connection.fetchrow(
                 f"""insert into lanes.backfills (fingerprint, task, source, digest, total, night, wave)
                     values ($1, $2, $3, $4, $5, $6, case when $7 then nextval('lanes.waves') else 0 end)

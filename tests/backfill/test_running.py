@@ -1,17 +1,23 @@
 """Backfills that run, alone and beside a service."""
 
+import json
+import os
+import pty
 import random
 import re
 import shlex
 import shutil
 import signal
+import subprocess
 import tomllib
+from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
 
 import pytest
 
 from tests.support.commands import lanes_command
+from tests.support.project import LANES
 
 DOCS = Path(__file__).parents[2] / "docs"
 TASKS = """
@@ -150,3 +156,39 @@ def test_two_backfills_over_the_same_keys_in_opposite_order(project):
     assert project.query("select sum(new) as new, sum(duplicates) as old from lanes.backfills") == [
         (5000, 5000)
     ]
+
+
+def test_on_a_terminal_it_draws_a_bar_and_gives_the_cursor_back(project):
+    prepare(project)
+    screen, terminal = pty.openpty()
+    command = [*LANES, "backfill", "work", rows(project, [-1, 0, 1]), "--json"]
+    environment = os.environ | {"TERM": "xterm", "COLUMNS": "120"}
+    with subprocess.Popen(
+        command, cwd=project.folder, env=environment, stdout=subprocess.PIPE, stderr=terminal
+    ) as run:
+        os.close(terminal)
+        shown = b""
+        with os.fdopen(screen, "rb", buffering=0) as output, suppress(OSError):  # EIO marks its end
+            while chunk := output.read(4096):
+                shown += chunk
+        assert json.load(run.stdout)["jobs"]["done"] == 2
+    assert re.search(r"━.*3 of 3 finished, 1 failed, [\d.,]+/s", shown.decode())
+    assert b"no good" in shown
+    assert shown.rindex(b"\x1b[?25h") > shown.rindex(b"\x1b[?25l")
+
+
+def test_a_failure_on_one_night_does_not_keep_the_next_nights_backfill_from_running(project):
+    project.write("""
+        @app.task(lane="external", key="{n}", once_per="window")
+        async def nightly(n: int):
+            if n < 0:
+                raise lanes.Fail("no good")
+            note(n)
+    """)
+    command = ("backfill", "nightly", rows(project, [-1, 1]))
+    assert project.command(*command).returncode == 1
+    project.query(
+        "update lanes.backfills set night = night - 1; update lanes.jobs set key = key || ' earlier'"
+    )
+    assert "Backfill 2: 2 new" in project.command(*command).stdout
+    assert project.notes() == ["1", "1"]

@@ -35,10 +35,12 @@ class Preview:
 
 
 async def preview(connection: Connection, request: Request) -> Preview:
-    if earlier := await backfills.find_unfinished(connection, request.fingerprint):
+    night = request.config.window.night_of(await nodes.clock(connection))
+    if earlier := await backfills.find_unfinished(
+        connection, request.fingerprint, night if request.nightly else None
+    ):
         batches = request.batches(earlier.id, earlier.night, earlier.wave)
     else:
-        night = request.config.window.night_of(await nodes.clock(connection))
         batches = request.batches(0, night, _NEWEST_WAVE if request.replace else 0)
     counts, to_run = Counter[str](), _Sizes()
     with closing(Tally()) as seen:

@@ -85,7 +85,7 @@ class Session:
         night = request.config.window.night_of(await nodes.clock(connection))
         backfill, earlier = await backfills.begin(
             connection, request.fingerprint, request.task.name, rows.source, rows.digest, len(rows),
-            request.replace, night,
+            request.replace, night, request.nightly,
         )  # fmt: skip
         self._say(f"{'Going on with' if earlier else 'Starting'} backfill {backfill.id}: {len(rows):,} rows.")
         if earlier and earlier.cancelled:
