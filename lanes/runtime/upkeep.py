@@ -9,6 +9,7 @@ import anyio
 
 from lanes.model.errors import DatabaseUnavailable
 from lanes.policy.holding import ageing, passing
+from lanes.runtime.execution.locking import sweep_locks
 from lanes.runtime.flag import Flag
 from lanes.runtime.heartbeat import Heartbeat
 from lanes.runtime.node import Node
@@ -45,6 +46,7 @@ class Upkeep:
             chores.start_soon(_repeat, quick, self._share_durations, Flag())
             chores.start_soon(_repeat, slow, self._mark_overdue, Flag())
             chores.start_soon(_repeat, slow, self._prune, Flag())
+            chores.start_soon(_repeat, slow, self._sweep_locks, Flag())
             chores.start_soon(self._release_joins, slow)
             if self._node.config.schedules and not (self._node.mode.drain or self._node.mode.measure):
                 chores.start_soon(
@@ -76,6 +78,9 @@ class Upkeep:
         for name, jobs in await nodes.bury_dead(connection, self._node.id, self._heartbeat.in_contact_for):
             log.warning("Node %s is gone. Took back its %d jobs.", name, jobs)
         return min(self._node.config.node.lease / 6, 5)
+
+    async def _sweep_locks(self, connection: DirectConnection) -> float:
+        return await sweep_locks(self._node, connection)
 
     async def _share_durations(self, connection: DirectConnection) -> float:
         if self._node.learner.has_news or monotonic() - self._shared_at > _SHARE_SECONDS:

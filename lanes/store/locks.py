@@ -20,5 +20,21 @@ async def held_by(connection: Connection, node_id: int, tasks: Sequence[str]) ->
     return {(name, claim) for name, claim in rows}
 
 
-async def sweep(connection: Connection) -> None:
-    await connection.execute("select lanes.sweep_locks()")
+async def sweep(connection: Connection) -> list[tuple[str, str, str]]:
+    """Returns a sample of the jobs that waited for a free lock: the task, the lock and the arguments."""
+    return [tuple(row) for row in await connection.fetch("select * from lanes.sweep_locks()")]
+
+
+async def unblock_task(connection: Connection, task: str) -> None:
+    """Those of its jobs whose locks are still taken will be blocked again."""
+    await connection.execute(
+        """
+        update lanes.jobs set ready = true, blocked_by = ''
+        where id = any(array(
+            select id from lanes.jobs where state = 'waiting' and blocked_by <> '' and task = $1
+            for update skip locked
+        ))
+        """,
+        task,
+    )
+    await connection.execute("select lanes.announce($1, true)", task)

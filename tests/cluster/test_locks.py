@@ -1,4 +1,5 @@
 import psycopg
+import pytest
 
 from tests.cluster.support import QUICK, node_of, slots, start_nodes, wait_until_all_done
 from tests.support.project import PROCESS, alive
@@ -167,3 +168,19 @@ def test_the_lock_of_a_claim_whose_answer_was_lost_is_released(project):
         project.enqueue("bill", "key", {"n": 1})
         wait_until_all_done(project)
         assert proxy.answers_lost == 1
+
+
+@pytest.mark.parametrize("new_lock", ["None", '"invoice:{n}"'])
+def test_a_deploy_that_drops_or_changes_a_lock_frees_all_the_jobs_behind_it(project, new_lock):
+    project.write(
+        f"""
+        @app.task(lane="external", key="{{n}}", lock={new_lock})
+        async def bill(n: int):
+            pass
+        """,
+        node={"poll": "10m"},
+    )
+    project.enqueue_range("bill", 40)
+    project.query("update lanes.jobs set ready = false, blocked_by = 'customer:' || id % 2")
+    project.start()
+    wait_until_all_done(project)

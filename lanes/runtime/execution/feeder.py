@@ -81,8 +81,8 @@ class Feeder:
             try:
                 if self._in_doubt:
                     await self._link.call(self._reconcile)
-                elif self._locking.has_chores:
-                    await self._link.call(self._locking.do_chores)
+                elif self.lane.spent_locks:
+                    await self._link.call(self._locking.release_spent)
                 elif monotonic() >= self._window_changes_at:
                     await self._link.call(self._look_at_window)
                 elif streams := self._streams_worth_reading():

@@ -8,6 +8,7 @@ from lanes.model.errors import InvalidJob
 from lanes.model.outcome import Outcome
 from lanes.model.task import AnyTask
 from lanes.runtime.execution.lane import Lane
+from lanes.runtime.node import Node
 from lanes.runtime.run import UNSTARTED, Run
 from lanes.store import claims, locks
 from lanes.store.claims import Waiting
@@ -19,7 +20,6 @@ class Locking:
         self.tasks = [name for name, task in lane.tasks.items() if task.lock]
         self._lane = lane
         self._node = lane.node
-        self._swept_at = 0.0
         # For the jobs between their claim and `accept`.
         self._names: dict[int, str] = {}
         self._faults: dict[int, str] = {}
@@ -28,17 +28,10 @@ class Locking:
     def in_force(self) -> bool:
         return monotonic() < self._node.lease_sure_until
 
-    @property
-    def has_chores(self) -> bool:
-        return bool(self.tasks) and (bool(self._lane.spent_locks) or self._sweep_is_due())
-
-    async def do_chores(self, connection: DirectConnection) -> None:
-        if spent := list(self._lane.spent_locks):
-            await locks.release(connection, spent)
-            self._lane.spent_locks.difference_update(spent)
-        if self._sweep_is_due():
-            await locks.sweep(connection)
-            self._swept_at = monotonic()
+    async def release_spent(self, connection: DirectConnection) -> None:
+        spent = list(self._lane.spent_locks)
+        await locks.release(connection, spent)
+        self._lane.spent_locks.difference_update(spent)
 
     async def claim(
         self, connection: DirectConnection, task: AnyTask, front: Sequence[Waiting], most: int
@@ -78,5 +71,19 @@ class Locking:
             self._names[job.id], self._faults[job.id] = f"invalid job {job.id}", str(error)
         return self._names[job.id]
 
-    def _sweep_is_due(self) -> bool:
-        return monotonic() - self._swept_at > self._node.config.node.poll
+
+async def sweep_locks(node: Node, connection: DirectConnection) -> float:
+    """Every node does it, since a deploy may have taken away or renamed the lock that jobs wait for."""
+    tasks = node.app.tasks
+    for name, lock, args in await locks.sweep(connection):
+        if name in tasks and not _needs(tasks[name], args, lock):
+            await locks.unblock_task(connection, name)
+    settings = node.config.node
+    return settings.poll if any(task.lock for task in tasks.values()) else settings.lease / 3
+
+
+def _needs(task: AnyTask, args: str, lock: str) -> bool:
+    try:
+        return task.lock is not None and task.lock_of(args) == lock
+    except InvalidJob:
+        return False

@@ -81,19 +81,28 @@ begin
 end $$;
 
 -- Releases the locks of stopped nodes, and moves up the jobs behind one that was made ready and never ran.
-create function lanes.sweep_locks() returns void
+-- For each task, it returns one job that it found behind a free lock.
+create function lanes.sweep_locks() returns table (of_task text, behind text, arguments text)
 language plpgsql as $$
 declare
     lock text := '';
+    first_id bigint;
+    first_task text;
+    samples jsonb := '{}';
 begin
     perform lanes.release_locks(array_agg(name), array_agg(claim)) from lanes.locks l
     where not exists (select from lanes.nodes where id = l.node_id and stopped_at is null)
       and not exists (select from lanes.jobs where id = l.job_id and claim = l.claim)
     having count(*) > 0;
     loop
-        select blocked_by into lock from lanes.jobs
+        select blocked_by, id, task into lock, first_id, first_task from lanes.jobs
         where state = 'waiting' and blocked_by <> '' and blocked_by > lock collate "C" order by blocked_by limit 1;
         exit when not found;
-        perform lanes.unblock(lock) where not exists (select from lanes.locks where name = lock collate "C");
+        continue when exists (select from lanes.locks where name = lock collate "C");
+        samples := samples || jsonb_build_object(first_task, jsonb_build_array(lock, first_id));
+        perform lanes.unblock(lock);
     end loop;
+    return query select s.key, s.value ->> 0, j.args::text
+                 from jsonb_each(samples) s join lanes.jobs j on j.id = (s.value ->> 1)::bigint
+                 where j.args is not null;
 end $$;
