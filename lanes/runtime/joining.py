@@ -9,7 +9,7 @@ from lanes.host.node_lock import host_identity, try_lock
 from lanes.model.app import App
 from lanes.model.config import NodeConfig
 from lanes.model.errors import LanesError
-from lanes.store import nodes
+from lanes.store import nodes, permits
 from lanes.store.types import DirectConnection
 
 log = logging.getLogger("lanes.node")
@@ -44,6 +44,7 @@ async def join(connection: DirectConnection, name: str, settings: NodeConfig, ap
             raise _taken(name, other.host.partition("/")[0])
         else:
             await asyncio.sleep(0.2)
+    await permits.outlive(connection, name, host)
     if await nodes.is_draining(connection, node_id):
         log.warning("This node is drained, and takes no jobs until `lanes nodes --resume %s`.", name)
     return node_id

@@ -15,6 +15,7 @@ class Ask(NamedTuple):
     limit: int
     good_for: float
     timeout: float
+    slowest: float
 
 
 class News(NamedTuple):
@@ -48,9 +49,9 @@ async def exchange(
     ((held, limit, rivals, demands, clock, *health),) = await connection.fetch(
         """
         select l.*, date_part('epoch', now()), h.*
-        from lanes.lease_permits($1, $2, $3, $4, $5, $6, $7, $8, $9) l,
+        from lanes.lease_permits($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) l,
              -- It names l so that it runs second, under the partner's lock.
-             lanes.share_health($1, $2 + 0 * l.granted, $10, $11, $12, $13, $14) h
+             lanes.share_health($1, $2 + 0 * l.granted, $11, $12, $13, $14, $15) h
         """,
         *(partner, node_id, *ask, *news),
     )
@@ -71,6 +72,24 @@ async def book_turns(connection: Connection, partner: str, turns: int, gap: floa
         *(partner, turns, gap),
     )
     return seconds
+
+
+async def outlive(connection: Connection, name: str, host: str) -> None:
+    """For when the earlier nodes of this name and host are known to be dead, with their connections closed.
+
+    The partner may not have noticed that, so their permits stay taken for as long as a request takes.
+    """
+    await connection.execute(
+        """
+        with dead as (select id from lanes.nodes where name = $1 and host = $2 and stopped_at is not null),
+             resigned as (update lanes.partners set probes_until = least(probes_until, now())
+                          where prober in (table dead))
+        update lanes.permits set good_until = least(good_until, now()), timeout = least(timeout, slowest)
+        where node_id in (table dead)
+        """,
+        name,
+        host,
+    )
 
 
 async def give_up(connection: Connection, node_id: int) -> None:

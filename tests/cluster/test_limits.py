@@ -53,6 +53,22 @@ def test_the_limit_holds_through_a_join_and_a_kill_and_one_node_can_use_all_of_i
     assert partner.peak_concurrency == 6
 
 
+def test_a_restart_on_the_same_host_waits_for_its_permits_only_as_long_as_a_request_takes(project, partner):
+    write(project, partner, TASKS + VENDOR, concurrency=1, timeout="10m")
+    partner.script(Answer(delay=1.5), Answer(delay=600))
+    (node,) = start_nodes(project, "a")
+    project.enqueue_range("export", 2)
+    project.wait_for(lambda: len(partner.requests) == 2)
+    reports = project.value("select serial from lanes.permits")
+    project.wait_for(lambda: project.value("select serial from lanes.permits") > reports + 1)
+    node.kill()
+    start_nodes(project, "a")
+    project.open("go")
+    project.enqueue("vendor", 1, {"n": 1})
+    wait_until_all_done(project)
+    assert partner.requests[2].at - partner.requests[1].at > 1.5
+
+
 def test_requests_cost_no_round_trip_and_stop_when_the_node_is_cut_off(project, partner):
     tasks = """
         @app.task(lane="external", key="{n}")

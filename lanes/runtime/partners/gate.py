@@ -48,7 +48,7 @@ class Gate:
         self._down_since: float | None = None
         self._stands_back_until = 0.0
         self._share = limits.share
-        limits.on_news = self._hear
+        limits.on_news, limits.slowest_request = self._hear, self.traffic.slowest
 
     def reconfigure(self, config: PartnerConfig) -> None:
         self._limits.reconfigure(config)

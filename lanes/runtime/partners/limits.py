@@ -13,6 +13,8 @@ class Limits(Protocol):
     breaker: Breaker
     # Called when the breaker may have changed through what another node saw.
     on_news: Callable[[], None]
+    # Gives the seconds of the longest recent request.
+    slowest_request: Callable[[], float]
 
     @property
     def in_force(self) -> bool:
@@ -49,6 +51,7 @@ class LocalLimits:
     def __init__(self, config: PartnerConfig) -> None:
         self.breaker, self._give_up_after = Breaker(config.give_up_after), config.give_up_after
         self.on_news: Callable[[], None] = lambda: None
+        self.slowest_request: Callable[[], float] = lambda: 0.0
         self._permits = asyncio.Semaphore(0)
         # The semaphore has more permits than the limit for a while after the limit is lowered.
         self._issued = 0

@@ -38,6 +38,7 @@ class SharedLimits:
         self._unseen_for = lease if covers_jobs else 0.0
         self.breaker = Breaker(config.give_up_after)
         self.on_news: Callable[[], None] = lambda: None
+        self.slowest_request: Callable[[], float] = lambda: 0.0
         self._config = config
         self._link = link
         self._health = SharedHealth()
@@ -141,9 +142,9 @@ class SharedLimits:
         self._usable = min(self._usable, target)
         self._serial += 1
         keep = max(self._in_use, self._usable)
-        timeout = config.timeout + self._unseen_for
+        timeout, slowest = config.timeout + self._unseen_for, self.slowest_request()
         ask = permits.Ask(
-            self._serial, keep, target, self._wanted, config.concurrency, self._good_for, timeout
+            self._serial, keep, target, self._wanted, config.concurrency, self._good_for, timeout, slowest
         )
         news = self._health.news(self.breaker, has_requests=bool(self._in_use or self._waiters))
         self._lease, health = await permits.exchange(connection, config.name, node_id, ask, news)

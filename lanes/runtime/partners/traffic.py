@@ -30,6 +30,9 @@ class Traffic:
     def latency(self, quantile: float) -> float | None:
         return sorted(self._recent)[int(quantile * len(self._recent))] if self._recent else None
 
+    def slowest(self) -> float:
+        return max(self._recent, default=0.0)
+
     def take(self) -> dict[TotalKey, float]:
         """The sums since the last call."""
         taken, self._sums = self._sums, defaultdict(float)

@@ -36,6 +36,8 @@ create table lanes.permits (
     -- The node sends nothing after this, unless it has reported again.
     good_until timestamptz not null,
     timeout    interval not null,
+    -- The longest of its recent requests.
+    slowest    interval not null,
     primary key (partner, node_id)
 );
 
@@ -59,7 +61,7 @@ create table lanes.partner_turns (
 -- Gives a node up to `target` permits out of those that are free, and never takes the `keep` that it uses.
 create function lanes.lease_permits(
     name text, node bigint, report bigint, keep integer, target integer, demand integer, own_limit integer,
-    good_for float8, request_timeout float8,
+    good_for float8, request_timeout float8, slowest_request float8,
     out granted integer, out limit_in_force integer, out rivals bigint[], out demands integer[]
 )
 language plpgsql as $$
@@ -88,10 +90,10 @@ begin
     granted := greatest(least(keep, coalesce(before.held, 0)), least(target, limit_in_force - taken));
     insert into lanes.permits
     values (name, node, report, granted, demand, own_limit, clock_timestamp() + make_interval(secs => good_for),
-            make_interval(secs => request_timeout))
+            make_interval(secs => request_timeout), make_interval(secs => slowest_request))
     on conflict (partner, node_id) do update
-    set (serial, held, wanted, most, good_until, timeout) =
-        (report, granted, demand, own_limit, excluded.good_until, excluded.timeout);
+    set (serial, held, wanted, most, good_until, timeout, slowest) =
+        (report, granted, demand, own_limit, excluded.good_until, excluded.timeout, excluded.slowest);
     if granted < before.held and cardinality(rivals) > 0
        or demand > greatest(granted, before.wanted) and taken > 0 then
         perform pg_notify('lanes', 'partner:' || name);
