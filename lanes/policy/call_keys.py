@@ -12,6 +12,8 @@ _TIME = re.compile(
     rb"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)?)|\b(\d{10})(?:\d{3}){0,3}(?:\.\d+)?\b"
 )
 _JUST_NOW_SECONDS = 60
+# Searching a larger body for time stamps would hold up the event loop.
+_SEARCHED_BYTES = 2**18
 
 
 class Call(NamedTuple):
@@ -55,7 +57,9 @@ class CallKeys:
         address, digest = _hash(*self._scope, method, target), _digest(body)
         if failed := self._failed.get((address, digest)):
             return failed.popleft(), []
-        call = Call(address, address, digest, _digest(_TIME.sub(lambda found: _unstamp(found, now), body)))
+        searched = len(body) <= _SEARCHED_BYTES
+        unstamped = _digest(_TIME.sub(lambda found: _unstamp(found, now), body)) if searched else digest
+        call = Call(address, address, digest, unstamped)
         if earlier := self._find_earlier(call):
             return call._replace(key=earlier.key), []
         if self._reached[address] < self._recorded[address]:
@@ -69,13 +73,13 @@ class CallKeys:
             return call, []
         return call, [first, call] if body or first.body != digest else []
 
-    def give_back(self, call: Call, body: bytes) -> None:
+    def give_back(self, call: Call) -> None:
         """Keeps a failed call's key for its repeat.
 
         Only the same body is a repeat. The next item of a loop must not inherit the key, or the partner
         would take it for the failed one and drop it.
         """
-        self._failed[call.address, _digest(body)].append(call)
+        self._failed[call.address, call.body].append(call)
 
     def _find_earlier(self, call: Call) -> Call | None:
         for body in (call.body, call.unstamped):

@@ -47,7 +47,7 @@ class AttemptCalls:
                 if self._unsaved:
                     await record.link.insist(calls.add, context.job_id, self._unsaved)
             except BaseException:
-                self.keys.give_back(call, request.body)
+                self.keys.give_back(call)
                 raise
             self._unsaved = []
             return call

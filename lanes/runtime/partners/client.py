@@ -67,7 +67,7 @@ class Client(Partner):
             return reply
         finally:
             if reply is None or not reply.ok:
-                self._calls.keys.give_back(call, request.body)
+                self._calls.keys.give_back(call)
 
     async def _send(self, request: Request, check: bool) -> Reply:
         from lanes.runtime.partners.session import NoReply
