@@ -87,7 +87,8 @@ class Session:
             connection, request.fingerprint, request.task.name, rows.source, rows.digest, len(rows),
             request.replace, night, request.nightly,
         )  # fmt: skip
-        self._say(f"{'Going on with' if earlier else 'Starting'} backfill {backfill.id}: {len(rows):,} rows.")
+        count = "1 row" if len(rows) == 1 else f"{len(rows):,} rows"
+        self._say(f"{'Going on with' if earlier else 'Starting'} backfill {backfill.id}: {count}.")
         if earlier and earlier.cancelled:
             await actions.apply(
                 connection, actions.RETRY, Selection(backfill=backfill.id, states=["cancelled"])
