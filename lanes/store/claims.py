@@ -30,10 +30,13 @@ _FRONT_OF_STREAM = """
     order by j.rank, j.shortness, j.id
     limit s.most
 """
+_UNPAUSED = (
+    "not exists (select from lanes.pauses p where (p.kind, p.name) in (('lane', {lane}), ('task', s.task)))"
+)
 _PEEK = f"""
     select s.place::int, h.rank, h.shortness, min(h.id), count(*)::int
     from {_STREAMS}, lateral (select j.rank, j.shortness, j.id {_FRONT_OF_STREAM}) h
-    where not exists (select from lanes.pauses p where (p.kind, p.name) in (('lane', $8), ('task', s.task)))
+    where {_UNPAUSED.format(lane="$8")}
     group by 1, 2, 3 order by 1, 2, 3
 """
 _MARK_RUNNING = """
@@ -51,20 +54,26 @@ _CLAIMED = """
               ) end,
               j.route, j.is_join
 """
-_CLAIM = f"""
+_CLAIM_IF = f"""
     with locked as materialized (
         select h.* from {_STREAMS},
-            lateral (select j.id, j.args_bytes {_FRONT_OF_STREAM} for update skip locked) h
-        where exists (select from lanes.nodes where id = $8 and stopped_at is null and not draining)
+            lateral (select j.ctid, j.args_bytes {_FRONT_OF_STREAM} for update skip locked) h
+        where exists (select from lanes.nodes where id = $8 and stopped_at is null and not draining) {{condition}}
     ), token as materialized (select nextval('lanes.claim_tokens') as claim)
     {_MARK_RUNNING.format(node="$8")}
-    where j.id = any(array(
-        select id from (select id, sum(args_bytes) over (rows unbounded preceding) - args_bytes as before
-                        from locked) sized
+    where j.ctid = any(array(
+        select ctid from (select ctid, sum(args_bytes) over (rows unbounded preceding) - args_bytes as before
+                          from locked) sized
         where before < {_ARGUMENT_BYTES_PER_CLAIM}
     ))
     {_CLAIMED}
 """
+_CLAIM = _CLAIM_IF.replace("{condition}", "")
+_CLAIM_LONE = _CLAIM_IF.replace(
+    "{condition}",
+    f"""and (select count(*) from {_STREAMS}, lateral (select {_FRONT_OF_STREAM}) h
+             where {_UNPAUSED.format(lane="$9")}) = 1""",
+).replace("{passing}", "")
 _CLAIM_UNDER_LOCKS = f"""
     with token as materialized (select nextval('lanes.claim_tokens') as claim)
     {_MARK_RUNNING.format(node="$1")}
@@ -143,6 +152,13 @@ async def claim(
     for statement, some in _by_hold(_CLAIM, wanted, passing):
         rows += await connection.fetch(statement, *_columns(some, cursors), node_id)
     return rows
+
+
+async def claim_lone(
+    connection: Connection, node_id: int, lane: str, cursors: Mapping[Any, Cursor]
+) -> list[asyncpg.Record]:
+    """Takes the job of one task's streams if they hold exactly one, and so there is nothing to choose."""
+    return await connection.fetch(_CLAIM_LONE, *_columns(dict.fromkeys(cursors, 2), cursors), node_id, lane)
 
 
 async def read_front(

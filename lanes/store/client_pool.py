@@ -7,7 +7,8 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
+from time import monotonic
 from typing import Any
 
 from asyncpg.prepared_stmt import PreparedStatement
@@ -24,6 +25,8 @@ from lanes.store.types import Connection, DirectConnection
 CONNECTIONS = 4
 # An insert rightly waits for another producer's open transaction that holds the same key.
 INSERT_SECONDS = 300
+# A greeting vouches this long for the schema, the clock and a connection that has not been seen to close.
+_VOUCHED_SECONDS = 1.0
 
 
 class AsyncpgSession:
@@ -45,6 +48,18 @@ class _OwnSession(AsyncpgSession):
     def __init__(self, connection: DirectConnection) -> None:
         super().__init__(connection)
         self._prepared: dict[str, PreparedStatement[Any] | None] = {}
+        self._greeted: tuple[float, datetime] | None = None
+
+    async def greet(self) -> datetime:
+        """Returns the database's time."""
+        with _bounded(self.connection, CONNECT_SECONDS):
+            if self._greeted and (age := monotonic() - self._greeted[0]) < _VOUCHED_SECONDS:
+                await asyncio.sleep(0)  # lets in the news of a hang-up
+                if not self.connection.is_closed():
+                    return self._greeted[1] + timedelta(seconds=age)
+            now = await producing.greet(self)
+        self._greeted = monotonic(), now
+        return now
 
     async def fetch(self, statement: str, *parameters: object) -> Sequence[Sequence[Any]]:
         if statement in self._prepared and self._direct is None:
@@ -137,21 +152,18 @@ class ClientPool:
         """The greeting finds a dead connection while it is still safe to try another."""
         if shelf.idle:
             with suppress(*DATABASE_ERRORS):
-                return await _greeted(shelf.idle.pop())
+                session = shelf.idle.pop()
+                return session, await session.greet()
             while shelf.idle:
                 shelf.idle.pop().connection.terminate()
         url = await asyncio.to_thread(database_url, self._config)
         try:
-            return await _greeted(_OwnSession(await open_connection(url, "client", cache_statements=False)))
+            session = _OwnSession(await open_connection(url, "client", cache_statements=False))
+            return session, await session.greet()
         except DATABASE_ERRORS as error:
             raise DatabaseUnavailable(
                 f"{if_not}: {cause_of(error)}. Check the database and this user's rights."
             ) from None
-
-
-async def _greeted(session: _OwnSession) -> tuple[_OwnSession, datetime]:
-    with _bounded(session.connection, CONNECT_SECONDS):
-        return session, await producing.greet(session)
 
 
 @contextmanager

@@ -84,7 +84,7 @@ class Crew:
 
     def announce(self, task: str, urgent: bool = False) -> None:
         if known := self._node.app.tasks.get(task):
-            self._feeders[known.lane].announce([task], urgent)
+            self._feeders[known.lane].hear_of(task, urgent)
 
     def rescan(self) -> None:
         for feeder in self._feeders.values():

@@ -12,7 +12,7 @@ from time import monotonic
 from typing import Any
 
 from lanes.model.errors import DatabaseUnavailable
-from lanes.model.routes import handed_down
+from lanes.model.routes import ORDINARY, handed_down
 from lanes.model.split import attach_parts
 from lanes.model.task import AnyTask
 from lanes.policy.holding import Passing, passing
@@ -48,6 +48,7 @@ class Feeder:
         self._routing, self._locking = Routing(lane), Locking(lane)
         self._routes_in_doubt = self._routing.takes_any_route
         self._urgent_announced = False
+        self._heard_of: str | None = None
         # For streams whose jobs are read before the claim: the front that last gave this node too little.
         self._passed_over: dict[Stream, list[int]] = {}
         # Tasks that sit out one round, so that others need not wait while a long run of theirs is set aside.
@@ -60,11 +61,16 @@ class Feeder:
         self._in_doubt = False
         self._night_of = functools.lru_cache(maxsize=256)(self._find_night)
 
-    def announce(self, tasks: Iterable[str], urgent: bool = False) -> None:
+    def hear_of(self, task: str, urgent: bool) -> None:
+        """A job of this task has just become ready."""
+        self._heard_of = task
+        self._urgent_announced |= urgent
+        self.announce([task])
+
+    def announce(self, tasks: Iterable[str]) -> None:
         """These tasks may have new jobs, anywhere in their order."""
         self._announced.update(task for task in tasks if task in self.lane.tasks)
         self._routes_in_doubt = self._routing.takes_any_route
-        self._urgent_announced |= urgent
         self.wake()
 
     def doubt(self) -> None:
@@ -143,6 +149,11 @@ class Feeder:
     async def _feed(self, connection: DirectConnection, streams: list[Stream]) -> bool:
         """False if nothing can be claimed until something changes."""
         lane = self.lane
+        if self._expects_lone_job(streams) and (
+            lone := await claims.claim_lone(connection, self._node.id, lane.name, self._cursors)
+        ):
+            self._cursors.clear()
+            return await self._hand_over(connection, lone)
         free = lane.load.free(lane.places)
         depths = {s: min(max(free, 4 * self._last_taken[s]) + 8, MOST_AHEAD // 2) for s in streams}
         heads = self._read_heads(
@@ -167,6 +178,18 @@ class Feeder:
                 self._last_taken[stream] = jobs
                 if not plain:
                     del self._cursors[stream]  # others have them, and the next poll looks again
+        return await self._hand_over(connection, rows)
+
+    def _expects_lone_job(self, streams: list[Stream]) -> bool:
+        """An idle lane that has just heard of one plain task saves a round trip if it does not look first."""
+        heard, self._heard_of = self._heard_of, None
+        if heard is None or self.lane.busy or self._passing or len(streams) < len(self._cursors):
+            return False
+        task = self.lane.tasks[heard]
+        plain = not task.lock and task.rules.placement == "pull"
+        return plain and all((stream.task, stream.route) == (heard, ORDINARY) for stream in streams)
+
+    async def _hand_over(self, connection: DirectConnection, rows: list[Any]) -> bool:
         runs = self._make_runs(rows)
         if claimed_joins := {row[0] for row in rows if row[-1]}:
             runs = await _with_parts(connection, runs, claimed_joins)
@@ -175,7 +198,7 @@ class Feeder:
             runs = self._locking.accept(runs)
         if runs and self._passed_over:
             self._forget_fronts({run.task.name for run in runs})
-        lane.accept(sorted(runs, key=attrgetter("order")))
+        self.lane.accept(sorted(runs, key=attrgetter("order")))
         return True
 
     def _choose(self, heads: list[list[Head]], cut_short: list[Stream]) -> Counter[Stream]:

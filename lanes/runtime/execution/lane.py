@@ -144,8 +144,7 @@ class Lane(ABC):
     def accept(self, runs: list[Run]) -> None:
         if not self.buffer:
             self.admission.lacking = 0
-        if not self.busy:
-            self.steward.work_arrived.set()
+        was_busy = self.busy
         self.held.update(runs)
         for run in runs:
             if run.killed_at:
@@ -157,11 +156,14 @@ class Lane(ABC):
         if runs and is_urgent(runs[0].order[0]) and self.load_before_urgent().tiny < self.load.tiny:
             self.recall()
             self.buffer = deque(sorted(self.buffer, key=lambda run: not is_urgent(run.order[0])))
-        self._busy.set()
         if self.node.stopping:
             self.give_back_unstarted()
         else:
             self.dispatch()
+        # Last, so that the jobs start before these loops have their turn.
+        self._busy.set()
+        if not was_busy:
+            self.steward.work_arrived.set()
 
     def refuse(self, run: Run, outcome: Outcome) -> None:
         """Ends a claimed run in place of accepting it."""
