@@ -8,6 +8,11 @@ from time import perf_counter
 
 from lanes.host.family import all_processes, family_of, read_proc
 
+# Asking the kernel takes longer than the quickest jobs do. One that ends this soon counts as all compute,
+# and a reading serves as the start of any job that begins this soon after it.
+INSTANT_SECONDS = 0.0001
+FRESH_SECONDS = 0.0005
+
 
 class Usage:
     """Call `start` before a job and `stop` after it."""
@@ -17,31 +22,34 @@ class Usage:
         self._schedstat = None
         with contextlib.suppress(OSError):  # a kernel may be built without it
             self._schedstat = os.open("/proc/thread-self/schedstat", os.O_RDONLY)
-        self._started = self._stopped = self._run_queue = 0.0
+        self._started = self._read_at = self._run_queue = 0.0
         self._faults = -1
         self._child_peak = self._resident = 0
         self._read_peak()
 
     def start(self) -> None:
         self._started = perf_counter()
-        if self._started - self._stopped > 0.001:  # else the last job's readings will do
+        if self._started - self._read_at > FRESH_SECONDS:
             self.cpu_seconds = self._read_cpu()[0]
             self._run_queue = self._read_run_queue()
-            self._started = perf_counter()
+            self._started = self._read_at = perf_counter()
 
     def stop(self) -> tuple[float, float, float, int]:
         """Returns seconds elapsed, on a CPU and queuing for one, and the peak memory in bytes."""
         elapsed = perf_counter() - self._started
+        if elapsed < INSTANT_SECONDS:
+            return elapsed, elapsed, 0.0, self._resident
         cpu, faults, child_peak = self._read_cpu()
         run_queue = self._read_run_queue()
-        compute = max(0.0, cpu - self.cpu_seconds)
+        used = max(0.0, cpu - self.cpu_seconds)
+        compute = max(min(used, elapsed), used - (self._started - self._read_at))
         stalled = max(0.0, min(run_queue - self._run_queue, elapsed - compute))
         # Memory cannot have grown without a page fault.
         peak = self._resident if faults == self._faults else self._read_peak()
         if child_peak > self._child_peak:
             peak = max(peak, child_peak)
         self.cpu_seconds, self._run_queue, self._faults, self._child_peak = cpu, run_queue, faults, child_peak
-        self._stopped = perf_counter()
+        self._read_at = perf_counter()
         return elapsed, compute, stalled, peak
 
     def _read_cpu(self) -> tuple[float, int, int]:

@@ -5,9 +5,10 @@ import operator
 import types
 from collections.abc import Callable, Coroutine, Generator
 from contextvars import ContextVar
-from time import thread_time
+from time import monotonic, thread_time
 from typing import Any, TypeVar
 
+from lanes.host.usage import FRESH_SECONDS, INSTANT_SECONDS
 from lanes.model.context import Context
 from lanes.runtime.meter import Meter
 
@@ -17,10 +18,12 @@ current_account: ContextVar[tuple[Context, Meter] | None] = ContextVar("current_
 
 
 class _Stepping:
-    job: Context | None = None
+    def __init__(self) -> None:
+        # Read from another thread, to name the job that blocks the loop.
+        self.job: Context | None = None
+        self.cpu_seconds = self.cpu_read_at = 0.0
 
 
-# Read from another thread, to name the job that blocks the loop.
 stepping = _Stepping()
 
 
@@ -34,7 +37,10 @@ def metered(
     """Each step goes through `call`, which may give it context variables of its own."""
     thrown: BaseException | None = None
     while True:
-        stepping.job, started = context, thread_time()
+        stepping.job, started = context, monotonic()
+        if started - stepping.cpu_read_at > FRESH_SECONDS:
+            stepping.cpu_seconds, stepping.cpu_read_at = thread_time(), started
+        before = stepping.cpu_seconds
         try:
             awaited = call(coroutine.send, None) if thrown is None else call(coroutine.throw, thrown)
         except StopIteration as finished:
@@ -44,7 +50,8 @@ def metered(
             raise RuntimeError(f"a task that the job started raised {error!r}") from error
         finally:
             stepping.job, thrown = None, None
-            meter.compute += thread_time() - started
+            took = monotonic() - started
+            meter.compute += took if took < INSTANT_SECONDS else min(took, thread_time() - before)
         meter.suspended = True
         try:
             yield awaited
