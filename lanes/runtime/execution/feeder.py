@@ -1,29 +1,25 @@
 """Claims jobs for one lane, and keeps the lane's claims in step with the database."""
 
 import asyncio
-import functools
 import logging
 import math
 from collections import Counter
 from collections.abc import Iterable
-from datetime import UTC, date, datetime
 from operator import attrgetter
 from time import monotonic
 from typing import Any
 
 from lanes.model.errors import DatabaseUnavailable
-from lanes.model.routes import ORDINARY, handed_down
-from lanes.model.split import attach_parts
-from lanes.model.task import AnyTask
+from lanes.model.routes import ORDINARY
 from lanes.policy.holding import Passing, passing
-from lanes.policy.order import MOST_AHEAD, Head, Stream, choose, cost_ahead, order_key
+from lanes.policy.order import MOST_AHEAD, Head, Stream, choose, order_key
 from lanes.policy.ranks import is_urgent
 from lanes.runtime.backfill.turns import wait_for_backfill
 from lanes.runtime.execution.lane import Lane
 from lanes.runtime.execution.locking import Locking
 from lanes.runtime.execution.routing import Routing
-from lanes.runtime.run import Run
-from lanes.store import claims, joins, nodes, settle
+from lanes.runtime.execution.run_making import RunMaker, with_parts
+from lanes.store import claims, nodes, settle
 from lanes.store.link import RECONNECT_SECONDS
 from lanes.store.types import DirectConnection
 
@@ -59,7 +55,7 @@ class Feeder:
         self._last_taken: Counter[Stream] = Counter()
         self._front_needs_a_place = False
         self._in_doubt = False
-        self._night_of = functools.lru_cache(maxsize=256)(self._find_night)
+        self._maker = RunMaker(lane)
 
     def hear_of(self, task: str, urgent: bool) -> None:
         """A job of this task has just become ready."""
@@ -190,9 +186,9 @@ class Feeder:
         return plain and all((stream.task, stream.route) == (heard, ORDINARY) for stream in streams)
 
     async def _hand_over(self, connection: DirectConnection, rows: list[Any]) -> bool:
-        runs = self._make_runs(rows)
+        runs = self._maker.runs_of(rows)
         if claimed_joins := {row[0] for row in rows if row[-1]}:
-            runs = await _with_parts(connection, runs, claimed_joins)
+            runs = await with_parts(connection, runs, claimed_joins)
             self._in_doubt |= len(runs) < len(rows)  # a join that went back may have left its lock
         if self._locking.tasks:
             runs = self._locking.accept(runs)
@@ -250,39 +246,12 @@ class Feeder:
                 self._cursors[stream] = rank, shortness, first_id
             measure = None if shortness == -math.inf else -shortness
             size, given = (None, measure) if stream.estimated else (measure, None)
-            estimate, cost = self._weigh(self.lane.tasks[stream.task], size, given)
+            estimate, cost = self._maker.weigh(self.lane.tasks[stream.task], size, given)
             heads[stream].append(Head(order_key(rank, estimate, size, first_id), stream, jobs, cost))
         for stream in streams:
             if stream not in heads:
                 del self._cursors[stream]
         return heads
-
-    def _weigh(self, task: AnyTask, size: float | None, given: float | None) -> tuple[float, float | None]:
-        estimate = self._node.learner.fit(task).estimate(size) if given is None else given
-        return estimate, cost_ahead(
-            estimate, bool(task.rules.at_most_once or task.rules.partner or task.lock)
-        )
-
-    def _make_runs(self, rows: list[Any]) -> list[Run]:
-        now, tasks, settled = monotonic(), self.lane.tasks, self.lane.settled
-        weigh = functools.cache(self._weigh)
-        runs = []
-        for (
-            job_id, token, name, key, args, generation, attempt, failures, rank, size, given, suspect, wave,
-            night, run_at, queued, killed_at, route, _,
-        ) in rows:  # fmt: skip
-            task = tasks[name]
-            estimate, cost = weigh(task, size, given)
-            run = Run(
-                job_id, token, task, key, args, generation, attempt, failures, size, suspect, wave,
-                night or self._night_of(run_at), order_key(rank, estimate, size, job_id), cost,
-                now - queued, now, settled, killed_at, route and handed_down(route),
-            )  # fmt: skip
-            runs.append(run)
-        return runs
-
-    def _find_night(self, timestamp: float) -> date:
-        return self._node.config.window.night_of(datetime.fromtimestamp(timestamp, UTC))
 
     async def _reconcile(self, connection: DirectConnection) -> None:
         """Runs between claims, so none is in flight to confuse the comparison."""
@@ -294,13 +263,3 @@ class Feeder:
         if unknown := recorded - held.keys():
             await settle.give_back(connection, unknown)
         await self._locking.reconcile(connection)
-
-
-async def _with_parts(connection: DirectConnection, runs: list[Run], claimed_joins: set[int]) -> list[Run]:
-    parts = await joins.read_parts(connection, list(claimed_joins))
-    if early := claimed_joins - parts.keys():
-        await settle.give_back(connection, [(run.id, run.claim) for run in runs if run.id in early])
-    for run in runs:
-        if run.id in parts:
-            run.args = attach_parts(run.args, parts[run.id])
-    return [run for run in runs if run.id not in early]
