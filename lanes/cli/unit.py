@@ -74,6 +74,7 @@ def _write(texts: dict[str, str], folder: Path) -> None:
 
 def _secret_files(config: Config) -> list[Path]:
     named = [header.file for partner in config.partners.values() for header in partner.headers]
+    named.append((config.alerts.webhook or {}).get("file"))
     by_name: dict[str, Path] = {}
     for file in filter(None, [config.database.url_file, config.web.token_file, *named]):
         path = config.folder / file

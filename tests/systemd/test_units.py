@@ -21,6 +21,8 @@ data_dir = "/var/lib/lanes"
 kind = "process"
 [partners.ledger]
 headers = { Authorization = { file = "secrets/token" } }
+[alerts]
+webhook = { file = "secrets/webhook" }
 """
 
 
@@ -36,6 +38,7 @@ def test_the_units_are_valid_and_hardened(tmp_path):
     service = (tmp_path / "lanes.service").read_text()
     assert f'ReadWritePaths="{tmp_path}/100%% mine"\n' in service
     assert f"LoadCredential=token:{tmp_path}/secrets/token\n" in service
+    assert f"LoadCredential=webhook:{tmp_path}/secrets/webhook\n" in service
     written = sorted(tmp_path.glob("*.service"))
     assert len(written) == 3
     for command in (["verify", "--recursive-errors=no"], ["security", "--offline=true", "--threshold=25"]):
