@@ -3,35 +3,28 @@
 import math
 from collections import Counter
 
-from lanes.planning.arithmetic import demands, longest_by_lane, totals, typical_jobs, width
-from lanes.planning.workload import Workload
+from lanes.planning.arithmetic import demands, totals, width
+from lanes.planning.workload import Batch, Workload
 from lanes.policy.ranks import is_urgent
 
 
 def to_defer(workload: Workload, planned_seconds: float) -> dict[str, int]:
-    """For each task, how many jobs to take from the end of its order so that the rest fit as `admit` has it.
+    """For each task, how many jobs to take from the end of its order so that the rest fit.
 
     A job is spared if deferring it frees nothing that is short, or if no night would have room for it.
     """
-    longest = longest_by_lane(workload)
-    over = {}
-    for resource, seconds in totals(workload, with_retries=True).items():
-        margin = longest[resource.removeprefix("lane:")] if resource.startswith("lane:") else 0
-        over[resource] = seconds - max(planned_seconds - margin, planned_seconds / 2) * width(
-            workload, resource
-        )
-    typical = typical_jobs(workload)
-    for giant in (batch for batch in workload.tonight if batch.giant):
-        # The margin is there for it, so in its lane's work it counts as any other job.
-        task, beyond = workload.tasks[giant.task], giant.left * (giant.seconds - typical[giant.task].seconds)
-        over[f"lane:{task.lane}"] -= beyond * task.tries
+    over = _excess(workload, planned_seconds)
     whole_night = workload.config.window.fill * workload.config.window.seconds
     deferred: Counter[str] = Counter()
+    # The end of these tasks' order is a job that is spared, and what goes before it must not wait for it.
+    closed = set()
     for batch in sorted(
         workload.tonight, key=lambda b: (-b.rank, b.busy if b.estimate is None else b.estimate)
     ):
         in_line = not (batch.node or batch.due or batch.after or batch.failures) and batch.parent is None
-        if not in_line or is_urgent(batch.rank) or batch.seconds > whole_night:
+        if in_line and batch.seconds > whole_night:
+            closed.add(batch.task)
+        if not in_line or is_urgent(batch.rank) or batch.task in closed:
             continue
         task = workload.tasks[batch.task]
         needs = {name: seconds * task.tries for name, seconds in demands(workload, batch).items() if seconds}
@@ -43,3 +36,25 @@ def to_defer(workload: Workload, planned_seconds: float) -> dict[str, int]:
         for name, each in needs.items():
             over[name] -= jobs * each
     return dict(+deferred)
+
+
+def _excess(workload: Workload, planned_seconds: float) -> dict[str, float]:
+    """The seconds of each resource that tonight's jobs want beyond what there is."""
+    sums = totals(workload, with_retries=True)
+    longest: dict[str, Batch] = {}
+    for batch in sorted(workload.tonight, key=_seconds_left):
+        longest[f"lane:{workload.tasks[batch.task].lane}"] = batch
+    time = dict.fromkeys(sums, planned_seconds)
+    for lane, job in longest.items():
+        # As in `admit`, it comes off its lane's time, and so is no part of the lane's work.
+        time[lane] -= min(_seconds_left(job), planned_seconds / 2)
+        # Elsewhere it takes only as much as it can use until the time is up.
+        beyond = 1 - planned_seconds / max(_seconds_left(job), planned_seconds)
+        part = workload.tasks[job.task].tries * job.left / job.count
+        for name, seconds in demands(workload, job).items():
+            sums[name] -= seconds * part * (1 if name == lane else beyond)
+    return {name: seconds - time[name] * width(workload, name) for name, seconds in sums.items()}
+
+
+def _seconds_left(batch: Batch) -> float:
+    return batch.seconds * batch.left / batch.count

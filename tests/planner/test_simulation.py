@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from lanes.model.config import parse_config
 from lanes.model.task import Backoff
+from lanes.planning import what_if
 from lanes.planning.arithmetic import totals, width
 from lanes.planning.forecast import forecast
 from lanes.planning.overflow import to_defer
@@ -59,6 +60,7 @@ partners = st.fixed_dictionaries({"concurrency": small}, optional={"rate": st.ju
 @given(st.lists(entries, min_size=1, max_size=3), small, st.integers(1, 2), small, small, partners, small)
 def test_no_night_beats_its_bounds_or_idles(jobs, cpus, nodes, workers, most, partner, sessions):
     jobs = [entry | {"task": str(place)} for place, entry in enumerate(jobs)]
+    jobs = [entry | {"partner": "p"} if "holds_permit" in entry else entry for entry in jobs]
     workload = night(jobs, cpus, nodes, workers, most, 4, partner, sessions)
     finish, sums = simulate(workload).finish, totals(workload)
     bounds = [sums[name] / width(workload, name) for name in ("cpu", "partner:p", "writes")]
@@ -112,7 +114,7 @@ def test_spread_shows_in_the_pessimistic_time_and_the_answer_is_repeatable():
 def test_overflow_defers_the_lowest_priority_and_never_urgent_jobs():
     low, high = Batch("low", 30, compute=10, rank=rank_of(-1)), Batch("x", 30, compute=10)
     elsewhere = Batch("y", 3, compute=10, rank=rank_of(-5))
-    assert to_defer(of(high, low, elsewhere, low=Behaviour("a")), 110) == {"low": 30, "x": 10}
+    assert to_defer(of(high, low, elsewhere, low=Behaviour("a")), 110) == {"low": 30, "x": 9}
     assert to_defer(of(replace(high, rank=rank_of(2**22))), 110) == {}
 
 
@@ -134,3 +136,19 @@ def test_a_retry_that_is_due_leads_its_batch():
     waiting.add(0, 9, failures=0)
     waiting.add(0, 1, failures=1)
     assert waiting.front(waiting.heaps).failures == 1
+
+
+def test_a_job_that_fills_the_night_leaves_the_other_worker_to_the_rest():
+    for seconds in (21_000, 100_000):
+        workload = of(Batch("long", 1, compute=seconds), Batch("x", 300, compute=100), long=Behaviour("a"))
+        assert to_defer(what_if.with_machine(workload, cpus=2), 20_000) == {"x": 100}
+
+
+def test_overflow_never_defers_a_whole_lane():
+    assert to_defer(of(Batch("y", 3, compute=12_000)), 20_000) == {"y": 2}
+
+
+def test_overflow_does_not_reach_past_a_job_that_it_spares():
+    """Jobs leave from the end of their task's order, so that one would be the first to go, every night."""
+    endless = Batch("x", 1, compute=30_000, rank=rank_of(-1))
+    assert to_defer(of(endless, Batch("x", 900, compute=100)), 20_000) == {}
