@@ -122,3 +122,5 @@ class Snapshot:
     stints_from: float
     footprints: list[tuple[str, int, float, float, float, int]]
     nights: list[NightTotal]
+    # For the node that made the last forecast: when it began and ended, in seconds from now.
+    forecasting: dict[str, tuple[float, float]]

@@ -69,7 +69,14 @@ class _Reader:
             notes=tuple(self._notes),
         )
         sites = (self._with_cores(s, b.cores) for s, b in zip(workload.sites, workload.budgets, strict=True))
-        return replace(workload, sites=tuple(sites))
+        return replace(workload, sites=tuple(sites), batches=tuple(self._within_budget(workload)))
+
+    def _within_budget(self, workload: Workload) -> Iterator[Batch]:
+        """A learned peak may be that of one job that failed for it. The others are given all there is."""
+        for batch in workload.batches:
+            most = workload.largest_jobs[batch.task]
+            learned = not self._declared[batch.task].memory
+            yield replace(batch, memory=most) if learned and batch.memory > most else batch
 
     def _read_histories(self) -> Iterator[tuple[str, History]]:
         rows, habits = _by_task(self._snapshot.timings), _by_task(self._snapshot.habits)
@@ -255,6 +262,9 @@ class _Reader:
             times = history.times(row.size) if history else Times(row.node == site.name, 0.0, 0.0)
             if times.busy > TINY_SECONDS:
                 appetites.append(Appetite(-row.running_for, 0.0, row.jobs * times.compute / times.busy))
+        if span := self._snapshot.forecasting.get(site.name):
+            # It took a core for a moment. In a short sample, that would pass for a lasting load.
+            appetites.append(Appetite(*span, 1.0))
         got = cores_got(appetites, budgeted)
         # A limit that the config sets is planned on even where nothing enforces it.
         most = budgeted if site.node.cpus or site.node.reserve_cpus else site.machine.cpus.amount

@@ -57,12 +57,15 @@ def cores_got(appetites: Sequence[Appetite], budgeted: float) -> float | None:
 
 
 def gap_between(stints: Iterable[Stint]) -> float:
-    """Of one lane: the mean time that a place stood empty although its next job was due."""
+    """Of one lane: the mean time that a place stood empty although its next job was due.
+
+    Like every other time, it is that with a core to spare: handing over queues for one as the jobs do.
+    """
     places: defaultdict[tuple[str, int | None], list[Stint]] = defaultdict(list)
     for stint in sorted(stints, key=lambda stint: stint.start):
         places[stint.node, stint.worker].append(stint)
     gaps = [
-        gap
+        gap * (1 - before.stalled / before.elapsed)
         for place in places.values()
         for before, after in pairwise(place)
         if -_LONGEST_GAP

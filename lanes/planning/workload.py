@@ -9,6 +9,7 @@ from typing import NamedTuple
 from lanes.model.config import Config, LaneConfig, NodeConfig
 from lanes.model.machine import Machine
 from lanes.model.task import Backoff
+from lanes.model.units import format_bytes
 from lanes.policy.budget import Budget, Profile, make_budget
 from lanes.policy.capacity import DatabasePeak
 
@@ -168,6 +169,27 @@ class Workload:
     def tonight(self) -> tuple[Batch, ...]:
         """The batches that the deadline applies to."""
         return tuple(batch for batch in self.batches if batch.count and not batch.backfill)
+
+    @cached_property
+    def largest_jobs(self) -> dict[str, int]:
+        """For each task, the most memory that a node which runs it has for one job."""
+        nodes = list(zip(self.sites, self.budgets, strict=True))
+        return {
+            name: max((b.largest_job for site, b in nodes if site.runs(name, task.lane)), default=0)
+            for name, task in self.tasks.items()
+        }
+
+    @cached_property
+    def too_large(self) -> tuple[Obstacle, ...]:
+        largest = self.largest_jobs
+        jobs: Counter[str] = Counter()
+        for batch in self.tonight:
+            jobs[batch.task] += batch.count * (batch.memory > largest[batch.task])
+        reason = "cannot run: a job can have {} of memory at most, which is too little"
+        return tuple(
+            Obstacle(task, count, reason.format(format_bytes(largest[task])), "memory")
+            for task, count in (+jobs).items()
+        )
 
     def workers(self, lane: str) -> int:
         """Over all nodes, with no lending."""

@@ -74,7 +74,9 @@ async def night_end(connection: Connection, night: date, since: datetime, deadli
     """`since` is the deadline before."""
     # A retry, a follow-up or a join may come due after the deadline, and still be that night's.
     # One that was put off on purpose is not.
-    owed = "coalesce(run_at < $3 or (night <= $1 and (failures > 0 or ready or awaits)), false)"
+    owed = """coalesce(
+        run_at < $3 or (night <= $1 and (failures > 0 or ready or (awaits and overdue = 0))), false
+    )"""
     (row,) = await connection.fetch(
         f"""
         with ended as (

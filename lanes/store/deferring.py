@@ -7,18 +7,36 @@ from lanes.store.types import Connection
 
 
 async def defer(connection: Connection, task: str, jobs: int, night: date, until: datetime) -> int:
-    """Takes them from the end of the task's order. They keep their night, and come back as overdue."""
+    """Takes them from the end of the task's order. They keep their night, and come back as overdue.
+
+    The joins that wait for them go with them, and are not counted.
+    """
+    put_off = "ready = false, run_at = $4, night = coalesce(night, $3), overdue = least(overdue + 1, 32767)"
     moved = await connection.fetchval(
         f"""
-        with moved as (
-            update lanes.jobs
-            set ready = false, run_at = $4, night = coalesce(night, $3), overdue = least(overdue + 1, 32767)
+        with recursive moved as (
+            update lanes.jobs set {put_off}
             where id = any(array(
                 select id from lanes.jobs
                 where state = 'waiting' and ready and task = $1 and not urgent and failures = 0 and not {BACKFILL}
                 order by rank desc, shortness desc, id desc limit $2 for update skip locked
             ))
-            returning 1
+            returning id
+        ), held_up (id) as (
+            select id from moved
+            union
+            select next.id from held_up h, lateral (
+                select join_id from lanes.parts where job_id = h.id
+                union all
+                select job_id from lanes.splits where join_id = h.id
+            ) next (id)
+        ), joins as (
+            update lanes.jobs set {put_off}
+            where id = any(array(
+                select id from lanes.jobs
+                where state = 'waiting' and not ready and awaits and run_at < $4 and id in (select id from held_up)
+                for update skip locked
+            ))
         )
         select count(*) from moved
         """,

@@ -58,13 +58,16 @@ async def latest(connection: Connection, night: date) -> StoredForecast | None:
     return _read(row) if row else None
 
 
-async def take_turn(connection: Connection, seconds: float) -> bool:
+async def take_turn(connection: Connection, node_id: int, seconds: float) -> bool:
     """True for one caller. If that node dies, the turn is free again after `seconds`."""
     return bool(
         await connection.fetchval(
-            f"""update lanes.forecast_turn set next_at = now() + make_interval(secs => $1), early_at = null
+            f"""update lanes.forecast_turn
+               set next_at = now() + make_interval(secs => $1), early_at = null,
+                   node_id = $2, began_at = now(), ended_at = null
                where next_at <= now() or (early_at <= now() and early_id <= ({_LAST_ID})) returning true""",
             seconds,
+            node_id,
         )
     )
 
@@ -76,7 +79,10 @@ async def last_job_id(connection: Connection) -> int:
 async def set_next_turn(connection: Connection, moment: datetime, early: datetime, early_id: int) -> None:
     """It comes `early` if by then a job has been given `early_id`."""
     await connection.execute(
-        "update lanes.forecast_turn set next_at = $1, early_at = $2, early_id = $3", moment, early, early_id
+        "update lanes.forecast_turn set next_at = $1, early_at = $2, early_id = $3, ended_at = now()",
+        moment,
+        early,
+        early_id,
     )
 
 
@@ -86,7 +92,7 @@ async def has_unfinished(connection: Connection, before: datetime) -> bool:
         await connection.fetchval(
             """select exists (select from lanes.jobs where state = 'running')
                    or exists (select from lanes.jobs where state = 'waiting' and ready)
-                   or exists (select from lanes.jobs where state = 'waiting' and not ready and awaits)
+                   or exists (select from lanes.jobs where state = 'waiting' and not ready and awaits and run_at < $1)
                    or exists (select from lanes.jobs
                               where state = 'waiting' and not ready and not awaits and run_at < $1)""",
             before,

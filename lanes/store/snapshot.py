@@ -62,7 +62,7 @@ _JOINS = f"""
               where join_id = j.id and holds and place >= (select checked from lanes.joins where job_id = j.id)
               order by place limit {_PARTS_LOOKED_AT}) first
     ) parts
-    where j.state = 'waiting' and not j.ready and j.awaits
+    where j.state = 'waiting' and not j.ready and j.awaits and j.run_at < $1
     group by task, backfill, parts.tasks, parts.blocked order by max(j.id) desc
 """
 _STINTS = f"""
@@ -73,6 +73,11 @@ _STINTS = f"""
           order by finished_at desc limit {_STINT_JOBS}) j,
          lateral (select * from lanes.attempts where job_id = j.id and elapsed > 0 offset 0) a
 """
+_LAST_FORECAST = """
+    select n.name, date_part('epoch', t.began_at - now()),
+           date_part('epoch', coalesce(t.ended_at, n.stopped_at, greatest(n.heartbeat_at, t.began_at)) - now())
+    from lanes.forecast_turn t join lanes.nodes n on n.id = t.node_id
+"""
 
 
 async def read_snapshot(connection: Connection, window: Window, trend: bool = False) -> Snapshot:
@@ -82,11 +87,12 @@ async def read_snapshot(connection: Connection, window: Window, trend: bool = Fa
             "set local enable_seqscan = off; set local max_parallel_workers_per_gather = 0"
         )
         now = await nodes.clock(connection)
+        deadline = window.deadline_of(window.night_of(now))
         rows = [
             *await connection.fetch(_RUNNING),
             *await connection.fetch(_READY),
-            *await connection.fetch(_DELAYED, window.deadline_of(window.night_of(now))),
-            *await connection.fetch(_JOINS),
+            *await connection.fetch(_DELAYED, deadline),
+            *await connection.fetch(_JOINS, deadline),
         ]
         stints = await connection.fetch(_STINTS)
         return Snapshot(
@@ -100,4 +106,5 @@ async def read_snapshot(connection: Connection, window: Window, trend: bool = Fa
             stints[0][-1] if len(stints) >= _STINT_JOBS else -float("inf"),
             await footprints.load_footprints(connection),
             await timings.night_totals(connection) if trend else [],
+            {node: (start, end) for node, start, end in await connection.fetch(_LAST_FORECAST)},
         )

@@ -23,6 +23,7 @@ from tests.benchmarks.forecast_nights import CORES, NIGHTS, REPLY_SECONDS, REQUE
 from tests.support.project import Project
 
 LEARNING_SHARE = 0.5
+FIRST_SEED = 1000
 # A night is run again if other programs took more than this share of the cores while it was learned or run.
 DISTURBED, TRIES = 0.04, 3
 MILLION = 1_000_000
@@ -106,10 +107,20 @@ def run_night(url, night, random):
         return took, planned, others
 
 
+def luck_of_the_draw(night, random):
+    """How much more CPU the jobs that are learned from want than tonight's. Sizes would tell the planner."""
+    past, tonight = night.jobs(random, LEARNING_SHARE), night.jobs(random, 1)
+    if any(size for _, _, size in past):
+        return ""
+    return f"{sum(job[1] for job in past) / LEARNING_SHARE / sum(job[1] for job in tonight) - 1:+.1%}"
+
+
 def nights(url):
-    print(f"{'night':<14} {'took':>7} {'forecast':>9} {'error':>7} {'naive':>8} {'error':>7}  decided by")
+    print(
+        f"{'night':<14} {'took':>7} {'forecast':>9} {'error':>7} {'draw':>7} {'naive':>8} {'error':>7}  decided by"
+    )
     errors, naive_errors = [], []
-    for seed, night in enumerate(NIGHTS):
+    for seed, night in enumerate(NIGHTS, FIRST_SEED):
         for _ in range(TRIES):
             took, planned, others = run_night(url, night, Random(seed))
             if others <= DISTURBED:
@@ -120,6 +131,7 @@ def nights(url):
         naive_errors.append(abs(naive / took - 1))
         print(
             f"{night.name:<14} {took:>5.1f} s {likely:>7.1f} s {likely / took - 1:>+7.1%} "
+            f"{luck_of_the_draw(night, Random(seed)):>7} "
             f"{naive:>6.1f} s {naive / took - 1:>+7.0%}  {planned['bottleneck']}",
             flush=True,
         )

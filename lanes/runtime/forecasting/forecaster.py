@@ -61,7 +61,7 @@ class Forecaster:
             if self._serves:
                 duties.start_soon(self._keep_forecasting, link := database.link("forecast"))
                 if self._alerter:
-                    duties.start_soon(_survive, self._alerter.keep_sending, link)
+                    duties.start_soon(self._alerter.keep_sending, link)
 
     async def publish(self) -> None:
         """Saves the node's setup and its timings, if either has changed."""
@@ -151,7 +151,7 @@ class Forecaster:
             last = await forecasts.latest(connection, night)
             if last is None or last.is_empty:
                 return False
-        return await forecasts.take_turn(connection, min(_TURN_SECONDS, 10 * interval))
+        return await forecasts.take_turn(connection, self._node.id, min(_TURN_SECONDS, 10 * interval))
 
     async def _defer(self, connection: Connection, plan: Plan, jobs: dict[str, int]) -> bool:
         opening = self._node.config.window.opening_of(plan.night + timedelta(days=1))

@@ -61,7 +61,15 @@ create table lanes.forecasts (
 );
 
 -- Whichever node moves next_at on makes the next forecast. It may at early_at, once job ids have reached early_id.
-create table lanes.forecast_turn (next_at timestamptz not null, early_at timestamptz, early_id bigint);
+create table lanes.forecast_turn (
+    next_at  timestamptz not null,
+    early_at timestamptz,
+    early_id bigint,
+    -- Who had the last turn, and when.
+    node_id  bigint,
+    began_at timestamptz,
+    ended_at timestamptz
+);
 insert into lanes.forecast_turn values ('-infinity');
 
 -- The node whose insert succeeds raises the alert. `send_at` is null once nothing is owed to the webhook.
