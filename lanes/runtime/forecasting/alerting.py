@@ -55,13 +55,16 @@ class Alerter:
         self._closed = night
 
     async def keep_sending(self, link: Link) -> None:
+        timeout = self._config.alerts.timeout
         while self._url:
-            timeout = self._config.alerts.timeout
-            while alert := await link.insist(alerts.take_owed, timeout):
-                if failure := await _post(self._url, alert, timeout):
-                    log.warning("The webhook did not take the %s alert: %s.", alert.kind, failure)
-                else:
-                    await link.insist(alerts.mark_sent, alert)
+            try:
+                while alert := await link.insist(alerts.take_owed, timeout):
+                    if failure := await _post(self._url, alert, timeout):
+                        log.warning("The webhook did not take the %s alert: %s.", alert.kind, failure)
+                    else:
+                        await link.insist(alerts.mark_sent, alert)
+            except Exception as error:
+                log.error("Sending alerts failed, and will be tried again: %s", error)
             await self._raised.wait(min(_RESEND_SECONDS, timeout))
 
     def _summary(self, night: date, end: alerts.NightEnd, deadline: datetime) -> str:

@@ -1,0 +1,34 @@
+import asyncio
+from datetime import date
+from types import SimpleNamespace
+
+import pytest
+
+from lanes.model.config import load_config
+from lanes.runtime.forecasting.alerting import Alerter
+from lanes.store import alerts
+from lanes.store.link import Database
+from lanes.testing.partner import FakePartner
+from tests.planner.support import NAP
+
+pytestmark = pytest.mark.anyio
+
+
+async def test_an_error_in_the_database_does_not_end_the_sending(project, db, caplog):
+    with FakePartner() as hook:
+        project.write(NAP, alerts={"webhook": hook.url, "timeout": "500ms"})
+        config = load_config(project.folder / "lanes.toml")
+        await alerts.add(db, date(2030, 1, 1), "danger", 1, "late", send=True)
+        await db.execute("alter table lanes.alerts add constraint refuse check (tries = 0)")
+        database = Database(config)
+        sending = asyncio.create_task(
+            Alerter(SimpleNamespace(config=config)).keep_sending(database.link("a"))
+        )
+        try:
+            await asyncio.to_thread(project.wait_for, lambda: sending.done() or "refuse" in caplog.text)
+            await db.execute("alter table lanes.alerts drop constraint refuse")
+            await asyncio.to_thread(project.wait_for, lambda: sending.done() or hook.applied)
+        finally:
+            sending.cancel()
+            await database.close()
+    assert [request.json()["text"] for request in hook.applied] == ["late"]
