@@ -82,6 +82,7 @@ class Plan:
 
 
 def make_plan(workload: Workload, frame: Frame, nights: int = NIGHTS) -> Plan:
+    workload = replace(workload, stuck=workload.stuck + workload.too_large)
     found, sums = forecast(workload, nights), by_hand(workload)
     name, cause = bottleneck(workload, found)
     if workload.stuck:

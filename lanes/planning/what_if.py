@@ -149,7 +149,7 @@ def with_split(workload: Workload, job: Batch, parts: int) -> Workload:
 
 def is_possible(workload: Workload) -> bool:
     try:
-        return bool(workload.budgets)
+        return bool(workload.budgets) and not workload.too_large
     except ConfigError:
         return False
 

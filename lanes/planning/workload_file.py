@@ -5,7 +5,7 @@ import math
 import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Annotated, Any
 
 from lanes.model.config import Config
@@ -71,6 +71,8 @@ class _Entry:
     def __post_init__(self) -> None:
         if self.timed and not self.lane:
             raise ValueError("needs the key lane.")
+        if self.holds_permit and not self.partner:
+            raise ValueError("has holds_permit, and so needs the key partner.")
         if self.retry_rate > self.attempts - 1:
             raise ValueError(
                 f"has a retry_rate of {self.retry_rate:g} retries for each job, which {self.attempts} attempts "
@@ -94,6 +96,7 @@ def parse_workload(table: Mapping[str, Any], config: Config) -> Workload:
             f"needs [[jobs]], in double brackets, above each of at most {MOST_ENTRIES:,} entries."
         )
     entries = [_entry(row, place, config) for place, row in enumerate(rows, 1)]
+    _check_later_entries(entries, rows)
     tasks: dict[str, Behaviour] = {}
     replies: dict[str, float] = {}
     for entry in filter(lambda entry: entry.timed, entries):
@@ -131,6 +134,20 @@ def _entry(row: object, place: int, config: Config) -> _Entry:
     except ConfigError as error:
         raise ConfigError(f"[[jobs]] entry {place}: {str(error).removeprefix('[jobs] ')}") from None
     return entry
+
+
+def _check_later_entries(entries: list[_Entry], rows: list[dict[str, Any]]) -> None:
+    """A key that describes the task would be passed over in any entry but its first."""
+    keys = [field.name for field in fields(_Entry)]
+    firsts: dict[str, _Entry] = {}
+    for place, (entry, row) in enumerate(zip(entries, rows, strict=True), 1):
+        first = firsts.setdefault(entry.task, entry) if entry.timed else entry
+        for key in keys[keys.index("partner") :]:
+            if key in row and getattr(entry, key) != getattr(first, key):
+                raise ConfigError(
+                    f"[[jobs]] entry {place}: {key} holds for all jobs of {entry.task}. "
+                    "Put it in the task's first entry, or give these jobs another task name."
+                )
 
 
 def _sites(tables: list[object], config: Config) -> Iterator[Site]:

@@ -1,5 +1,6 @@
 """What the planner makes of the rows in a live queue. Nodes are described, but not started."""
 
+import asyncio
 from contextlib import chdir
 from dataclasses import replace
 
@@ -7,9 +8,14 @@ import pytest
 
 from lanes.model.config import load_config
 from lanes.model.machine import Limit, Machine
+from lanes.model.snapshot import Stint
+from lanes.planning.live import live_workload
+from lanes.planning.plan import Frame
 from lanes.planning.setups import Declared, Setup
 from lanes.planning.workload import Site
 from lanes.policy.capacity import DatabasePeak
+from lanes.store.connect import command_connection
+from lanes.store.snapshot import read_snapshot
 from tests.planner.support import NAP, remember, window
 from tests.support.commands import lanes_command
 
@@ -58,12 +64,42 @@ def test_jobs_sent_to_a_node(project, plan):
     assert "sent to node c" in found["cause"]
 
 
+def test_a_learned_peak_rules_out_smaller_machines_but_never_this_one(project, plan):
+    project.enqueue_range("nap", 8)
+    project.query("insert into lanes.footprints values ('nap', -10000, 1, 0, 10, 2e10)")
+    found = plan()
+    assert (found["verdict"], found["smallest_machine"]) == ("fits", None)
+    assert plan("--memory", "4GB")["stuck"] == {"nap": 8}
+
+
 def test_jobs_in_line_for_a_lock(project, plan):
     project.enqueue_range("nap", 8)
     project.query("update lanes.jobs set ready = false, blocked_by = 'ledger'")
     found = plan()
     assert found["finish_seconds"] == 80
     assert "for one lock" in found["cause"]
+
+
+def test_the_core_that_a_forecast_took_is_no_lasting_load(project):
+    project.write('@app.task(lane="heavy", key=None)\ndef crunch(): ...', {"heavy": {"kind": "process"}})
+    config = load_config(project.folder / "lanes.toml")
+    site = Site("a", Machine(Limit(1), Limit(10**10)), DatabasePeak(), config.node, config.lanes)
+    setup = Setup(site, "test", {"crunch": Declared("heavy", 5, (5, 4, 1800), None, None, None)})
+    project.query(
+        """insert into lanes.nodes (name, host, pid, version, tasks, lease) values ('a', 'h', 1, '0', '{}', '1h');
+           update lanes.forecast_turn set node_id = (select id from lanes.nodes),
+               began_at = now() - interval '60 s', ended_at = now() - interval '58 s'"""
+    )
+
+    async def cores():
+        async with command_connection(config) as connection:
+            snapshot = await read_snapshot(connection, config.window)
+        # One job beside the forecast, which took half of the only core for 2 s.
+        stint = Stint("crunch", "a", 0, snapshot.forecasting["a"][0] - 1, 0, 4, 3, 1)
+        frame = Frame.at(config.window, snapshot.now)
+        return live_workload(config, replace(snapshot, stints=[stint]), [setup], frame).cores
+
+    assert asyncio.run(cores()) == pytest.approx([1], rel=0.02)
 
 
 def test_a_count_for_an_empty_queue_goes_by_past_nights(plan):

@@ -157,7 +157,7 @@ def test_the_command(folder, monkeypatch):
     assert 12_129 < found["finish_seconds"] <= found["finish_p95_seconds"] < PLANNED
     assert found["by_hand"]["cpu_seconds"] == near(27_610)
 
-    heavy_only = ["plan", "workload.toml", "--count", "short=0", "--count", "export=0"]
+    heavy_only = ["plan", "workload.toml", "--count", "short=0", "--count", "export=0", "--sizes", "8x16GB"]
     for more, verdict in ((["--count", "recalculate=1100"], "TIGHT"), (["--start", "05:00"], "MISSES")):
         ran = lanes_command(*heavy_only, *more)
         assert (ran.status, ran.out.partition(":")[0]) == (1, verdict)
@@ -175,6 +175,13 @@ def test_a_task_with_no_timings_is_unknown(folder, tmp_path):
     assert "3 jobs of new" in ran.out
 
 
+def test_a_machine_that_is_too_small_for_one_job_does_not_fit(folder, tmp_path):
+    (tmp_path / "w.toml").write_text(TIMED + 'memory = "10GB"')
+    found = lanes_command("plan", tmp_path / "w.toml", "--config", folder / "lanes.toml", "--json").json
+    assert (found["verdict"], found["bottleneck"], found["stuck"]) == ("misses", "memory", {"a": 5})
+    assert found["smallest_machine"]["memory_bytes"] == 16 * 10**9
+
+
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
@@ -183,6 +190,12 @@ def test_a_task_with_no_timings_is_unknown(folder, tmp_path):
         (JOBS + "compute = 40", [], "compute: '40' is not a duration"),
         (JOBS + 'compute = "1s"', [], "needs the key lane"),
         (TIMED + "retry_rate = 10", [], "Write 10 % as 0.1"),
+        (TIMED + "holds_permit = true", [], "needs the key partner"),
+        (
+            TIMED + TIMED.removeprefix(MACHINE) + "retry_rate = 2",
+            [],
+            "entry 2: retry_rate holds for all jobs of a",
+        ),
         (TIMED, ["--workers", "heavy"], "such as --workers heavy=5"),
         (TIMED, ["--workers", "heavy=9"], "needs 9 × 1.2 GB"),
         (TIMED, ["--slower", "bank=2"], "no partner named 'bank'"),
