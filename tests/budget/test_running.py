@@ -96,6 +96,22 @@ def test_a_large_job_waits_for_its_memory_and_is_not_starved(project):
     assert outcomes(project, whole) == ["done"]
 
 
+def test_what_the_app_takes_at_import_counts_before_any_job_has_ended(project):
+    ballast = 'if "child" in sys.argv[0]:\n    BALLAST = b"x" * 100_000_000\n'
+    project.write(ballast + TASKS, {"heavy": pool(), "light": pool()}, node=leaving(project, 190, workers=2))
+    node = project.start()
+    project.enqueue("heavy", "first", {"n": 0})
+    busy = project.noted_pid("heavy0")
+    project.wait_for(lambda: [worker.pid for worker in workers_of(node)] == [busy])
+    time.sleep(0.5)  # long enough for the other to come back, if it wrongly could
+    assert [worker.pid for worker in workers_of(node)] == [busy]
+
+    project.enqueue("light", "second", {"n": 0})
+    project.open("heavy0"), project.open("light0")
+    project.wait_for(lambda: project.states() == {"done": 2})
+    assert project.value("select count(*) from lanes.attempts") == 2
+
+
 def test_a_job_killed_for_memory_runs_again_with_more_until_the_budget_is_too_small(project):
     tasks = """
     @app.task(lane="heavy", key=None, attempts=1)

@@ -22,6 +22,8 @@ class Admission:
         budget = self._steward.budget
         of_lane = budget.lanes[self._lane].config.memory
         learned = self._footprints.peak(run.task.name, run.size)
+        if not run.task.is_async:
+            learned = max(learned, self._footprints.worker_bytes)
         return need_of(run.task.rules.memory, of_lane, learned, run.killed_at, budget.largest_job)
 
     def admits(self, need: Need) -> bool:

@@ -15,6 +15,8 @@ class Footprints:
     def __init__(self) -> None:
         # Goes up whenever an answer may have changed.
         self.version = 0
+        # What a worker takes once it has imported the app, and so the least that a process job needs.
+        self.worker_bytes = 0
         self._known: dict[str, dict[int, Footprint]] = {}
         self._unsaved: dict[tuple[str, int], Footprint] = {}
 
@@ -24,6 +26,10 @@ class Footprints:
         bands[band] = merge(bands.get(band), seen)
         self._unsaved[task, band] = merge(self._unsaved.get((task, band)), seen)
         self.version += 1
+
+    def observe_worker(self, at_rest: int) -> None:
+        self.version += at_rest > self.worker_bytes
+        self.worker_bytes = max(self.worker_bytes, at_rest)
 
     def peak(self, task: str, size: float | None) -> int:
         return learned_peak(self._known.get(task, {}), size)
@@ -35,7 +41,8 @@ class Footprints:
             if declared := task.rules.memory:
                 known = [each._replace(peak=declared) for each in known or [Footprint(0, 0, 0, 0)]]
             footprints += known
-        return profile_of(footprints)
+        found = profile_of(footprints)
+        return found._replace(peak_memory=max(found.peak_memory or 0, self.worker_bytes) or None)
 
     async def exchange(self, connection: Connection) -> None:
         """Saves what is new, and loads what all nodes know."""

@@ -193,6 +193,7 @@ class ProcessLane(Lane):
     def _on_first_report(self, worker: Worker, outcome: Outcome) -> None:
         if outcome.kind == "done":
             self.pool.started(worker)
+            self.node.learner.footprints.observe_worker(worker.confinement.at_rest)
         else:
             self.pool.dismiss(worker)
             self.pool.failed_to_start(outcome.error or outcome.kind)

@@ -26,7 +26,7 @@ class Confinement:
         # What it had taken when the supervisor ended it for that.
         self.killed_at = 0
         self._pid = pid
-        self._at_rest = 0
+        self.at_rest = 0
         self._used = False
         self.group: WorkerGroup | None = None
         self._rank_for_the_killer()
@@ -36,14 +36,14 @@ class Confinement:
             log.warning("A worker of the lane %s has no cgroup, and is watched instead: %s", lane, error)
 
     def note_ready(self) -> None:
-        self._at_rest = held_bytes(self._pid)
+        self.at_rest = held_bytes(self._pid)
 
     def hold_to(self, need: Need) -> bool:
         """False if earlier jobs have left the worker too large for this one."""
-        limit = max(need.memory, self._at_rest + _ELBOW_ROOM_BYTES) if need.binding else None
+        limit = max(need.memory, self.at_rest + _ELBOW_ROOM_BYTES) if need.binding else None
         if limit != self.limit:
             lower = limit and self._used and limit < (self.limit or limit + 1)
-            if limit and lower and held_bytes(self._pid) > (self._at_rest + limit) / 2:
+            if limit and lower and held_bytes(self._pid) > (self.at_rest + limit) / 2:
                 return False
             self.limit = limit
             self._rank_for_the_killer()
