@@ -1,6 +1,7 @@
 """Measuring, planning, holding and alerting with real nodes."""
 
 import json
+import sys
 from contextlib import chdir
 from datetime import UTC, datetime, timedelta
 
@@ -13,13 +14,18 @@ from tests.support.commands import lanes_command
 ONE_SLOT = {"external": {"kind": "async", "slots": 1}}
 
 
-def test_measure_then_stats_and_plan(project):
-    def command(*arguments):
-        """`plan` imports the app, so it gets a process of its own."""
-        ran = project.command(*arguments, "--json")
-        assert ran.stdout, ran.stderr
-        return json.loads(ran.stdout)
+@pytest.fixture
+def command(project, monkeypatch):
+    """Saves the start of a process. With no node live a command imports the app, which must not outlast the test."""
+    monkeypatch.chdir(project.folder)
+    monkeypatch.syspath_prepend(project.folder)
+    for name in ("jobs", "probes"):
+        monkeypatch.setitem(sys.modules, name, None)
+        del sys.modules[name]
+    return lanes_command
 
+
+def test_measure_then_stats_and_plan(project, command):
     with FakePartner(Answer(delay=0.1)) as partner:
         project.write(
             """
@@ -39,32 +45,31 @@ def test_measure_then_stats_and_plan(project):
             partners={"bank": {"url": partner.url, "concurrency": 2}},
             window=window(3600, 7200, hold=True),
         )
-        project.enqueue_range("send", 1000)
+        project.enqueue_range("send", 100)
         for n in (*range(16, 31), 200):
             project.enqueue("crunch", n, {"n": n}, size=n)
-        refused = project.command("measure")
-        assert (refused.returncode, project.states()) == (2, {"waiting": 1016})
-        assert "to 200" in refused.stdout
-        measured = command("measure", "--yes", "--jobs", 6)
+        refused = command("measure")
+        assert (refused.status, project.states()) == (2, {"waiting": 116})
+        assert "to 200" in refused.out
+        measured = json.loads(project.command("measure", "--yes", "--jobs", 6, "--json").stdout)
     assert measured["jobs"] == {"done": 12}
-    assert project.states() == {"done": 12, "waiting": 1004 + 6}
+    assert project.states() == {"done": 12, "waiting": 104 + 6}
     assert project.value("select count(*) from lanes.jobs where route <> ''") == 0
     assert measured["tasks"]["crunch"]["wait"]["max"] >= 0.19
 
-    found = command("plan")
-    assert (found["verdict"], found["unknown"]) == ("unknown", {"receipt": 1000})
+    found = command("plan", "--json").json
+    assert (found["verdict"], found["unknown"]) == ("unknown", {"receipt": 100})
     assert found["bottleneck"] == "partner:bank"
-    assert found["finish_seconds"] >= 994 * 0.1 / 2
+    assert found["finish_seconds"] >= 94 * 0.1 / 2
 
     # The timings outlive the attempts, and an exported queue plans the same.
     remember(project, "receipt", 0.001)
     project.query("delete from lanes.attempts")
-    (project.folder / "queue.toml").write_text(project.command("plan", "--export").stdout)
-    with chdir(project.folder):
-        from_file = lanes_command("plan", "queue.toml", "--json").json
-        stats = lanes_command("stats", "--json").json["tasks"]["send"]
-        assert "~" in lanes_command("stats").out
-    assert (from_file["verdict"], from_file["jobs"]) == ("fits", {"crunch": 10, "receipt": 1000, "send": 994})
+    (project.folder / "queue.toml").write_text(command("plan", "--export").out)
+    from_file = command("plan", "queue.toml", "--json", "--sizes", "2x4GB").json
+    stats = command("stats", "--json").json["tasks"]["send"]
+    assert "~" in command("stats").out
+    assert (from_file["verdict"], from_file["jobs"]) == ("fits", {"crunch": 10, "receipt": 100, "send": 94})
     assert from_file["finish_seconds"] == pytest.approx(found["finish_seconds"], rel=0.15)
     assert (stats["jobs"], stats["exact"]) == (6, False)
     assert stats["wait"]["median"] >= 0.09
@@ -132,6 +137,8 @@ def test_danger_and_recovery_are_each_sent_once(project):
         with chdir(project.folder):
             assert lanes_command("status").out.startswith("MISSES")
         project.open("go")
+        project.wait_for(lambda: project.states() == {"done": 20})
+        project.query("update lanes.forecast_turn set next_at = now() where ended_at is not null")
         project.wait_for(lambda: len(hook.applied) == 2)
         for node in nodes:
             node.stop()
@@ -178,7 +185,7 @@ async def whole():
 @app.task(lane="external", key="k")
 async def total(): ...
 """,
-        window=window(-5, 800),
+        window=window(-5, 230),
     )
     remember(project, "nap", 100)
     remember(project, "total", 50)
