@@ -1,60 +1,48 @@
 """The list of commands, and how errors become exit statuses."""
 
+import importlib
 import io
 import os
 import signal
 import sys
+from collections.abc import Sequence
 from typing import NoReturn
 
 import typer
 
-from lanes.cli.actions import cancel, forget, retry
-from lanes.cli.backfill import backfill
-from lanes.cli.backfills import backfills
-from lanes.cli.check import check
-from lanes.cli.dashboard import dashboard, report
 from lanes.cli.database import interrupted_by
-from lanes.cli.db import db
-from lanes.cli.demo import demo
-from lanes.cli.enqueue import enqueue
-from lanes.cli.init import init
-from lanes.cli.jobs import jobs
-from lanes.cli.measure import measure
-from lanes.cli.migrate import migrate
-from lanes.cli.nodes import nodes
 from lanes.cli.options import root_options
-from lanes.cli.pause import pause, resume
-from lanes.cli.plan import plan
-from lanes.cli.run import run
-from lanes.cli.show import show
-from lanes.cli.stats import stats
-from lanes.cli.status import status
 from lanes.cli.terminal import plain_lines
-from lanes.cli.unit import unit
 from lanes.model.errors import LanesError
 from lanes.model.redaction import redact
 
-cli = typer.Typer(
-    help="Runs a night's batch of Python jobs on a PostgreSQL queue.",
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-cli.callback()(root_options)
+# Each command's module, in the order of --help. What is slow to load is imported inside the command's function.
+_COMMANDS = {
+    **{name: name for name in ("init", "check", "migrate", "run", "enqueue", "status", "jobs", "show")},
+    **dict.fromkeys(("retry", "cancel", "forget"), "actions"),
+    **dict.fromkeys(("pause", "resume"), "pause"),
+    **{name: name for name in ("plan", "stats", "measure", "nodes", "backfill", "backfills")},
+    **dict.fromkeys(("dashboard", "report"), "dashboard"),
+    **{name: name for name in ("demo", "unit", "db")},
+}
 
-# A command imports what is slow to load inside its function, so that --help stays quick.
-for command in (init, check, migrate, run, enqueue, status, jobs, show, retry, cancel, pause, resume, forget):
-    cli.command()(command)
-for command in (plan, stats, measure):
-    cli.command()(command)
-cli.command()(nodes)
-cli.command()(backfill)
-cli.command()(backfills)
-cli.command()(dashboard)
-cli.command()(report)
-cli.command()(demo)
-cli.command()(unit)
-cli.add_typer(db, name="db")
+
+def command_line(arguments: Sequence[str]) -> typer.Typer:
+    """It has only the command that the arguments start with, if any, since Typer is slow to set up each."""
+    cli = typer.Typer(
+        help="Runs a night's batch of Python jobs on a PostgreSQL queue.",
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    cli.callback()(root_options)
+    for name in [word for word in arguments[:1] if word in _COMMANDS] or _COMMANDS:
+        command = getattr(importlib.import_module(f"lanes.cli.{_COMMANDS[name]}"), name)
+        if isinstance(command, typer.Typer):
+            cli.add_typer(command, name=name)
+        else:
+            cli.command()(command)
+    return cli
 
 
 def main() -> None:
@@ -62,7 +50,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         try:
-            cli(prog_name="lanes")
+            command_line(sys.argv[1:])(prog_name="lanes")
         finally:
             print(end="", flush=True)
     except LanesError as error:
