@@ -7,6 +7,7 @@ import asyncpg
 import hypothesis
 import pytest
 
+from tests.support.forking import Forker
 from tests.support.postgres import migrate, temporary_database, throwaway_server
 from tests.support.project import Project
 
@@ -84,4 +85,10 @@ async def db(database_url):
 @pytest.fixture
 def project(tmp_path, database_url):
     with closing(Project(tmp_path, database_url)) as made:
+        yield made
+
+
+@pytest.fixture(scope="session")
+def forker():
+    with closing(Forker()) as made:
         yield made

@@ -28,18 +28,22 @@ app = lanes.App()
 """
 
 
+def _execute(arguments, folder, environment, log):
+    with log.open("w") as output:
+        return subprocess.Popen(
+            [*LANES, *arguments],
+            cwd=folder,
+            env=environment,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+
+
 class NodeProcess:
     def __init__(self, project, arguments, environment):
         self._log = project.folder / f"node-{len(project.nodes)}.log"
-        with self._log.open("w") as log:
-            self.process = subprocess.Popen(
-                [*LANES, *arguments],
-                cwd=project.folder,
-                env=os.environ | environment,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
+        self.process = project.launch(arguments, project.folder, os.environ | environment, self._log)
         self.pid = self.process.pid
 
     @property
@@ -71,6 +75,7 @@ class Project:
         self.folder = folder
         self.url = url
         self.nodes = []
+        self.launch = _execute
         self._connection = None
         shutil.copy(Path(__file__).with_name("probes.py"), folder)
 
