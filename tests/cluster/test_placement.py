@@ -1,5 +1,8 @@
 import json
+import os
 import signal
+import subprocess
+from contextlib import contextmanager
 
 from lanes.policy.placement import shard_owner
 from tests.cluster.support import QUICK, node_of, slots, start_nodes, wait_until_all_done
@@ -84,9 +87,20 @@ def test_a_job_waits_for_a_busy_node_only_for_the_set_time_and_an_urgent_one_not
     assert project.job(urgent).route == ""
 
 
-def test_least_loaded_goes_by_the_published_loads(project):
-    project.write(TASKS, slots(2), node=QUICK | {"placement_wait": "10m"})
-    # The nodes share this machine, so the test gives them the loads of two.
+@contextmanager
+def on_one_core():
+    """Processes that are started inside keep to that core."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {max(cores)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
+def test_least_loaded_goes_by_memory_and_by_the_cores_that_other_programs_leave(project):
+    project.write(TASKS, slots(2), node=QUICK | {"placement_wait": "10m", "lease": "4s"})
+    # The nodes share this machine, so the test overrides some of what they measure.
     project.query(
         """create table loads (name text, load jsonb);
            create function pretend() returns trigger language plpgsql as $$ begin
@@ -94,7 +108,7 @@ def test_least_loaded_goes_by_the_published_loads(project):
            end $$;
            create trigger pretend before update on lanes.nodes for each row execute function pretend()"""
     )
-    machine = {"cpus": 4, "free_cpus": 4, "memory": 8 * 10**9, "free_memory": 8 * 10**9}
+    machine = {"cpus": 1, "memory": 8 * 10**9, "free_memory": 8 * 10**9}
 
     def publish(**changes):
         project.query("truncate loads")
@@ -107,12 +121,22 @@ def test_least_loaded_goes_by_the_published_loads(project):
         wait_until_all_done(project)
         return node_of(project, job)
 
-    publish(small={"free_cpus": 0.5}, large={})
-    start_nodes(project, "small", "large")
-    assert {goes_to(n) for n in range(3)} == {"large"}
-    publish(small={}, large={"free_memory": 10**9})
-    assert {goes_to(n) for n in range(3, 6)} == {"small"}
-    project.enqueue_range("roomy", 100, 8)
+    publish(small={"free_cpus": 0.3}, large={})
+    start_nodes(project, "small")
+    with on_one_core():
+        start_nodes(project, "large")
+        # At the lowest priority it takes only what is idle, and slows no other test.
+        foreign = subprocess.Popen(["nice", "-n", "19", "sh", "-c", "while :; do :; done"])
+    try:
+        free_cores = "select (load -> 'free_cpus')::float8 from lanes.nodes where name = 'large'"
+        project.wait_for(lambda: project.value(free_cores) < 0.05)
+        assert {goes_to(n) for n in range(3)} == {"small"}
+    finally:
+        foreign.kill()
+        foreign.wait()
+    publish(small={"free_cpus": 1, "free_memory": 10**9}, large={"free_cpus": 0.5})
+    assert {goes_to(n) for n in range(3, 6)} == {"large"}
+    project.enqueue_range("roomy", 30, 8)
     wait_until_all_done(project)
     assert project.query("select distinct node from lanes.attempts where task = 'plain'") == [("small",)]
 
