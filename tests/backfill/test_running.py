@@ -106,10 +106,14 @@ def test_interrupted_at_random_it_ends_as_if_it_had_not_been(project, task, opti
             create trigger stall before insert on effects for each row when (new.n = {numbers[-1]})
             execute function stall()"""
     )
+    claims = "select last_value from lanes.claim_tokens"
     for measure, point, number in measures:
+        claimed = project.value(claims)
         run = project.spawn(*command)
         run.wait_for_log("backfill 1:")
         project.wait_for(lambda: project.value(measure) >= point)  # noqa: B023
+        if number == signal.SIGINT:  # the run before may have passed this point already
+            project.wait_for(lambda: project.value(claims) > claimed)  # noqa: B023
         run.signal(number)
         if number == signal.SIGINT:
             run.wait_for_log("Stopping when")
