@@ -15,7 +15,7 @@ from tests.support.project import Project
 
 CORES = len(os.sched_getaffinity(0))
 # Seconds of CPU for each core. Each task has the share of it that it has in the reference night.
-NIGHT_SECONDS = float(sys.argv[1]) if sys.argv[1:] else 22.0
+NIGHT_SECONDS = float(sys.argv[1]) if sys.argv[1:] else 50.0
 SHARES = {"short": 3600, "export": 750, "recalculate": 19_960, "giant": 3300}
 JOBS_A_CORE = {"short": 40, "export": 12, "recalculate": 50}
 
