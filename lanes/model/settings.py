@@ -78,10 +78,15 @@ def flag(value: object) -> bool:
     return value
 
 
+def _refused(value: object) -> str:
+    quoted = isinstance(value, str) and value.replace(".", "", 1).isdecimal()
+    return f"{value!r}." + " Write it with no quotes." * quoted
+
+
 def whole(least: int, most: int) -> Parser:
     def parse(value: object) -> int:
         if type(value) is not int or not least <= value <= most:
-            raise ValueError(f"must be a whole number from {least} to {most:,}, not {value!r}.")
+            raise ValueError(f"must be a whole number from {least} to {most:,}, not {_refused(value)}")
         return value
 
     return parse
@@ -91,7 +96,7 @@ def number(least: float, most: float = math.inf) -> Parser:
     def parse(value: Any) -> float:
         if type(value) not in (int, float) or not least <= value <= most or math.isinf(value):
             bounds = f"of {least:g} or more" if math.isinf(most) else f"from {least:g} to {most:g}"
-            raise ValueError(f"must be a number {bounds}, not {value!r}.")
+            raise ValueError(f"must be a number {bounds}, not {_refused(value)}")
         return float(value)
 
     return parse

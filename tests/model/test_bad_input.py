@@ -49,6 +49,7 @@ def refusal(tmp_path, monkeypatch):
         (CONFIG + "[windw]", "Did you mean window?"),
         (CONFIG + 'memory = "2 gigs"', "memory: '2 gigs' is not a size"),
         (CONFIG + "workers = true", "must be a whole number"),
+        (CONFIG + 'workers = "2"', "not '2'. Write it with no quotes."),
         (CONFIG + "slots = 2", "workers, not slots"),
         (CONFIG + "[node]\nlease = 30", "lease: '30' is not a duration"),
         (CONFIG + '[window]\nopens = "11pm"', "24-hour clock"),
