@@ -10,6 +10,7 @@ from lanes.model.gauges import Gauges
 from lanes.model.window import Window
 from lanes.store import alerts, failures, forecasts, gauges, nodes, timeline
 from lanes.store.reports import snapshot, task_lanes
+from lanes.store.snapshot import BACKFILL
 from lanes.store.timeline import Stretch, WorkerRow
 from lanes.store.types import Connection
 
@@ -30,6 +31,11 @@ _SUMS = f"""
            coalesce(max(elapsed), 0) as longest,
            {", ".join(f"coalesce(sum({p}::float8), 0) as {p}" for p in ("compute", "wait", "stalled", "write"))}
     from lanes.attempts where started_at >= $1 and started_at <= $2 group by node, task
+"""
+_CANCELLED = f"""
+    select count(*) from lanes.jobs
+    where state = 'cancelled' and finished_at > $1 and finished_at <= $2 and args is not null
+      and run_at < $2 and not {BACKFILL}
 """
 _UNFINISHED_LANES = """
     select distinct lane from lanes.tasks
@@ -71,6 +77,7 @@ class NightRecord:
     tasks: dict[str, TaskSums] = field(default_factory=dict)
     causes: list[failures.Cause] = field(default_factory=list)
     other_causes: int = 0
+    cancelled: int = 0
     # Of a night that goes on: whether a node is live, and the lanes that still have jobs.
     attended: bool = False
     unfinished_lanes: frozenset[str] = frozenset()
@@ -109,6 +116,7 @@ async def read_night(connection: Connection, window: Window, night: date) -> Nig
             start,
             max(end, start + timedelta(milliseconds=10)),
         )
+        record.cancelled = await connection.fetchval(_CANCELLED, since, deadline)
         if ending.left:
             record.attended = bool(await gauges.live_nodes(connection))
             unfinished = await connection.fetch(_UNFINISHED_LANES, max(now, deadline))

@@ -104,7 +104,8 @@ def _looking_ahead(record: NightRecord, forecast: StoredForecast, axis: Axis, no
 
 def _looking_back(record: NightRecord, zone: tzinfo) -> Verdict:
     ending, axis = record.ending, Axis(record.start, record.deadline, zone)
-    details = [f"{_jobs(ending.done)} done, {ending.failed:,} failed."]
+    cancelled = f", {record.cancelled:,} cancelled" * bool(record.cancelled)
+    details = [f"{_jobs(ending.done)} done, {ending.failed:,} failed{cancelled}."]
     if ending.deferred:
         details.append(f"{_jobs(ending.deferred)} deferred to the next night.")
     forecast = first_forecast(record)
@@ -120,10 +121,12 @@ def _looking_back(record: NightRecord, zone: tzinfo) -> Verdict:
     elif ending.last_ended_at:
         ended = ending.last_ended_at
         tone: Tone = "warn" if ending.failed else "good"
-        word = f"Finished, {ending.failed:,} failed" if ending.failed else "Finished"
+        word = "Finished" + f", {ending.failed:,} failed" * bool(ending.failed) + cancelled
         verdict = Verdict(
             tone, word, f"Ended at {axis.clock(ended)}, {_margin(ended, record, axis)}.", details
         )
+    elif record.cancelled:
+        return Verdict("plain", "Cancelled", details[0])
     elif record.rows:
         return Verdict(
             "plain", "Nothing was due", "The work below, such as a backfill, has no deadline tonight."

@@ -90,6 +90,15 @@ async def test_an_old_scan_raises_no_false_alarm_when_the_work_ends(project, mon
     assert said.startswith("The queue has run empty" if node_stays else "Finished")
 
 
+async def test_a_night_that_ended_because_jobs_were_cancelled_says_so(project):
+    night = at_work(project)
+    night.forecast("misses", 9, 10, made=-0.1)
+    project.query("update lanes.jobs set state = 'cancelled', finished_at = now() where state = 'waiting'")
+    said = words(await fetch(project), "verdict")
+    assert said.startswith("Finished, 5 cancelled")
+    assert "12 jobs done, 0 failed, 5 cancelled." in said
+
+
 async def test_an_empty_queue(project):
     Night(project, hours_ago=2)
     assert words(await fetch(project), "verdict") == "Nothing to do No job is due before the deadline."
