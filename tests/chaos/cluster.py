@@ -93,7 +93,7 @@ class Cluster(ExitStack):
         self._sessions = {}
 
     def set_up(self, nodes):
-        # A stop waits for connections that a partition has left without their first packet.
+        # A stop waits this long for a connection that comes during it, and whose first packet is swallowed.
         limits = {"max_connections": str(50 + 40 * nodes), "authentication_timeout": "2s"}
         self.server = self.enter_context(throwaway_server(fsync="on", **limits))
         self.url = self.server.start()

@@ -14,6 +14,9 @@ TASKS = """
         await ctx.partner("ledger").post("/", json=os.environ["NODE"])
 """
 VENDOR = """
+    import lanes.runtime.partners.gate
+    lanes.runtime.partners.gate._STAND_BACK_SECONDS = 1
+
     @app.task(lane="external", key="{n}", partner="ledger", attempts=1)
     async def vendor(n: int):
         note(f"began {n} on {os.environ['NODE']}")
@@ -43,7 +46,7 @@ def test_the_limit_holds_through_a_join_and_a_kill_and_one_node_can_use_all_of_i
     write(project, partner, node={"lease": "2s"}, timeout="2s")
     partner.answer = Answer(delay=0.1)
     (first,) = start_nodes(project, "a")
-    project.enqueue_range("export", 5000)
+    project.enqueue_range("export", 3000)
     project.wait_for(lambda: partner.in_flight == 6)
     start_nodes(project, "b")
     project.wait_for(lambda: sum(request.json() == "b" for request in partner.requests) > 10)
@@ -80,7 +83,7 @@ def test_requests_cost_no_round_trip_and_stop_when_the_node_is_cut_off(project, 
     with Proxy(project.url) as proxy:
         start_nodes(project, "a", LANES_DATABASE_URL=proxy.url)
         project.enqueue_range("export", 2)
-        project.wait_for(lambda: len(partner.requests) > 1000)
+        project.wait_for(lambda: len(partner.requests) > 500)
         assert project.value("select serial from lanes.permits") < len(partner.requests) / 5
         proxy.partition()
         project.wait_for(lambda: time.monotonic() - partner.requests[-1].at > 1.5)

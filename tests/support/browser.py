@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pytest
 
 _QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
-_QUIET += ["--disable-component-update", "--disable-sync"]
+_QUIET += ["--disable-component-update", "--disable-sync", "--disable-software-rasterizer"]
 
 
 def program(*names):

@@ -126,8 +126,8 @@ def test_completion(monkeypatch, typed, offered):
 def test_a_taken_port_stops_a_dashboard_but_not_a_node(project):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         Night(project, hours_ago=2, web={"listen": taken.getsockname()[1]})
-        alone = project.command("dashboard")
-        assert (alone.returncode, "address already in use" in alone.stderr) == (2, True)
+        alone = lanes_command("dashboard", "--config", project.folder / "lanes.toml")
+        assert (alone.status, "address already in use" in alone.err) == (2, True)
         node = project.start()
         node.wait_for_log("The node runs without it")
         project.wait_for_state(project.enqueue("export", args={"n": 1}), "done")
