@@ -83,8 +83,8 @@ async def db(database_url):
 
 
 @pytest.fixture
-def project(tmp_path, database_url):
-    with closing(Project(tmp_path, database_url)) as made:
+def project(tmp_path, database_url, forker):
+    with closing(Project(tmp_path, database_url, forker.start)) as made:
         yield made
 
 

@@ -7,9 +7,3 @@ from tests.support.commands import lanes_command
 def cli(project):
     """Runs a command on the project's queue, inside the test's process."""
     return lambda *arguments: lanes_command(*arguments, "--config", project.folder / "lanes.toml")
-
-
-@pytest.fixture
-def project(project, forker):
-    project.launch = forker.start
-    return project

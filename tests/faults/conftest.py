@@ -14,8 +14,8 @@ def proxy(database_url):
 
 
 @pytest.fixture
-def fragile_project(tmp_path, own_server):
+def fragile_project(tmp_path, own_server, forker):
     """A project on a server of its own, which the test may stop."""
     migrate(own_server.start())
-    with closing(Project(tmp_path, own_server.start())) as made:
+    with closing(Project(tmp_path, own_server.start(), forker.start)) as made:
         yield made

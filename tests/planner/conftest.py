@@ -25,9 +25,3 @@ def reference():
         return parse_workload(table, load_config(FOLDER / "lanes.toml"))
 
     return make
-
-
-@pytest.fixture
-def project(project, forker):
-    project.launch = forker.start
-    return project

@@ -71,11 +71,11 @@ class NodeProcess:
 
 
 class Project:
-    def __init__(self, folder, url):
+    def __init__(self, folder, url, launch=_execute):
         self.folder = folder
         self.url = url
         self.nodes = []
-        self.launch = _execute
+        self.launch = launch
         self._connection = None
         shutil.copy(Path(__file__).with_name("probes.py"), folder)
 

@@ -34,12 +34,6 @@ def database_url(reused_database_url):
     return reused_database_url
 
 
-@pytest.fixture
-def project(project, forker):
-    project.launch = forker.start
-    return project
-
-
 @pytest.fixture(scope="session")
 def compiled_templates(tmp_path_factory):
     return jinja2.FileSystemBytecodeCache(tmp_path_factory.mktemp("templates"))
