@@ -102,9 +102,16 @@ def test_what_the_app_takes_at_import_counts_before_any_job_has_ended(project):
     node = project.start()
     project.enqueue("heavy", "first", {"n": 0})
     busy = project.noted_pid("heavy0")
-    project.wait_for(lambda: [worker.pid for worker in workers_of(node)] == [busy])
-    time.sleep(0.5)  # long enough for the other to come back, if it wrongly could
-    assert [worker.pid for worker in workers_of(node)] == [busy]
+    crowded_at = time.monotonic()
+
+    def the_other_stays_away():
+        """It may come back until the sizes are next worked out. In a loop it would be back at once."""
+        nonlocal crowded_at
+        if [worker.pid for worker in workers_of(node)] != [busy]:
+            crowded_at = time.monotonic()
+        return time.monotonic() - crowded_at > 1
+
+    project.wait_for(the_other_stays_away)
 
     project.enqueue("light", "second", {"n": 0})
     project.open("heavy0"), project.open("light0")

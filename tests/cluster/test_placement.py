@@ -168,12 +168,9 @@ def test_an_urgent_job_passes_the_jobs_that_were_claimed_ahead(project):
     )
     start_nodes(project, "a")
     project.enqueue_range("tiny", 3000, estimate=0.0001)
-    project.wait_for_note("0")
+    project.wait_for(lambda: project.states()["running"] > 500)
     urgent = project.enqueue("tiny", "urgent", {"n": -1}, urgent=True, estimate=60)
+    begun = len(project.notes())
     project.wait_for_state(urgent, "done")
-    passed = project.value(
-        """select count(*) from lanes.jobs
-           where state = 'running' and claimed_at < (select enqueued_at from lanes.jobs where id = %s)""",
-        [urgent],
-    )
-    assert passed > 100
+    # At the back it would wait for 2 s of them, when the rest are given back.
+    assert project.notes().index("-1") - begun < 50

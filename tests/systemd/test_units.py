@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import socket
 import subprocess
 from pathlib import Path
@@ -80,7 +81,7 @@ def test_a_node_reports_to_systemd_and_takes_its_url_from_a_credential(project, 
     hear(systemd, "READY=1")
     hear(systemd, "WATCHDOG=1\nSTATUS=Running: light 0. Since the start: 1 done")
     assert project.job(job).result == "hidden"
-    node.process.terminate()
+    node.signal(signal.SIGTERM)
     assert hear(systemd, "STOPPING=1").endswith("EXTEND_TIMEOUT_USEC=130000000")
     assert node.wait() == 0
 
