@@ -3,29 +3,41 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from lanes.model.app import App
-from lanes.model.context import Context
-from lanes.model.errors import Fail, LanesError, Snooze
-from lanes.model.job import Conflict, Enqueued, EnqueueReport, Job, JobFailed
-from lanes.model.partner import PartnerError, Reply
-from lanes.model.split import Part, Split
-from lanes.model.task import Backoff, Task
-from lanes.model.writes import Sql, Update, Upsert
-
 if TYPE_CHECKING:
+    from lanes.model.app import App
+    from lanes.model.context import Context
+    from lanes.model.errors import Fail, LanesError, Snooze
+    from lanes.model.job import Conflict, Enqueued, EnqueueReport, Job, JobFailed
+    from lanes.model.partner import PartnerError, Reply
+    from lanes.model.split import Part, Split
+    from lanes.model.task import Backoff, Task
+    from lanes.model.writes import Sql, Update, Upsert
     from lanes.store.client import Queue, connect, database_url
     from lanes.store.client_sync import SyncQueue, connect_sync
 else:
-    # The client needs asyncpg, which a worker should not pay for.
-    _LAZY = {
-        **dict.fromkeys(("Queue", "connect", "database_url"), "lanes.store.client"),
-        **dict.fromkeys(("SyncQueue", "connect_sync"), "lanes.store.client_sync"),
+    # Each is imported when it is first used: a worker needs no asyncpg, and `lanes --help` none of these.
+    _NAMES = {
+        "model.app": ["App"],
+        "model.context": ["Context"],
+        "model.errors": ["Fail", "LanesError", "Snooze"],
+        "model.job": ["Conflict", "Enqueued", "EnqueueReport", "Job", "JobFailed"],
+        "model.partner": ["PartnerError", "Reply"],
+        "model.split": ["Part", "Split"],
+        "model.task": ["Backoff", "Task"],
+        "model.writes": ["Sql", "Update", "Upsert"],
+        "store.client": ["Queue", "connect", "database_url"],
+        "store.client_sync": ["SyncQueue", "connect_sync"],
     }
 
     def __getattr__(name):
-        if name not in _LAZY:
-            raise AttributeError(f"module 'lanes' has no attribute {name!r}")
-        return getattr(importlib.import_module(_LAZY[name]), name)
+        for module, names in _NAMES.items():
+            if name in names:
+                globals()[name] = getattr(importlib.import_module(f"lanes.{module}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'lanes' has no attribute {name!r}")
+
+    def __dir__():
+        return sorted({*globals(), *__all__})
 
 
 __all__ = [

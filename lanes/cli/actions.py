@@ -2,56 +2,46 @@
 
 import sys
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
+from typing import Any
 
-import typer
+import click
 
 from lanes.cli import filters
 from lanes.cli.database import with_database
-from lanes.cli.options import AsJson, ConfigPath
-from lanes.cli.terminal import counted, print_json
+from lanes.cli.options import config_option, json_option
+from lanes.cli.terminal import print_json
 from lanes.model.config import load_config
 from lanes.model.errors import LanesError
 from lanes.model.job import State
+from lanes.model.units import counted
+from lanes.store import actions, backfill_routes, backfills
+from lanes.store.actions import Action
+from lanes.store.reports import list_jobs
 from lanes.store.selection import Selection
-
-if TYPE_CHECKING:
-    from lanes.store.actions import Action
-    from lanes.store.types import Connection
+from lanes.store.types import Connection
 
 
-def _command(name: str, past: str, summary: str) -> Callable[..., None]:
-    def command(
-        ids: filters.Ids = None,
-        task: filters.Tasks = None,
-        lane: filters.Lanes = None,
-        state: filters.States = None,
-        key: filters.Key = None,
-        error: filters.Error = None,
-        since: filters.Since = None,
-        older_than: filters.OlderThan = None,
-        backfill: filters.Backfill = None,
-        everything: Annotated[bool, typer.Option("--all", help="Act with no filter.")] = False,
-        as_json: AsJson = False,
-        config: ConfigPath = None,
-    ) -> None:
-        from lanes.store import actions
-
-        action = {each.name: each for each in (actions.RETRY, actions.CANCEL, actions.FORGET)}[name]
-        selection = filters.select(ids, task, lane, state, key, error, since, older_than, backfill)
+def _command(action: Action, past: str) -> click.Command:
+    @click.command(action.name)
+    @filters.options
+    @click.option("--all", "everything", is_flag=True, help="Act with no filter.")
+    @json_option
+    @config_option
+    def command(everything: bool, as_json: bool, config_path: Path | None, **chosen: Any) -> None:
+        selection = filters.select(**chosen)
         if selection.is_everything and not everything:
-            raise LanesError(f"Say which jobs to {name}: give ids, a filter such as --task, or --all.")
-        settings = load_config(config)
+            raise LanesError(f"Say which jobs to {action.name}: give ids, a filter such as --task, or --all.")
+        config = load_config(config_path)
 
-        async def act(connection: "Connection") -> tuple[Counter[State], dict[int, str], list[str]]:
-            await filters.require_lanes(connection, settings, selection.lanes)
+        async def act(connection: Connection) -> tuple[Counter[State], dict[int, str], list[str]]:
+            await filters.require_lanes(connection, config, selection.lanes)
             skipped = await _skipped(connection, action, selection)
             changed = await _apply(connection, action, selection)
             return changed, skipped, await _remarks(connection, action, selection, changed)
 
-        changed, skipped, remarks = with_database(settings, act)
+        changed, skipped, remarks = with_database(config, act)
         if as_json:
             print_json({past: changed.total(), "states": dict(changed), "skipped": list(skipped)})
         else:
@@ -59,14 +49,12 @@ def _command(name: str, past: str, summary: str) -> Callable[..., None]:
         for line in (*(f"Job {job_id} {reason}." for job_id, reason in skipped.items()), *remarks):
             print(line, file=sys.stderr)
         if skipped or changed.total() < len(set(selection.ids)):
-            raise typer.Exit(1)
+            sys.exit(1)
 
-    command.__name__, command.__doc__ = name, summary
     return command
 
 
-async def _apply(connection: "Connection", action: "Action", selection: Selection) -> Counter[State]:
-    from lanes.store import actions, backfill_routes, backfills
+async def _apply(connection: Connection, action: Action, selection: Selection) -> Counter[State]:
 
     if selection.backfill is not None:
         await backfills.read(connection, selection.backfill)
@@ -82,9 +70,8 @@ async def _apply(connection: "Connection", action: "Action", selection: Selectio
     return changed
 
 
-async def _skipped(connection: "Connection", action: "Action", selection: Selection) -> dict[int, str]:
+async def _skipped(connection: Connection, action: Action, selection: Selection) -> dict[int, str]:
     """Why each job that was named by id cannot be acted on."""
-    from lanes.store.reports import list_jobs
 
     if not selection.ids:
         return {}
@@ -105,15 +92,14 @@ async def _skipped(connection: "Connection", action: "Action", selection: Select
 
 
 async def _remarks(
-    connection: "Connection", action: "Action", selection: Selection, changed: Counter[State]
+    connection: Connection, action: Action, selection: Selection, changed: Counter[State]
 ) -> list[str]:
-    from lanes.store.reports import list_jobs
 
-    if action.takes_pruned:
+    if action is actions.FORGET:
         states = action.states_for(selection)
         if await list_jobs(connection, replace(selection, states=states), 1):
             return ["Parts that a join still waits for were kept. Cancel the join to forget them."]
-    if "uncertain" not in action.states:
+    if action is actions.CANCEL:
         if cut_off := changed["uncertain"]:
             return [f"Now uncertain: {counted(cut_off, 'at-most-once job')} that had begun."]
     elif not (selection.ids or selection.states):
@@ -123,6 +109,6 @@ async def _remarks(
     return []
 
 
-retry = _command("retry", "retried", "Run failed, cancelled or uncertain jobs again.")
-cancel = _command("cancel", "cancelled", "Cancel waiting and running jobs.")
-forget = _command("forget", "forgotten", "Delete finished jobs, so that their keys can be used again.")
+retry = _command(actions.RETRY, "retried")
+cancel = _command(actions.CANCEL, "cancelled")
+forget = _command(actions.FORGET, "forgotten")

@@ -1,65 +1,77 @@
 """`lanes backfill`"""
 
-import sys
-from contextlib import closing, redirect_stdout
-from typing import Annotated, Literal
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
 
-import typer
+import click
 
-from lanes.cli.options import AsJson, ConfigPath
+from lanes.cli import backfill_input, backfill_run
+from lanes.cli.enqueue import read_arguments
+from lanes.cli.options import config_option, json_option
+from lanes.intake.columns import Spelling
+from lanes.intake.layout import Layout
 from lanes.model import limits
 from lanes.model.app_loading import load_app
 from lanes.model.config import load_config
+from lanes.runtime.backfill.request import Request
 
-Text = str | None
 
-
+@click.command()
+@click.argument("name", metavar="TASK", help="The task's name.")
+@click.argument(
+    "file", type=click.Path(readable=False), required=False, help="CSV or JSON Lines. - is standard input."
+)
+@click.option("--query", metavar="SQL", help="Take the rows of this SELECT.")
+@click.option("--from", "first", metavar="DATE", help="Take dates, from this one.")
+@click.option("--to", "last", metavar="DATE", help="The last of the dates.")
+@click.option(
+    "--every", type=click.Choice(["day", "week", "month"]), default="day", help="The step between dates."
+)
+@click.option("--args", metavar="JSON", default="{}", help="Arguments that every job gets.")
+@click.option(
+    "--column", "columns", metavar="NAME=HEADING", multiple=True, help="Take an argument from this column."
+)
+@click.option("--encoding", help="The file's encoding, if it is not UTF-8.")
+@click.option("--delimiter", help="What parts the cells, if not , ; | or a tab.")
+@click.option("--decimal", type=click.Choice(["point", "comma"]), help="The decimal mark.")
+@click.option("--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="How to read 03/04/26.")
+@click.option(
+    "--priority",
+    metavar="N",
+    type=click.IntRange(-limits.PRIORITY, limits.PRIORITY),
+    default=0,
+    help="Among backfills, higher goes first.",
+)
+@click.option("--replace", is_flag=True, help="Run keys that are taken anew.")
+@click.option("--enqueue-only", is_flag=True, help="Do not wait for the jobs.")
+@click.option("--dry-run", is_flag=True, help="Only count and forecast.")
+@json_option
+@config_option
 def backfill(
-    task: Annotated[str, typer.Argument(metavar="TASK", help="The task's name.")],
-    file: Annotated[
-        Text, typer.Argument(metavar="[FILE]", help="CSV or JSON Lines. - is standard input.")
-    ] = None,
-    query: Annotated[Text, typer.Option(metavar="SQL", help="Take the rows of this SELECT.")] = None,
-    first: Annotated[Text, typer.Option("--from", metavar="DATE", help="Take dates, from this one.")] = None,
-    last: Annotated[Text, typer.Option("--to", metavar="DATE", help="The last of the dates.")] = None,
-    every: Annotated[Literal["day", "week", "month"], typer.Option(help="The step between dates.")] = "day",
-    args: Annotated[str, typer.Option(metavar="JSON", help="Arguments that every job gets.")] = "{}",
-    column: Annotated[
-        list[str] | None, typer.Option(metavar="NAME=HEADING", help="Take an argument from this column.")
-    ] = None,
-    encoding: Annotated[Text, typer.Option(help="The file's encoding, if it is not UTF-8.")] = None,
-    delimiter: Annotated[Text, typer.Option(help="What parts the cells, if not , ; | or a tab.")] = None,
-    decimal: Annotated[Literal["point", "comma"] | None, typer.Option(help="The decimal mark.")] = None,
-    date_order: Annotated[
-        Literal["dmy", "mdy", "ymd"] | None, typer.Option(help="How to read 03/04/26.")
-    ] = None,
-    priority: Annotated[
-        int,
-        typer.Option(min=-limits.PRIORITY, max=limits.PRIORITY, help="Among backfills, higher goes first."),
-    ] = 0,
-    replace: Annotated[bool, typer.Option("--replace", help="Run keys that are taken anew.")] = False,
-    enqueue_only: Annotated[bool, typer.Option("--enqueue-only", help="Do not wait for the jobs.")] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count and forecast.")] = False,
-    as_json: AsJson = False,
-    config: ConfigPath = None,
+    name: str,
+    args: str,
+    columns: Sequence[str],
+    decimal: str | None,
+    date_order: str | None,
+    priority: int,
+    replace: bool,
+    enqueue_only: bool,
+    dry_run: bool,
+    as_json: bool,
+    config_path: Path | None,
+    **source: Any,
 ) -> None:
-    """Run many jobs from a file, a query or a range of dates."""
-    from lanes.cli import backfill_input, backfill_run
-    from lanes.cli.enqueue import read_arguments
-    from lanes.intake.columns import Spelling
-    from lanes.intake.layout import Layout
-    from lanes.runtime.backfill.request import Request
-
-    settings = load_config(config)
-    with redirect_stdout(sys.stderr):
-        app = load_app(settings)
-    found = app.find(task)
-    layout = Layout(
-        found, read_arguments(args), backfill_input.headings(column), Spelling(decimal, date_order)
-    )
-    given = backfill_input.Input(file, query, first, last, every, encoding, delimiter)
-    rows = backfill_input.read(given, layout, settings)
-    request = Request(settings, found, rows, replace, priority, query and f"{query}\n{args}\n{column}")
+    config = load_config(config_path)
+    app = load_app(config)
+    task, given = app.find(name), backfill_input.Input(**source)
+    headings = backfill_input.headings(columns)
+    layout = Layout(task, read_arguments(args, task), headings, Spelling(decimal, date_order))
+    rows = backfill_input.read(given, layout, config)
+    # The database keeps a hash of this text, by which the same command finds its backfill again.
+    query = given.query and f"{given.query}\n{args}\n{list(columns) or None}"
+    request = Request(config, task, rows, replace, priority, query)
     with closing(rows.spool):
         if dry_run:
             backfill_run.rehearse(request, as_json)

@@ -1,12 +1,13 @@
 """Reads and checks what `lanes backfill` was pointed at."""
 
 import sys
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import date
 
 from lanes.cli.database import with_database
-from lanes.cli.filters import require_utf8
+from lanes.cli.options import require_utf8
 from lanes.cli.terminal import plain, shorten
 from lanes.intake import sources
 from lanes.intake.checking import Checked, check_rows
@@ -32,11 +33,14 @@ class Input:
     delimiter: str | None
 
 
-def headings(pairs: list[str] | None) -> dict[str, str]:
-    for pair in pairs or ():
-        if not all(pair.partition("=")):
+def headings(pairs: Sequence[str]) -> dict[str, str]:
+    found = {}
+    for pair in pairs:
+        name, _, heading = map(str.strip, pair.partition("="))
+        if not name or not heading:
             raise LanesError(f"--column {pair!r}: write the argument and its heading, such as day=Date.")
-    return {name.strip(): heading.strip() for name, _, heading in (p.partition("=") for p in pairs or ())}
+        found[name] = heading
+    return found
 
 
 def read(given: Input, layout: Layout, config: Config) -> Checked:
@@ -66,7 +70,7 @@ def read(given: Input, layout: Layout, config: Config) -> Checked:
 
 
 def _from_query(query: str, layout: Layout, config: Config) -> Checked:
-    require_utf8([query])
+    require_utf8(query)
     with closing(Spool[str]()) as lines:
 
         async def fetch(connection: Connection) -> None:

@@ -3,17 +3,14 @@
 import asyncio
 import signal
 import sys
-from contextlib import closing, redirect_stdout
-
-import typer
 
 from lanes.cli.backfills import as_document
 from lanes.cli.database import with_database
-from lanes.cli.progress import Progress
+from lanes.cli.progress import showing_progress
 from lanes.cli.run import print_leftovers
-from lanes.cli.terminal import counted, print_json
+from lanes.cli.terminal import print_json
 from lanes.model.app import App
-from lanes.model.units import format_seconds
+from lanes.model.units import counted, format_seconds
 from lanes.runtime.backfill import turns
 from lanes.runtime.backfill.dry_run import Preview, preview
 from lanes.runtime.backfill.request import Request
@@ -43,14 +40,14 @@ def rehearse(request: Request, as_json: bool) -> None:
             print(
                 f"No forecast: {request.task.name} has no history. Run a few jobs, or give the task estimate=."
             )
-    raise typer.Exit(int(found.conflicts > 0))
+    sys.exit(int(found.conflicts > 0))
 
 
 def perform(request: Request, app: App, follow: bool, as_json: bool) -> None:
     async def main() -> int:
         async with command_connection(request.config):
             pass  # refuses a missing database or schema in the usual words
-        with closing(Progress()) as progress, redirect_stdout(sys.stderr):
+        with showing_progress() as progress:
             set_up_logging(request.config.log, turns.backfill_node_name())
             session = Session(request, app, progress)
             for number in (signal.SIGTERM, signal.SIGINT):

@@ -1,19 +1,19 @@
 """`lanes backfills`"""
 
 from collections import Counter
-from typing import TYPE_CHECKING, Annotated, Any
+from datetime import tzinfo
+from pathlib import Path
+from typing import Any
 
-import typer
+import click
 
 from lanes.cli.database import with_database
-from lanes.cli.options import AsJson, ConfigPath
+from lanes.cli.options import config_option, json_option
 from lanes.cli.terminal import local_time, print_json, print_table, shorten
 from lanes.model.config import load_config
 from lanes.model.job import STATES
-
-if TYPE_CHECKING:
-    from lanes.store.backfills import Backfill
-    from lanes.store.types import Connection
+from lanes.store.backfills import Backfill, count_jobs, newest
+from lanes.store.types import Connection
 
 _SHOWN = (
     "id",
@@ -29,38 +29,45 @@ _SHOWN = (
 )
 
 
-def backfills(
-    limit: Annotated[int, typer.Option(min=1, max=10_000, help="List at most this many.")] = 20,
-    as_json: AsJson = False,
-    config: ConfigPath = None,
-) -> None:
-    """List backfills, newest first."""
-    from lanes.store.backfills import count_jobs, newest
-
-    async def read(connection: "Connection") -> list[dict[str, Any]]:
+@click.command()
+@click.option(
+    "--limit", metavar="N", type=click.IntRange(1, 10_000), default=20, help="List at most this many."
+)
+@json_option
+@config_option
+def backfills(limit: int, as_json: bool, config_path: Path | None) -> None:
+    async def read(connection: Connection) -> list[dict[str, Any]]:
         listed = await newest(connection, limit)
         return [as_document(each, (await count_jobs(connection, each.id))[0]) for each in listed]
 
-    settings = load_config(config)
-    found = with_database(settings, read)
+    config = load_config(config_path)
+    found = with_database(config, read)
     if as_json:
         print_json(found)
     elif not found:
         print("No backfills.")
     else:
-        rows = [
-            [
-                *(str(each["id"]), each["task"], each["state"], f"{each['total']:,}"),
-                *(f"{each['jobs'][state]:,}" for state in ("waiting", "done", "failed")),
-                *(local_time(each["created_at"], settings.window.timezone), shorten(each["source"], 40)),
-            ]
-            for each in found
-        ]
-        header = ["id", "task", "state", "rows", "waiting", "done", "failed", "started", "source"]
-        print_table([header, *rows], right={0, 3, 4, 5, 6})
+        _print_list(found, config.window.timezone)
 
 
-def as_document(backfill: "Backfill", jobs: Counter[str]) -> dict[str, Any]:
+def _print_list(found: list[dict[str, Any]], zone: tzinfo) -> None:
+    rows = [["id", "task", "state", "rows", "waiting", "done", "failed", "gone", "started", "source"]]
+    for each in found:
+        counts = (
+            each["total"],
+            *(each["jobs"][state] for state in ("waiting", "done", "failed")),
+            each["gone"],
+        )
+        started, source = local_time(each["created_at"], zone), shorten(each["source"], 40)
+        rows.append(
+            [str(each["id"]), each["task"], each["state"], *(f"{n:,}" for n in counts), started, source]
+        )
+    print_table(rows, right={0, 3, 4, 5, 6, 7})
+    if any(each["gone"] for each in found):
+        print("Jobs that are gone were replaced by a later backfill or enqueue, or forgotten.")
+
+
+def as_document(backfill: Backfill, jobs: Counter[str]) -> dict[str, Any]:
     if backfill.cancelled:
         state = "cancelled"
     elif backfill.loaded < backfill.total:
@@ -68,4 +75,6 @@ def as_document(backfill: "Backfill", jobs: Counter[str]) -> dict[str, Any]:
     else:
         state = "unfinished" if jobs["waiting"] + jobs["running"] else "finished"
     shown = {name: getattr(backfill, name) for name in _SHOWN}
-    return shown | {"state": state, "jobs": {name: jobs[name] for name in STATES}}
+    # A job that is replaced leaves its backfill. Follow-ups that stay can hide some, so this is the least.
+    gone = max(0, backfill.new + backfill.replaced - jobs.total())
+    return shown | {"state": state, "jobs": {name: jobs[name] for name in STATES}, "gone": gone}

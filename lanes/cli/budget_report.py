@@ -1,20 +1,25 @@
 """The budget, as `lanes check` shows it."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from lanes.cli.terminal import counted, print_table
+import psutil
+
+from lanes.cli.terminal import print_table
+from lanes.host.cgroups import delegated_group, group_managed_by
+from lanes.host.node_lock import host_identity
 from lanes.model.app import App
 from lanes.model.config import Config
-from lanes.model.units import format_bytes
-
-if TYPE_CHECKING:
-    from lanes.policy.budget import Budget, LaneBudget
-    from lanes.store.types import Connection
+from lanes.model.units import counted, format_bytes
+from lanes.policy.budget import Budget, LaneBudget
+from lanes.runtime.budgeting.footprints import Footprints
+from lanes.runtime.budgeting.survey import take_survey
+from lanes.store.server_settings import node_on_host
+from lanes.store.types import Connection
 
 
 class BudgetReport(NamedTuple):
-    budget: "Budget"
+    budget: Budget
     # The running node that it describes. Else it is that of a node started from here.
     pid: int | None
     cgroup: Path | None
@@ -63,14 +68,7 @@ class BudgetReport(NamedTuple):
         return rows
 
 
-async def report_budget(connection: "Connection", config: Config, app: App) -> BudgetReport:
-    import psutil
-
-    from lanes.host.cgroups import delegated_group, group_managed_by
-    from lanes.host.node_lock import host_identity
-    from lanes.runtime.budgeting.footprints import Footprints
-    from lanes.runtime.budgeting.survey import take_survey
-    from lanes.store.server_settings import node_on_host
+async def report_budget(connection: Connection, config: Config, app: App) -> BudgetReport:
 
     pid = await node_on_host(connection, host_identity(), config.node.name)
     pid = pid if pid and psutil.pid_exists(pid) else None
@@ -87,7 +85,7 @@ def _sum(title: str, lines: list[tuple[str, str, str]], result: tuple[str, str, 
     return [[title, *first], *less, ["", f"= {result[0]}", *result[1:]]]
 
 
-def _size(lane: "LaneBudget") -> str:
+def _size(lane: LaneBudget) -> str:
     if lane.config.kind == "async":
         return counted(lane.workers, "slot")
     parts = [counted(lane.workers, "worker") + ("" if lane.config.workers else " (derived)")]

@@ -1,24 +1,21 @@
 """Runs a command's work on one connection."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from lanes.model.config import Config
 from lanes.model.errors import DatabaseUnavailable
-
-if TYPE_CHECKING:
-    from lanes.store.types import Connection
+from lanes.store.client_errors import DATABASE_ERRORS, cause_of
+from lanes.store.connect import command_connection
+from lanes.store.types import Connection
 
 T = TypeVar("T")
 
 
 def with_database(
-    config: Config, work: Callable[["Connection"], Awaitable[T]], *, check_schema: bool = True
+    config: Config, work: Callable[[Connection], Awaitable[T]], *, check_schema: bool = True
 ) -> T:
-    import asyncio
-
-    from lanes.store.client_errors import DATABASE_ERRORS
-    from lanes.store.connect import command_connection
 
     async def run() -> T:
         async with command_connection(config, check_schema=check_schema) as connection:
@@ -31,7 +28,6 @@ def with_database(
 
 
 def interrupted_by(error: BaseException) -> DatabaseUnavailable:
-    from lanes.store.client_errors import cause_of
 
     # When a connection is lost inside a transaction, the failed rollback hides the first error.
     while isinstance(error.__context__, Exception) and hasattr(error.__context__, "sqlstate"):

@@ -2,67 +2,66 @@
 
 import os
 import signal
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
 
-import typer
+import click
 
-from lanes.cli.options import ConfigPath
+from lanes.cli.options import PATH, config_option
 from lanes.model.config import load_config
 from lanes.model.errors import ConfigError
+from lanes.store.embedded import EmbeddedServer, binaries
+from lanes.store.location import database_url, split_password
 
-if TYPE_CHECKING:
-    from lanes.store.embedded import EmbeddedServer
 
-db = typer.Typer(help="Start or stop the embedded database, or open psql.", no_args_is_help=True)
+@click.group()
+def db() -> None: ...
 
 
 @db.command()
-def start(config: ConfigPath = None) -> None:
+@config_option
+def start(config_path: Path | None) -> None:
     """Start the embedded database. Other commands do so when they need it."""
-    server = _embedded_server(config)
+    server = _embedded_server(config_path)
     server.start()
-    print(f"The embedded database in {typer.format_filename(server.folder)} is running.")
+    print(f"The embedded database in {click.format_filename(server.folder)} is running.")
 
 
 @db.command()
-def stop(config: ConfigPath = None) -> None:
+@config_option
+def stop(config_path: Path | None) -> None:
     """Stop the embedded database. Its data stays."""
-    server = _embedded_server(config)
+    server = _embedded_server(config_path)
     state = "has stopped" if server.running else "was not running"
     server.stop()
-    print(f"The embedded database in {typer.format_filename(server.folder)} {state}.")
+    print(f"The embedded database in {click.format_filename(server.folder)} {state}.")
 
 
 @db.command()
-def url(config: ConfigPath = None) -> None:
+@config_option
+def url(config_path: Path | None) -> None:
     """Print the database's URL, without its password."""
-    from lanes.store.location import database_url, split_password
 
-    print(split_password(database_url(load_config(config)))[0])
+    print(split_password(database_url(load_config(config_path)))[0])
 
 
-@db.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
-def shell(
-    context: typer.Context,
-    # No short form: -c is psql's here.
-    config: Annotated[Path | None, typer.Option("--config", help="The config file.")] = None,
-) -> None:
+@db.command(context_settings={"ignore_unknown_options": True})
+# No short form: -c is psql's here.
+@click.option("--config", "config_path", type=PATH, help="The config file.")
+@click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
+def shell(arguments: Sequence[str], config_path: Path | None) -> None:
     """Open psql on the database. Other arguments go to psql, such as -c 'select 1'."""
-    from lanes.store.embedded import binaries
-    from lanes.store.location import database_url, split_password
 
     psql = binaries.psql()
-    address, password = split_password(database_url(load_config(config)))
+    address, password = split_password(database_url(load_config(config_path)))
     # Every local user can read a process's arguments, but not its environment.
     if password:
         os.environ["PGPASSWORD"] = password
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    os.execv(psql, [str(psql), "--dbname", address, *context.args])
+    os.execv(psql, [str(psql), "--dbname", address, *arguments])
 
 
-def _embedded_server(path: Path | None) -> "EmbeddedServer":
-    from lanes.store.embedded import EmbeddedServer
+def _embedded_server(path: Path | None) -> EmbeddedServer:
 
     config = load_config(path)
     if not config.database.embedded:

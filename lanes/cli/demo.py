@@ -2,40 +2,39 @@
 
 import sys
 from dataclasses import asdict, astuple
-from typing import TYPE_CHECKING, Annotated
 
-import typer
+import click
 
-from lanes.cli.options import AsJson
+from lanes.cli.options import json_option
 from lanes.cli.terminal import plain, plain_lines, print_json, print_table
+from lanes.demo.findings import Findings
+from lanes.demo.run import run_demo
 from lanes.model.units import format_seconds
-
-if TYPE_CHECKING:
-    from lanes.demo.findings import Findings
 
 _LOG_LINES = 20
 
 
-def demo(
-    seconds: Annotated[int, typer.Option(min=1, max=600, help="About how long the jobs should take.")] = 30,
-    dashboard: Annotated[
-        bool, typer.Option("--dashboard", help="Serve the dashboard, and print its address.")
-    ] = False,
-    as_json: AsJson = False,
-) -> None:
-    """Run a scaled-down night on a throw-away database."""
-    from lanes.demo.run import run_demo
-
+@click.command()
+@click.option(
+    "--seconds",
+    metavar="N",
+    type=click.IntRange(1, 600),
+    default=30,
+    help="About how long the jobs should take.",
+)
+@click.option("--dashboard", is_flag=True, help="Serve the dashboard, and print its address.")
+@json_option
+def demo(seconds: int, dashboard: bool, as_json: bool) -> None:
     findings = run_demo(seconds, sys.stderr if as_json else sys.stdout, dashboard)
     if as_json:
         print_json(asdict(findings) | {"sound": findings.sound})
     else:
         _print_timings(findings)
         _print_effects(findings)
-    raise typer.Exit(int(not findings.sound))
+    sys.exit(int(not findings.sound))
 
 
-def _print_timings(findings: "Findings") -> None:
+def _print_timings(findings: Findings) -> None:
     print(f"\n{findings.done:,} of {findings.jobs:,} jobs done in {format_seconds(findings.seconds)}.")
     match findings.started_before_giant:
         case 0:
@@ -52,7 +51,7 @@ def _print_timings(findings: "Findings") -> None:
     print_table([head, *rows], right=range(1, len(head)))
 
 
-def _print_effects(findings: "Findings") -> None:
+def _print_effects(findings: Findings) -> None:
     tallies = {
         "database rows": findings.database,
         f"partner, {findings.partner_requests:,} requests": findings.partner,

@@ -1,52 +1,51 @@
 """`lanes enqueue`"""
 
 import sys
-from contextlib import redirect_stdout
 from datetime import datetime, timedelta, tzinfo
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Any
 
+import click
 import msgspec
-import typer
 
-from lanes.cli.filters import require_utf8, seconds_of
-from lanes.cli.options import AsJson, ConfigPath
+from lanes.cli.options import config_option, json_option, require_utf8, seconds_of
 from lanes.cli.terminal import local_time, plain, print_json
 from lanes.model.app_loading import load_app
-from lanes.model.config import Config, load_config
+from lanes.model.config import load_config
 from lanes.model.errors import InvalidJob
 from lanes.model.job import Conflict, Enqueued
 from lanes.model.task import AnyTask
+from lanes.store.client_sync import connect_sync
 
 
+@click.command()
+@click.argument("name", metavar="TASK", help="The task's name.")
+@click.option("--args", metavar="JSON", default="{}", help="Its arguments, as a JSON object.")
+@click.option("--priority", metavar="N", default=0, help="Higher goes first.")
+@click.option("--run-at", help="Not before this time (2030-01-31T23:00), or this delay (10m).")
+@click.option("--estimate", help="How long it will take, such as 40m.")
+@click.option("--urgent", is_flag=True, help="Go ahead of every priority.")
+@click.option("--replace", is_flag=True, help="If the key is taken, run it anew.")
+@click.option("--node", help="Run it on this node and no other.")
+@json_option
+@config_option
 def enqueue(
-    task: Annotated[str, typer.Argument(metavar="TASK", help="The task's name.")],
-    args: Annotated[str, typer.Option(metavar="JSON", help="Its arguments, as a JSON object.")] = "{}",
-    priority: Annotated[int, typer.Option(help="Higher goes first.")] = 0,
-    run_at: Annotated[
-        str | None, typer.Option(help="Not before this time (2030-01-31T23:00), or this delay (10m).")
-    ] = None,
-    estimate: Annotated[str | None, typer.Option(help="How long it will take, such as 40m.")] = None,
-    urgent: Annotated[bool, typer.Option("--urgent", help="Go ahead of every priority.")] = False,
-    replace: Annotated[bool, typer.Option("--replace", help="If the key is taken, run it anew.")] = False,
-    node: Annotated[str | None, typer.Option(help="Run it on this node and no other.")] = None,
-    as_json: AsJson = False,
-    config: ConfigPath = None,
+    name: str,
+    args: str,
+    run_at: str | None,
+    estimate: str | None,
+    as_json: bool,
+    config_path: Path | None,
+    **options: Any,
 ) -> None:
-    """Enqueue one job."""
-    from lanes.store.client_sync import connect_sync
-
-    settings = load_config(config)
-    zone = settings.window.timezone
-    job = find_task(settings, task).job(**read_arguments(args))
-    job = job.options(
-        priority=priority,
+    config = load_config(config_path)
+    task, zone = load_app(config).find(name), config.window.timezone
+    job = task.job(**read_arguments(args, task)).options(
         run_at=None if run_at is None else _time_or_delay(run_at, zone),
         estimate=seconds_of("--estimate", estimate),
-        urgent=urgent,
-        replace=replace,
-        node=node,
+        **options,
     )
-    with connect_sync(settings) as queue:
+    with connect_sync(config) as queue:
         try:
             answer = queue.enqueue(job)
         except Conflict as conflict:
@@ -55,25 +54,28 @@ def enqueue(
         print_json(answer)
     if answer.outcome == "conflict":
         print(plain(answer.describe_conflict()), file=sys.stderr)
-        raise typer.Exit(1)
+        sys.exit(1)
     if not as_json:
         print(plain(_describe(answer, zone)))
 
 
-def find_task(config: Config, name: str) -> AnyTask:
-    # What the app prints as it is imported must not end up in a JSON report.
-    with redirect_stdout(sys.stderr):
-        return load_app(config).find(name)
-
-
-def read_arguments(text: str) -> dict[str, Any]:
-    require_utf8([text])
+def read_arguments(text: str, task: AnyTask) -> dict[str, Any]:
+    require_utf8(text)
     try:
-        return msgspec.json.decode(text, type=dict[str, Any])
+        given = msgspec.json.decode(text, type=dict[str, msgspec.Raw])
+        return {name: _read_as(task.signature.types.get(name, Any), raw) for name, raw in given.items()}
     except (msgspec.DecodeError, RecursionError) as error:
         raise InvalidJob(
             f"--args is not a JSON object: {error}. Write it in single quotes, such as --args '{{\"id\": 7}}'."
         ) from None
+
+
+def _read_as(hint: Any, raw: msgspec.Raw) -> Any:
+    """By way of a float, a Decimal would lose digits. What does not fit is left for the task to refuse."""
+    try:
+        return msgspec.json.decode(raw, type=hint)
+    except msgspec.ValidationError:
+        return msgspec.json.decode(raw)
 
 
 def _time_or_delay(text: str, zone: tzinfo) -> datetime | timedelta:

@@ -4,12 +4,10 @@ import os
 import shlex
 from importlib import resources
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
-from lanes.cli.filters import require_utf8
-from lanes.cli.options import AsJson
+from lanes.cli.options import PATH, json_option, require_utf8
 from lanes.cli.terminal import plain, print_json
 from lanes.model.errors import LanesError
 
@@ -23,12 +21,11 @@ _NEXT = (
 )
 
 
-def init(
-    folder: Annotated[Path, typer.Argument(metavar="[FOLDER]", help="Where to write them.")] = Path(),
-    as_json: AsJson = False,
-) -> None:
-    """Write a working config and task module."""
-    require_utf8([str(folder)])
+@click.command()
+@click.argument("folder", type=PATH, default=".", help="Where to write them.")
+@json_option
+def init(folder: Path, as_json: bool) -> None:
+    require_utf8(str(folder))
     paths = [folder / name for name in _FILES]
     for path in paths:
         if os.path.lexists(path):

@@ -2,50 +2,40 @@
 
 import sys
 from datetime import tzinfo
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
+from typing import Any
 
-import typer
+import click
 
 from lanes.cli import filters
 from lanes.cli.database import with_database
-from lanes.cli.options import AsJson, ConfigPath
+from lanes.cli.options import config_option, json_option
 from lanes.cli.terminal import local_time, print_json, print_table, shorten
 from lanes.model.config import load_config
-
-if TYPE_CHECKING:
-    from lanes.store.reports import Row
-    from lanes.store.types import Connection
+from lanes.store.reports import Row, list_jobs
+from lanes.store.types import Connection
 
 
-def jobs(
-    ids: filters.Ids = None,
-    task: filters.Tasks = None,
-    lane: filters.Lanes = None,
-    state: filters.States = None,
-    key: filters.Key = None,
-    error: filters.Error = None,
-    since: filters.Since = None,
-    older_than: filters.OlderThan = None,
-    backfill: filters.Backfill = None,
-    limit: Annotated[int, typer.Option(min=1, max=100_000, help="List at most this many.")] = 50,
-    as_json: AsJson = False,
-    config: ConfigPath = None,
-) -> None:
-    """List jobs, newest first."""
-    from lanes.store.reports import list_jobs
+@click.command()
+@filters.options
+@click.option(
+    "--limit", metavar="N", type=click.IntRange(1, 100_000), default=50, help="List at most this many."
+)
+@json_option
+@config_option
+def jobs(limit: int, as_json: bool, config_path: Path | None, **chosen: Any) -> None:
+    selection = filters.select(**chosen)
+    config = load_config(config_path)
 
-    selection = filters.select(ids, task, lane, state, key, error, since, older_than, backfill)
-    settings = load_config(config)
-
-    async def read(connection: "Connection") -> list["Row"]:
-        await filters.require_lanes(connection, settings, selection.lanes)
+    async def read(connection: Connection) -> list[Row]:
+        await filters.require_lanes(connection, config, selection.lanes)
         return await list_jobs(connection, selection, limit + 1)
 
-    found = with_database(settings, read)
+    found = with_database(config, read)
     if as_json:
         print_json(found[:limit])
     elif found:
-        rows = [_cells(job, settings.window.timezone) for job in found[:limit]]
+        rows = [_cells(job, config.window.timezone) for job in found[:limit]]
         print_table([("id", "task", "key", "state", "attempts", "when", "error"), *rows], right={0, 4})
     else:
         print("No jobs." if selection.is_everything else "No jobs match.")
@@ -53,7 +43,7 @@ def jobs(
         print(f"These are the newest {limit:,}. For more, raise --limit.", file=sys.stderr)
 
 
-def _cells(job: "Row", zone: tzinfo) -> list[str]:
+def _cells(job: Row, zone: tzinfo) -> list[str]:
     if job["finished_at"]:
         when = f"finished {local_time(job['finished_at'], zone)}"
     elif job["awaits_parts"]:

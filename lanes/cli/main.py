@@ -5,63 +5,97 @@ import io
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from pathlib import Path
 from typing import NoReturn
 
-import typer
+import click
 
-from lanes.cli.database import interrupted_by
-from lanes.cli.options import root_options
-from lanes.cli.terminal import plain_lines
+from lanes.cli.completion import completion_options
+from lanes.cli.options import config_option
 from lanes.model.errors import LanesError
-from lanes.model.redaction import redact
+from lanes.model.version import VERSION
 
-# Each command's module, in the order of --help. What is slow to load is imported inside the command's function.
+# Each command with its module and its summary, in the order of --help.
 _COMMANDS = {
-    **{name: name for name in ("init", "check", "migrate", "run", "enqueue", "status", "jobs", "show")},
-    **dict.fromkeys(("retry", "cancel", "forget"), "actions"),
-    **dict.fromkeys(("pause", "resume"), "pause"),
-    **{name: name for name in ("plan", "stats", "measure", "nodes", "backfill", "backfills")},
-    **dict.fromkeys(("dashboard", "report"), "dashboard"),
-    **{name: name for name in ("demo", "unit", "db")},
+    "init": ("init", "Write a working config and task module."),
+    "check": ("check", "Check the config, the tasks, the database and the budget."),
+    "migrate": ("migrate", "Create or upgrade the lanes schema."),
+    "run": ("run", "Run jobs until stopped."),
+    "enqueue": ("enqueue", "Enqueue one job."),
+    "status": ("status", "Show the forecast, job counts, live nodes and pauses."),
+    "jobs": ("jobs", "List jobs, newest first."),
+    "show": ("show", "Show one job with its attempts."),
+    "retry": ("actions", "Run failed, cancelled or uncertain jobs again."),
+    "cancel": ("actions", "Cancel waiting and running jobs."),
+    "forget": ("actions", "Delete finished jobs, so that their keys can be used again."),
+    "pause": ("pause", "Start no more jobs of some lanes or tasks. Running jobs go on."),
+    "resume": ("pause", "Let paused lanes or tasks start jobs again."),
+    "plan": ("plan", "Say whether the night fits, why, and what would help."),
+    "stats": ("stats", "Show each task's compute, wait, write, memory and retries."),
+    "measure": ("measure", "Run a sample of the waiting jobs, for real, to get timings."),
+    "nodes": ("nodes", "List the nodes with their load, or drain one for maintenance."),
+    "backfill": ("backfill", "Run many jobs from a file, a query or a range of dates."),
+    "backfills": ("backfills", "List backfills, newest first."),
+    "dashboard": ("dashboard", "Serve the dashboard and the metrics, and run no jobs."),
+    "report": ("report", "Write a night as one HTML file."),
+    "demo": ("demo", "Run a scaled-down night on a throw-away database."),
+    "unit": ("unit", "Print the systemd unit for this installation."),
+    "db": ("db", "Start or stop the embedded database, or open psql."),
 }
 
 
-def command_line(arguments: Sequence[str]) -> typer.Typer:
-    """It has only the command that the arguments start with, if any, since Typer is slow to set up each."""
-    cli = typer.Typer(
-        help="Runs a night's batch of Python jobs on a PostgreSQL queue.",
-        no_args_is_help=True,
-        pretty_exceptions_enable=False,
-        rich_markup_mode=None,
-    )
-    cli.callback()(root_options)
-    for name in [word for word in arguments[:1] if word in _COMMANDS] or _COMMANDS:
-        command = getattr(importlib.import_module(f"lanes.cli.{_COMMANDS[name]}"), name)
-        if isinstance(command, typer.Typer):
-            cli.add_typer(command, name=name)
-        else:
-            cli.command()(command)
-    return cli
+class _LazyGroup(click.Group):
+    """Holds a stand-in for each command, and imports only the one that is run."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        if name:
+            module, summary = _COMMANDS[name]
+            command = getattr(importlib.import_module(f"lanes.cli.{module}"), name)
+            command.help = summary
+        return name, command, rest
 
 
-def main() -> None:
+@click.group(
+    cls=_LazyGroup,
+    commands=[click.Command(name, short_help=summary) for name, (_, summary) in _COMMANDS.items()],
+    context_settings={"show_default": True},
+)
+@config_option
+@click.version_option(VERSION, message="lanes %(version)s", help="Print the version.")
+@completion_options
+def _lanes(config_path: Path | None) -> None:
+    """Runs a night's batch of Python jobs on a PostgreSQL queue."""
+    if config_path:
+        os.environ["LANES_CONFIG"] = str(config_path)
+
+
+def main() -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         try:
-            command_line(sys.argv[1:])(prog_name="lanes")
+            sys.exit(_lanes(prog_name="lanes", standalone_mode=False) or 0)
         finally:
             print(end="", flush=True)
-    except LanesError as error:
-        _refuse(error)
-    except KeyboardInterrupt:
+    except click.ClickException as error:
+        error.show()
+        sys.exit(2)
+    except (click.Abort, KeyboardInterrupt):
         sys.exit(128 + signal.SIGINT)
     except BrokenPipeError:
         # Python flushes once more as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
+    except LanesError as error:
+        _refuse(error)
     except Exception as error:
+        from lanes.cli.database import interrupted_by
         from lanes.store.client_errors import DRIVER_ERRORS
 
         if not isinstance(error, DRIVER_ERRORS):
@@ -70,5 +104,7 @@ def main() -> None:
 
 
 def _refuse(error: LanesError) -> NoReturn:
-    print(plain_lines(redact(str(error))), file=sys.stderr)
+    from lanes.cli.terminal import error_text
+
+    print(error_text(error), file=sys.stderr)
     sys.exit(2)

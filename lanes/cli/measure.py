@@ -1,50 +1,71 @@
 """`lanes measure`"""
 
+import asyncio
+import signal
 import sys
-from contextlib import closing, redirect_stdout
+from collections.abc import Sequence
+from contextlib import redirect_stdout
 from itertools import groupby
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
 
-import typer
+import click
 
 from lanes.cli.database import with_database
-from lanes.cli.options import AsJson, ConfigPath
+from lanes.cli.options import config_option, json_option, read_option
+from lanes.cli.progress import showing_progress
 from lanes.cli.stats import print_stats, read_nights
-from lanes.cli.terminal import counted, print_json, print_table, shorten
+from lanes.cli.terminal import print_json, print_table, shorten
 from lanes.model.app import App
 from lanes.model.app_loading import load_app
 from lanes.model.config import Config, load_config
 from lanes.model.errors import LanesError, suggest
-from lanes.model.units import format_seconds
-
-if TYPE_CHECKING:
-    from lanes.store.sampling import Drawn
-    from lanes.store.types import Connection
-    from lanes.store.write_trial import Step
+from lanes.model.settings import number
+from lanes.model.units import counted, format_seconds
+from lanes.runtime.forecasting.measuring import run_sample, served_tasks
+from lanes.runtime.launch import exit_soon, run_loop
+from lanes.runtime.logs import set_up_logging
+from lanes.store import sampling
+from lanes.store.connect import command_connection
+from lanes.store.location import database_url
+from lanes.store.sampling import Drawn
+from lanes.store.write_trial import enough_sessions, try_sessions
 
 _KEYS_SHOWN = 3
 
 
+@click.command()
+@click.option(
+    "--jobs", metavar="N", type=click.IntRange(1, 100_000), default=20, help="How many jobs of each task."
+)
+@click.option("--task", "tasks", multiple=True, help="Only this task. May be repeated.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+@click.option(
+    "--write-sessions", is_flag=True, help="Run no jobs: find where more write sessions stop helping."
+)
+@click.option("--seconds", default=2.0, help="For each number of write sessions.")
+@json_option
+@config_option
 def measure(
-    jobs: Annotated[int, typer.Option(min=1, max=100_000, help="How many jobs of each task.")] = 20,
-    task: Annotated[list[str] | None, typer.Option(help="Only this task. May be repeated.")] = None,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
-    write_sessions: Annotated[
-        bool,
-        typer.Option("--write-sessions", help="Run no jobs: find where more write sessions stop helping."),
-    ] = False,
-    seconds: Annotated[
-        float, typer.Option(min=0.01, max=60, help="For each number of write sessions.")
-    ] = 2.0,
-    as_json: AsJson = False,
-    config: ConfigPath = None,
+    jobs: int,
+    tasks: Sequence[str],
+    yes: bool,
+    write_sessions: bool,
+    seconds: float,
+    as_json: bool,
+    config_path: Path | None,
 ) -> None:
-    """Run a sample of the waiting jobs, for real, to give the planner timings."""
-    loaded = load_config(config)
+    config = load_config(config_path)
     if write_sessions:
-        _try_write_sessions(loaded, seconds, as_json)
+        _try_write_sessions(config, read_option("--seconds", number(0.01, 60), seconds), as_json)
         return
-    app, sample = with_database(loaded, lambda connection: _draw(connection, loaded, task or [], jobs))
+    served = with_database(config, served_tasks)
+    # The app is loaded only if no live node can take the sample.
+    app = load_app(config).for_tags(config.node.tags) if served is None else None
+    known = sorted(app.tasks if app else served or ())
+    for name in tasks:
+        if name not in known:
+            raise LanesError(f"There is no task {name!r} to measure. {suggest(name, known)}")
+    sample = with_database(config, lambda connection: sampling.draw(connection, list(tasks) or known, jobs))
     if not sample:
         raise LanesError(
             "No job is waiting that could run now. Enqueue the night's jobs, or resume, and then measure."
@@ -55,35 +76,19 @@ def measure(
             raise LanesError(
                 "Nothing was run, since there is no terminal to ask on. Add --yes to run these jobs."
             )
-        if not yes and not typer.confirm("Run them?", err=as_json):
-            raise typer.Exit(1)
-    _run(loaded, app, sample, as_json)
+        if not yes and not click.confirm("Run them?", err=as_json):
+            sys.exit(1)
+    _run(config, app, sample, as_json)
 
 
-async def _draw(
-    connection: "Connection", config: Config, wanted: list[str], jobs: int
-) -> tuple[App | None, list["Drawn"]]:
-    """The app is loaded only if no live node can take the sample."""
-    from lanes.runtime.forecasting.measuring import served_tasks
-    from lanes.store import sampling
-
-    served = await served_tasks(connection)
-    app = load_app(config).for_tags(config.node.tags) if served is None else None
-    known = set(app.tasks if app else served or ())
-    for name in wanted:
-        if name not in known:
-            raise LanesError(f"There is no task {name!r} to measure. {suggest(name, known)}")
-    return app, await sampling.draw(connection, wanted or sorted(known), jobs)
-
-
-def _show(sample: list["Drawn"], own: bool) -> None:
+def _show(sample: list[Drawn], own: bool) -> None:
     rows = [["task", "jobs", "sizes", "keys"]]
     for name, group in groupby(sample, lambda job: job.task):
         jobs = list(group)
         sizes = [job.size for job in jobs if job.size is not None]
-        keys = ", ".join(shorten(job.key, 24) for job in jobs[:_KEYS_SHOWN]) + ", ..." * (
-            len(jobs) > _KEYS_SHOWN
-        )
+        keys = ", ".join(shorten(job.key, 24) for job in jobs[:_KEYS_SHOWN])
+        if len(jobs) > _KEYS_SHOWN:
+            keys += ", ..."
         ends = sorted({min(sizes), max(sizes)}) if sizes else []
         rows.append([name, f"{len(jobs):,}", " to ".join(f"{size:,.10g}" for size in ends), keys])
     print_table(rows, right=(1,))
@@ -91,23 +96,14 @@ def _show(sample: list["Drawn"], own: bool) -> None:
     print(f"{counted(len(sample), 'job')} will run {where}. Writes and requests are real.", flush=True)
 
 
-def _run(config: Config, app: App | None, sample: list["Drawn"], as_json: bool) -> None:
-    import asyncio
-    import signal
-
-    from lanes.cli.progress import Progress
-    from lanes.runtime.forecasting.measuring import run_sample
-    from lanes.runtime.launch import exit_soon, run_loop
-    from lanes.runtime.logs import set_up_logging
-    from lanes.store import sampling
-    from lanes.store.connect import command_connection
+def _run(config: Config, app: App | None, sample: list[Drawn], as_json: bool) -> None:
 
     async def main() -> int:
         ids, stop = [job.id for job in sample], asyncio.Event()
-        for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        for each in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(each, stop.set)
         async with command_connection(config) as connection:
-            with closing(Progress()) as bar, redirect_stdout(sys.stderr):
+            with showing_progress() as bar:
                 set_up_logging(config.log, "measure")
                 await run_sample(
                     connection, config, app, ids, lambda n: bar.progress("run", n, len(ids)), stop
@@ -133,11 +129,9 @@ def _run(config: Config, app: App | None, sample: list["Drawn"], as_json: bool) 
 
 
 def _try_write_sessions(config: Config, seconds: float, as_json: bool) -> None:
-    from lanes.store.location import database_url
-    from lanes.store.write_trial import enough_sessions, try_sessions
 
     url = database_url(config)
-    steps: list[Step] = with_database(config, lambda connection: try_sessions(connection, url, seconds))
+    steps = with_database(config, lambda connection: try_sessions(connection, url, seconds))
     enough = enough_sessions(steps)
     if as_json:
         print_json({"write_sessions": enough, "steps": [step._asdict() for step in steps]})

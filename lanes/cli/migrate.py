@@ -1,16 +1,21 @@
 """`lanes migrate`"""
 
+from pathlib import Path
+
+import click
+
 from lanes.cli.database import with_database
-from lanes.cli.options import AsJson, ConfigPath
+from lanes.cli.options import config_option, json_option
 from lanes.cli.terminal import print_json
 from lanes.model.config import load_config
+from lanes.store import schema
 
 
-def migrate(as_json: AsJson = False, config: ConfigPath = None) -> None:
-    """Create or upgrade the lanes schema."""
-    from lanes.store import schema
-
-    applied = with_database(load_config(config), schema.migrate, check_schema=False)
+@click.command()
+@json_option
+@config_option
+def migrate(as_json: bool, config_path: Path | None) -> None:
+    applied = with_database(load_config(config_path), schema.migrate, check_schema=False)
     version = max(schema.migrations())
     if as_json:
         print_json({"version": version, "applied": applied})

@@ -1,95 +1,89 @@
 """`lanes pause` and `lanes resume`"""
 
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
-import typer
+import click
 
 from lanes.cli import filters
 from lanes.cli.database import with_database
-from lanes.cli.enqueue import find_task
-from lanes.cli.options import AsJson, ConfigPath
+from lanes.cli.options import config_option, json_option, require_utf8
 from lanes.cli.terminal import plain, print_json
+from lanes.model.app_loading import load_app
 from lanes.model.config import Config, load_config
 from lanes.model.errors import LanesError
-
-if TYPE_CHECKING:
-    from lanes.store.pauses import Target
-    from lanes.store.types import Connection
-
-Names = Annotated[list[str] | None, typer.Argument(metavar="[LANE]...", help="Lanes.", show_default=False)]
-Lanes = Annotated[list[str] | None, typer.Option("--lane", help="A lane. May be repeated.")]
-Tasks = Annotated[list[str] | None, typer.Option("--task", help="A task. May be repeated.")]
+from lanes.store import pauses
+from lanes.store.pauses import Target
+from lanes.store.reports import has_jobs, task_lanes
+from lanes.store.types import Connection
 
 
-def pause(
-    names: Names = None,
-    lane: Lanes = None,
-    task: Tasks = None,
-    everything: Annotated[bool, typer.Option("--all", help="Every lane.")] = False,
-    as_json: AsJson = False,
-    config: ConfigPath = None,
-) -> None:
-    """Start no more jobs of some lanes or tasks. Running jobs go on."""
-    from lanes.store import pauses, reports
+def _target_options(command: Callable[..., None]) -> Callable[..., None]:
+    command = click.option("--task", "tasks", multiple=True, help="A task. May be repeated.")(command)
+    command = click.option("--lane", "lanes", multiple=True, help="A lane. May be repeated.")(command)
+    return click.argument("names", metavar="[LANE]...", nargs=-1, help="Lanes.")(command)
 
-    targets = _targets("pause", [*(names or ()), *(lane or ())], task or [], everything)
-    settings = load_config(config)
 
-    async def act(connection: "Connection") -> tuple[list["Target"], list["Target"], list["Target"]]:
-        lanes = [*settings.lanes, *(await reports.task_lanes(connection)).values()] if everything else []
-        wanted = targets or [pauses.Target("lane", name) for name in dict.fromkeys(lanes)]
-        unseen = await _check_names(connection, settings, wanted)
+@click.command()
+@_target_options
+@click.option("--all", "everything", is_flag=True, help="Every lane.")
+@json_option
+@config_option
+def pause(everything: bool, as_json: bool, config_path: Path | None, **named: Sequence[str]) -> None:
+    targets = _targets("pause", everything, **named)
+    config = load_config(config_path)
+
+    async def act(connection: Connection) -> tuple[list[Target], list[Target], list[Target]]:
+        lanes = [*config.lanes, *(await task_lanes(connection)).values()] if everything else []
+        wanted = targets or [Target("lane", name) for name in dict.fromkeys(lanes)]
+        unseen = await _check_names(connection, config, wanted)
         return wanted, unseen, [] if unseen else await pauses.pause(connection, wanted)
 
-    wanted, unseen, changed = with_database(settings, act)
+    wanted, unseen, changed = with_database(config, act)
     if unseen:
         # Outside the event loop, where an app may start one of its own as it is imported.
+        app = load_app(config)
         for target in unseen:
-            find_task(settings, target.name)
-        changed = with_database(settings, lambda connection: pauses.pause(connection, wanted))
+            app.find(target.name)
+        changed = with_database(config, lambda connection: pauses.pause(connection, wanted))
     _report("paused", "was already paused", wanted, changed, as_json)
 
 
-def resume(
-    names: Names = None,
-    lane: Lanes = None,
-    task: Tasks = None,
-    everything: Annotated[bool, typer.Option("--all", help="Every paused lane and task.")] = False,
-    as_json: AsJson = False,
-    config: ConfigPath = None,
-) -> None:
-    """Let paused lanes or tasks start jobs again."""
-    from lanes.store import pauses
+@click.command()
+@_target_options
+@click.option("--all", "everything", is_flag=True, help="Every paused lane and task.")
+@json_option
+@config_option
+def resume(everything: bool, as_json: bool, config_path: Path | None, **named: Sequence[str]) -> None:
+    targets = _targets("resume", everything, **named)
+    config = load_config(config_path)
 
-    targets = _targets("resume", [*(names or ()), *(lane or ())], task or [], everything)
-    settings = load_config(config)
-
-    async def act(connection: "Connection") -> tuple[list["Target"], list["Target"], list["Target"]]:
+    async def act(connection: Connection) -> tuple[list[Target], list[Target], list[Target]]:
         paused = await pauses.paused(connection)
         others = [target.name for target in targets if target.kind == "lane" and target not in paused]
-        await filters.require_lanes(connection, settings, others)
+        await filters.require_lanes(connection, config, others)
         wanted = targets or paused
         return wanted, await pauses.resume(connection, wanted), await pauses.paused(connection)
 
-    wanted, changed, left = with_database(settings, act)
+    wanted, changed, left = with_database(config, act)
     _report("resumed", "was not paused", wanted, changed, as_json)
     if left and not as_json:
         print(plain(f"Still paused: {', '.join(' '.join(target) for target in left)}."))
 
 
-def _targets(verb: str, lanes: list[str], tasks: list[str], everything: bool) -> list["Target"]:
-    from lanes.store.pauses import Target
-
+def _targets(
+    verb: str, everything: bool, names: Sequence[str], lanes: Sequence[str], tasks: Sequence[str]
+) -> list[Target]:
+    lanes = [*names, *lanes]
     if bool(lanes or tasks) == everything:
         raise LanesError(f"Say what to {verb}: either lanes and --task NAME, or --all.")
-    filters.require_utf8([*lanes, *tasks])
+    require_utf8(*lanes, *tasks)
     named = [*(Target("lane", name) for name in lanes), *(Target("task", name) for name in tasks)]
     return list(dict.fromkeys(named))
 
 
-async def _check_names(connection: "Connection", config: Config, targets: list["Target"]) -> list["Target"]:
+async def _check_names(connection: Connection, config: Config, targets: list[Target]) -> list[Target]:
     """Refuses an unknown lane, and returns the tasks that the database has never heard of."""
-    from lanes.store.reports import has_jobs, task_lanes
 
     await filters.require_lanes(connection, config, [name for kind, name in targets if kind == "lane"])
     known = await task_lanes(connection)
@@ -100,9 +94,7 @@ async def _check_names(connection: "Connection", config: Config, targets: list["
     ]
 
 
-def _report(
-    past: str, otherwise: str, wanted: list["Target"], changed: list["Target"], as_json: bool
-) -> None:
+def _report(past: str, otherwise: str, wanted: list[Target], changed: list[Target], as_json: bool) -> None:
     if as_json:
         unchanged = [target._asdict() for target in wanted if target not in changed]
         print_json({past: [target._asdict() for target in changed], "unchanged": unchanged})

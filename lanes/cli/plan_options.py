@@ -1,10 +1,12 @@
 """Reads the what-if options of `lanes plan`."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any
 
+from lanes.cli.options import read_option
 from lanes.model.errors import LanesError
 from lanes.model.settings import Parser, duration, number, some_memory, whole
 from lanes.model.window import Window, clock_time
@@ -39,35 +41,32 @@ def changed(
     cpus: float | None,
     memory: str | None,
     nodes: int | None,
-    pairs: Mapping[str, list[str] | None],
+    pairs: Mapping[str, Sequence[str]],
 ) -> Workload:
     if cpus is not None or memory is not None:
         workload = what_if.with_machine(
             workload,
-            None if cpus is None else _read("cpus", number(0.1, 4096), cpus),
-            None if memory is None else _read("memory", some_memory, memory),
+            None if cpus is None else read_option("--cpus", number(0.1, 4096), cpus),
+            None if memory is None else read_option("--memory", some_memory, memory),
         )
     if nodes:
         workload = what_if.with_nodes(workload, nodes)
-    for option, given in pairs.items():
-        example, parse, change = _PAIRS[option]
-        for pair in given or ():
+    for option, (example, parse, change) in _PAIRS.items():
+        for pair in pairs[option.replace("-", "_")]:
             whole_night = option == "down" and "=" not in pair
             name, _, value = (f"{pair}={frame.seconds:.3f}s" if whole_night else pair).rpartition("=")
             if not name:
                 raise LanesError(f"--{option} takes a name and a value, such as --{option} {example}.")
-            workload = change(workload, name.strip(), _read(option, parse, value.strip()))
+            workload = change(workload, name.strip(), read_option(f"--{option}", parse, value.strip()))
     return workload
 
 
 def starting_at(frame: Frame, window: Window, clock: str) -> Frame:
     """The last such time of day before the deadline."""
-    moved = replace(window, opens=_read("start", clock_time, clock))
+    moved = replace(window, opens=read_option("--start", clock_time, clock))
     day = frame.deadline.astimezone(window.timezone).date()
     start = max(
-        opening
-        for back in (0, 1, 2)
-        if (opening := moved.opening_of(day.fromordinal(day.toordinal() - back))) < frame.deadline
+        opening for back in (0, 1, 2) if (opening := moved.opening_of(day - timedelta(back))) < frame.deadline
     )
     return frame._replace(start=start)
 
@@ -80,17 +79,13 @@ def machine_sizes(text: str) -> list[tuple[float, int]]:
                 f"--sizes: {size!r} is not a machine. Write cores and memory, such as 4x8GB,8x16GB."
             )
         sizes.append(
-            (_read("sizes", _numeric(number(0.1, 4096)), found[1]), _read("sizes", some_memory, found[2]))
+            (
+                read_option("--sizes", _numeric(number(0.1, 4096)), found[1]),
+                read_option("--sizes", some_memory, found[2]),
+            )
         )
     return sizes
 
 
 def monthly_share(per_cent: float) -> float:
-    return float(_read("growth", number(0, 1000), per_cent)) / 100
-
-
-def _read(option: str, parse: Parser, value: object) -> Any:
-    try:
-        return parse(value)
-    except ValueError as error:
-        raise LanesError(f"--{option}: {error}") from None
+    return float(read_option("--growth", number(0, 1000), per_cent)) / 100

@@ -73,14 +73,8 @@ def _print_tasks(plan: Plan) -> None:
     rows = [["task", "jobs", f"room in {roughly(plan.planned_seconds)}", ""]]
     for name, jobs in plan.jobs.items():
         most = f"{plan.admit[name]:,}" if name in plan.admit else ""
-        rows.append(
-            [
-                name,
-                f"{jobs:,}",
-                most,
-                f"{plan.excess[name]:,} too many" if name in plan.excess and plan.verdict != "fits" else "",
-            ]
-        )
+        excess = f"{plan.excess[name]:,} too many" if name in plan.excess and plan.verdict != "fits" else ""
+        rows.append([name, f"{jobs:,}", most, excess])
     print_table(rows, right=(1, 2))
 
 
@@ -96,9 +90,9 @@ def _sums(plan: Plan, workload: Workload) -> Iterator[str]:
 def _sizing(plan: Plan, nodes: int) -> Iterator[str]:
     if size := plan.smallest_machine:
         workers = ", ".join(f"{name} {count}" for name, count in size.workers.items() if name in plan.lanes)
-        machine = f"{size.cpus:g} vCPU, {format_bytes(size.memory_bytes)}" + f" (workers: {workers})" * bool(
-            workers
-        )
+        machine = f"{size.cpus:g} vCPU, {format_bytes(size.memory_bytes)}"
+        if workers:
+            machine += f" (workers: {workers})"
         yield f"Smallest machine that fits: {machine}{f', for each of {nodes} nodes' * (nodes > 1)}."
     elif not plan.unknown:
         yield "No machine on the list fits."

@@ -1,17 +1,20 @@
 """`lanes run`"""
 
-from typing import TYPE_CHECKING, Annotated
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
 
-import typer
+import click
 
-from lanes.cli.options import AsJson, ConfigPath
-from lanes.cli.terminal import counted, plain, print_json
+from lanes.cli.options import config_option, json_option
+from lanes.cli.terminal import plain, print_json
 from lanes.model.app_loading import load_app
 from lanes.model.config import load_config
-
-if TYPE_CHECKING:
-    from lanes.runtime.drain import Summary
-    from lanes.store.leftovers import Leftover
+from lanes.model.units import counted
+from lanes.runtime.drain import Summary
+from lanes.runtime.launch import exit_soon, run_node
+from lanes.runtime.mode import Mode
+from lanes.store.leftovers import Leftover
 
 _REASONS = {
     "paused": "paused. `lanes resume` releases them",
@@ -25,35 +28,30 @@ _REASONS = {
 }
 
 
-def run(
-    drain: Annotated[
-        bool, typer.Option("--drain", help="End when nothing that this node can run is left.")
-    ] = False,
-    node: Annotated[
-        str | None, typer.Option(help="This node's name. Else [node] name, else the host's.")
-    ] = None,
-    as_json: AsJson = False,
-    config: ConfigPath = None,
-) -> None:
-    """Run jobs until stopped."""
-    from lanes.runtime.launch import exit_soon, run_node
-    from lanes.runtime.mode import Mode
-
-    loaded = load_config(config)
+@click.command()
+@click.option("--drain", is_flag=True, help="End when nothing that this node can run is left.")
+@click.option("--node", help="This node's name. Else [node] name, else the host's.")
+@json_option
+@config_option
+def run(drain: bool, node: str | None, as_json: bool, config_path: Path | None) -> None:
+    config = load_config(config_path)
     dashboard = None
-    if loaded.web.listen:
+    if config.web.listen:
+        # Only a node that serves the page should pay for its libraries.
         from lanes.web.server import serving_beside_node
 
         dashboard = serving_beside_node
-    summary = run_node(loaded, load_app(loaded), Mode(drain), node, dashboard)
+    # Async tasks print in this process.
+    with redirect_stdout(sys.stderr if as_json else sys.stdout):
+        summary = run_node(config, load_app(config), Mode(drain), node, dashboard)
     if as_json:
         print_json({**vars(summary), "left": [leftover._asdict() for leftover in summary.left]})
     elif drain:
-        print_summary(summary)
+        _print_summary(summary)
     exit_soon(int(drain and summary.fell_short))
 
 
-def print_summary(summary: "Summary") -> None:
+def _print_summary(summary: Summary) -> None:
     ending = "Drained" if summary.drained else "Stopped before the queue was drained"
     print(f"{ending}: {summary.done:,} done, {summary.failed:,} failed, {summary.uncertain:,} uncertain.")
     for state, jobs in (("failed", summary.failed), ("uncertain", summary.uncertain)):
@@ -62,7 +60,7 @@ def print_summary(summary: "Summary") -> None:
     print_leftovers(summary.left)
 
 
-def print_leftovers(left: list["Leftover"]) -> None:
+def print_leftovers(left: list[Leftover]) -> None:
     for leftover in left:
         print(f"  {plain(leftover.task)}: {counted(leftover.jobs, 'job')} {_REASONS[leftover.reason]}.")
         if leftover.cause:

@@ -2,53 +2,48 @@
 
 import re
 from datetime import tzinfo
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
 
-import typer
+import click
 
 from lanes.cli import filters
 from lanes.cli.database import with_database
-from lanes.cli.options import AsJson, ConfigPath
+from lanes.cli.options import config_option, json_option
 from lanes.cli.terminal import local_time, plain, plain_lines, print_json, print_table
 from lanes.model.config import load_config
 from lanes.model.errors import LanesError
 from lanes.model.units import format_bytes, format_seconds
-
-if TYPE_CHECKING:
-    from lanes.store.reports import Row
+from lanes.store.reports import Row, read_job
 
 _PHASES = ("queued", "elapsed", "compute", "wait", "stalled", "write")
 _TIMES = {"enqueued": "enqueued_at", "claimed": "claimed_at", "finished": "finished_at"}
 
 
-def show(
-    job: Annotated[str, typer.Argument(metavar="ID|TASK", help="A job's id, or its task.")],
-    key: Annotated[str | None, typer.Argument(metavar="[KEY]", help="Its key, after a task.")] = None,
-    as_json: AsJson = False,
-    config: ConfigPath = None,
-) -> None:
-    """Show one job with its attempts."""
-    from lanes.store.reports import read_job
-
+@click.command()
+@click.argument("job", metavar="ID|TASK", help="A job's id, or its task.")
+@click.argument("key", required=False, help="Its key, after a task.")
+@json_option
+@config_option
+def show(job: str, key: str | None, as_json: bool, config_path: Path | None) -> None:
     if key is not None:
         selection, name = filters.select(tasks=[job], key=key), f"{job} {key!r}"
     elif re.fullmatch(r"[0-9]{1,30}", job):
         selection, name = filters.select(ids=[int(job)]), job
     else:
         raise LanesError(f"{job!r} is not a job id. Write `lanes show ID` or `lanes show TASK KEY`.")
-    settings = load_config(config)
-    found = with_database(settings, lambda connection: read_job(connection, selection))
+    config = load_config(config_path)
+    found = with_database(config, lambda connection: read_job(connection, selection))
     if found is None:
         raise LanesError(f"There is no job {name}. `lanes jobs` lists ids and keys.")
     if as_json:
         print_json(found)
         return
-    _print_job(found, settings.window.timezone)
+    _print_job(found, config.window.timezone)
     for attempt in found["attempts"]:
-        _print_attempt(attempt, settings.window.timezone, generations=found["generation"] > 1)
+        _print_attempt(attempt, config.window.timezone, generations=found["generation"] > 1)
 
 
-def _print_job(job: "Row", zone: tzinfo) -> None:
+def _print_job(job: Row, zone: tzinfo) -> None:
     fields = {
         "job": job["id"],
         **{name: job[name] for name in ("task", "key", "state", "lane", "node", "night", "backfill")},
@@ -81,7 +76,7 @@ def _print_job(job: "Row", zone: tzinfo) -> None:
         print(f"\nIt was cut off after it began. If it had no effect, run `lanes retry {job['id']}`.")
 
 
-def _print_attempt(attempt: "Row", zone: tzinfo, *, generations: bool) -> None:
+def _print_attempt(attempt: Row, zone: tzinfo, *, generations: bool) -> None:
     title = f"Attempt {attempt['number']}" + (
         f" of generation {attempt['generation']}" if generations else ""
     )

@@ -2,33 +2,37 @@
 
 from collections.abc import Mapping
 from datetime import date, timedelta
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
 
-import typer
+import click
 
 from lanes.cli.database import with_database
-from lanes.cli.options import AsJson, ConfigPath
-from lanes.cli.terminal import counted, print_json, print_table
+from lanes.cli.options import config_option, json_option
+from lanes.cli.terminal import print_json, print_table
 from lanes.model.config import load_config
-from lanes.model.units import format_bytes, format_seconds
+from lanes.model.units import counted, format_bytes, format_seconds
 from lanes.model.window import Window
-
-if TYPE_CHECKING:
-    from lanes.store.stats import Night, TaskStats
-    from lanes.store.types import Connection
+from lanes.store import nodes
+from lanes.store.stats import Night, TaskStats, read_stats
+from lanes.store.types import Connection
 
 _BARS = "▁▂▃▄▅▆▇█"
 _BARS_SHOWN = 30
 
 
-def stats(
-    nights: Annotated[int, typer.Option(min=1, max=400, help="How many nights to cover, with tonight.")] = 14,
-    as_json: AsJson = False,
-    config: ConfigPath = None,
-) -> None:
-    """Show what each task's jobs take: compute, wait, write, memory and retries."""
-    loaded = load_config(config)
-    tonight, found = with_database(loaded, lambda connection: read_nights(connection, loaded.window, nights))
+@click.command()
+@click.option(
+    "--nights",
+    metavar="N",
+    type=click.IntRange(1, 400),
+    default=14,
+    help="How many nights to cover, with tonight.",
+)
+@json_option
+@config_option
+def stats(nights: int, as_json: bool, config_path: Path | None) -> None:
+    config = load_config(config_path)
+    tonight, found = with_database(config, lambda connection: read_nights(connection, config.window, nights))
     if as_json:
         print_json({"tasks": found})
     else:
@@ -36,17 +40,15 @@ def stats(
 
 
 async def read_nights(
-    connection: "Connection", window: Window, nights: int
-) -> tuple[date, dict[str, "TaskStats"]]:
-    from lanes.store import nodes
-    from lanes.store.stats import read_stats
+    connection: Connection, window: Window, nights: int
+) -> tuple[date, dict[str, TaskStats]]:
 
     tonight = window.night_of(await nodes.clock(connection))
     since = window.deadline_of(tonight - timedelta(days=nights))
     return tonight, await read_stats(connection, tonight - timedelta(days=nights - 1), since)
 
 
-def print_stats(found: Mapping[str, "TaskStats"], tonight: date) -> None:
+def print_stats(found: Mapping[str, TaskStats], tonight: date) -> None:
     rows = [["task", "done", "", "median", "p95", "max", ""]]
     for name, task in found.items():
         phases = {"compute": task.compute, "wait": task.wait, "write": task.write}
@@ -75,7 +77,7 @@ def print_stats(found: Mapping[str, "TaskStats"], tonight: date) -> None:
         print("~ marks what is estimated from nightly sums, since the attempts have been pruned.")
 
 
-def _trend(nights: list["Night"]) -> str:
+def _trend(nights: list[Night]) -> str:
     """A bar for each night's work, and how the later half of the nights compares with the earlier."""
     if len(nights) < 2 or not (most := max(night.seconds for night in nights)):
         return ""

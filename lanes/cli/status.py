@@ -1,45 +1,52 @@
 """`lanes status`"""
 
 from datetime import tzinfo
-from typing import TYPE_CHECKING
+from pathlib import Path
+
+import click
 
 from lanes.cli.database import with_database
-from lanes.cli.nodes import describe_backlog, describe_untaken
-from lanes.cli.options import AsJson, ConfigPath
-from lanes.cli.terminal import counted, local_time, plain, print_json, print_table
-from lanes.cli.watch import Watch, keep_showing
+from lanes.cli.options import config_option, json_option
+from lanes.cli.terminal import local_time, plain, print_json, print_table
+from lanes.cli.watch import keep_showing
 from lanes.model.config import Config, load_config
 from lanes.model.job import STATES
+from lanes.model.units import counted, format_seconds
 from lanes.model.window import Window
 from lanes.planning.wording import headline, length, not_held
-
-if TYPE_CHECKING:
-    from lanes.store.status import Counts, Status
-    from lanes.store.types import Connection
+from lanes.store import forecasts, nodes
+from lanes.store.status import Counts, Status, Untaken, read_status
+from lanes.store.types import Connection
 
 _BLOCKED_SHOWN = 5
 
 
-def status(as_json: AsJson = False, watch: Watch = False, config: ConfigPath = None) -> None:
-    """Show the forecast, count jobs by lane and task, and list live nodes and pauses."""
+@click.command()
+@click.option("--watch", is_flag=True, help="Show it again every few seconds, until Ctrl-C.")
+@json_option
+@config_option
+def status(watch: bool, as_json: bool, config_path: Path | None) -> None:
     if watch:
-        keep_showing(lambda: status(as_json, config=config), as_json)
-    settings = load_config(config)
-    found = with_database(settings, lambda connection: _read(connection, settings))
+        keep_showing(lambda: _show(config_path, as_json), as_json)
+    else:
+        _show(config_path, as_json)
+
+
+def _show(config_path: Path | None, as_json: bool) -> None:
+    config = load_config(config_path)
+    found = with_database(config, lambda connection: _read(connection, config))
     if as_json:
         print_json(found)
         return
-    for line in _forecast(found, settings.window):
+    for line in _forecast(found, config.window):
         print(plain(line))
     print_table([["", *STATES, ""], *_rows(found)], right=range(1, len(STATES) + 1))
     print()
-    for line in _remarks(found, settings.window.timezone):
+    for line in _remarks(found, config.window.timezone):
         print(plain(line))
 
 
-async def _read(connection: "Connection", config: Config) -> "Status":
-    from lanes.store import forecasts, nodes
-    from lanes.store.status import read_status
+async def _read(connection: Connection, config: Config) -> Status:
 
     found, now = await read_status(connection, config.lanes), await nodes.clock(connection)
     # With no node, or no job, the last forecast is no longer true.
@@ -51,7 +58,7 @@ async def _read(connection: "Connection", config: Config) -> "Status":
     return found
 
 
-def _forecast(found: "Status", window: Window) -> list[str]:
+def _forecast(found: Status, window: Window) -> list[str]:
     if (forecast := found.forecast) is None:
         return []
     lines = [headline(forecast, window.timezone)]
@@ -67,8 +74,8 @@ def _forecast(found: "Status", window: Window) -> list[str]:
     return [*lines, *(f"! {warning}" for warning in forecast.warnings), made, ""]
 
 
-def _rows(found: "Status") -> list[list[str]]:
-    def row(name: str, counts: "Counts", paused: bool = False) -> list[str]:
+def _rows(found: Status) -> list[list[str]]:
+    def row(name: str, counts: Counts, paused: bool = False) -> list[str]:
         return [name, *(f"{counts.jobs[state]:,}" for state in STATES), "paused" if paused else ""]
 
     def task_rows(lane: str | None) -> list[list[str]]:
@@ -84,14 +91,16 @@ def _rows(found: "Status") -> list[list[str]]:
     return [*rows, row("total", found)]
 
 
-def _remarks(found: "Status", zone: tzinfo) -> list[str]:
+def _remarks(found: Status, zone: tzinfo) -> list[str]:
     lines = [
         f"Node {node.name} (pid {node.pid} on {node.host.partition('/')[0]}): {node.running:,} running, "
         f"up since {local_time(node.started_at, zone)}{', draining' if node.draining else ''}."
         for node in found.nodes
     ] or ["No node is live. Start one with `lanes run`."]
     if found.backlog:
-        lines.append(describe_backlog(found))
+        locks = f" Waiting for a lock: {found.behind_locks:,}." if found.behind_locks else ""
+        age = format_seconds(found.backlog_age)
+        lines.append(f"Backlog: {counted(found.backlog, 'job')} due, the oldest for {age}.{locks}")
     if found.held_until:
         lines.append(f"Jobs are held until the window opens, at {local_time(found.held_until, zone)}.")
     if found.next_due:
@@ -108,10 +117,30 @@ def _remarks(found: "Status", zone: tzinfo) -> list[str]:
         for name, tick in found.held_ticks.items()
     ]
     lines += [f"Paused: {pause['kind']} {pause['name']}." for pause in found.pauses]
-    lines += map(describe_untaken, found.untaken)
+    lines += map(_describe_untaken, found.untaken)
     lines += [
         f"To list the {state} jobs: `lanes jobs --state {state}`."
         for state in STATES
         if state in ("failed", "uncertain") and found.jobs[state]
     ]
     return lines
+
+
+def _describe_untaken(untaken: Untaken) -> str:
+    task, node, tags = untaken.task, untaken.node, ", ".join(untaken.tags)
+    waiting = f"{counted(untaken.jobs, 'job')} waiting"
+    if node is None:
+        return {
+            "unknown": f"No live node knows the task {task}: {waiting}.",
+            "tags": f"No live node has the tags that {task} needs ({tags}): {waiting}. Add them to [node] tags on one.",
+            "drained": f"Every node that can run {task} is drained: {waiting}. See `lanes nodes`.",
+        }[untaken.cause]
+    why = {
+        "absent": "is not live",
+        "unknown": "does not know the task",
+        "tags": f"lacks one of the tags {tags}",
+        "drained": "is drained",
+    }[untaken.cause]
+    return (
+        f"{task} has {waiting} for node {node}, which {why}. To send one elsewhere, enqueue it with replace."
+    )

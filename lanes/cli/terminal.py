@@ -5,6 +5,9 @@ from collections.abc import Collection, Sequence
 from datetime import datetime, tzinfo
 
 import msgspec
+from rich.cells import cell_len
+
+from lanes.model.redaction import redact
 
 # Control characters, line separators, and the marks that reverse the direction of text.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -19,6 +22,10 @@ def plain_lines(text: str, indent: str = "") -> str:
     return "\n".join(indent + plain(line) for line in text.rstrip("\n").split("\n"))
 
 
+def error_text(error: Exception) -> str:
+    return plain_lines(redact(str(error)))
+
+
 def shorten(text: str, most: int) -> str:
     return text if len(text) <= most else text[: most - 3] + "..."
 
@@ -30,7 +37,6 @@ def print_json(value: object) -> None:
 
 def print_table(rows: Sequence[Sequence[str]], right: Collection[int] = ()) -> None:
     """`right` holds the columns to align to the right."""
-    from rich.cells import cell_len
 
     cells = [[plain(cell) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
@@ -47,7 +53,3 @@ def local_time(moment: datetime, zone: tzinfo) -> str:
         return f"{moment.astimezone(zone):%Y-%m-%d %H:%M:%S %Z}"
     except OverflowError:
         return moment.isoformat()
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,52 +1,46 @@
 """`lanes unit`"""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
 
-import typer
+import click
 
 import lanes
-from lanes.cli.options import ConfigPath
+from lanes.cli.options import PATH, config_option
 from lanes.cli.terminal import plain
+from lanes.host.units import Embedded, Installation, units
 from lanes.model.config import Config, load_config
 from lanes.model.errors import LanesError, suggest
-
-if TYPE_CHECKING:
-    from lanes.host.units import Embedded
+from lanes.store.embedded import EmbeddedServer, address
 
 _LONGEST_DATA_PATH = 90
 
 
-def unit(
-    name: Annotated[
-        str, typer.Argument(help="lanes.service, lanes@.service for ad hoc runs, or lanes-db.service.")
-    ] = "lanes.service",
-    writable: Annotated[
-        list[Path] | None, typer.Option(help="A folder that tasks write to. Repeat it for more.")
-    ] = None,
-    user: Annotated[str, typer.Option(help="The account that the service runs as.")] = "lanes",
-    into: Annotated[
-        Path | None, typer.Option(help="Write all the units into this folder, instead of printing one.")
-    ] = None,
-    config: ConfigPath = None,
-) -> None:
-    """Print the systemd unit for this installation."""
-    from lanes.host.units import Installation, units
-
-    loaded = load_config(config)
-    for folder in writable or ():
+@click.command()
+@click.argument(
+    "name",
+    default="lanes.service",
+    help="lanes.service, lanes@.service for ad hoc runs, or lanes-db.service.",
+)
+@click.option("--writable", type=PATH, multiple=True, help="A folder that tasks write to. May be repeated.")
+@click.option("--user", default="lanes", help="The account that the service runs as.")
+@click.option("--into", type=PATH, help="Write all the units into this folder, instead of printing one.")
+@config_option
+def unit(name: str, writable: Sequence[Path], user: str, into: Path | None, config_path: Path | None) -> None:
+    config = load_config(config_path)
+    for folder in writable:
         if not folder.is_dir():
             raise LanesError(f"--writable {folder} is not a folder. Create it, and let {user} write to it.")
     python = Path(sys.executable)
     installation = Installation(
         python,
-        loaded.path.parent.resolve() / loaded.path.name,
+        config.path.parent.resolve() / config.path.name,
         user,
         readable=[python.resolve(), Path(lanes.__file__).resolve()],
-        writable=[folder.resolve() for folder in writable or ()],
-        secrets=_secret_files(loaded),
-        embedded=_embedded(loaded) if loaded.database.embedded else None,
+        writable=[folder.resolve() for folder in writable],
+        secrets=_secret_files(config),
+        embedded=_embedded(config) if config.database.embedded else None,
     )
     texts = units(installation)
     if into:
@@ -83,9 +77,7 @@ def _secret_files(config: Config) -> list[Path]:
     return list(by_name.values())
 
 
-def _embedded(config: Config) -> "Embedded":
-    from lanes.host.units import Embedded
-    from lanes.store.embedded import EmbeddedServer, address
+def _embedded(config: Config) -> Embedded:
 
     server = EmbeddedServer(config.data_dir)
     if len(bytes(server.data)) > _LONGEST_DATA_PATH or "," in str(server.data):

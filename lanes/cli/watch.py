@@ -5,15 +5,9 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout
 from time import monotonic, sleep, strftime
-from typing import Annotated
 
-import typer
-
-from lanes.cli.terminal import plain_lines
+from lanes.cli.terminal import error_text
 from lanes.model.errors import DatabaseUnavailable
-from lanes.model.redaction import redact
-
-Watch = Annotated[bool, typer.Option("--watch", help="Show it again every few seconds, until Ctrl-C.")]
 
 _PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 2.0, 60.0
 # A large queue is asked less often: the pause is this many times what the answer took.
@@ -45,7 +39,7 @@ def _answers(show: Callable[[], None], as_json: bool) -> Iterator[str]:
         except DatabaseUnavailable as error:
             if first:
                 raise
-            print(plain_lines(redact(str(error))), file=sys.stderr if as_json else text)
+            print(error_text(error), file=sys.stderr if as_json else text)
         # The first answer also paid for imports.
         rest = 0 if first else min(_REST * (monotonic() - began), _LONGEST_PAUSE_SECONDS)
         yield text.getvalue()

@@ -3,6 +3,7 @@
 import importlib
 import sys
 import traceback
+from contextlib import redirect_stdout
 from pathlib import Path
 
 from lanes.model.app import App
@@ -15,7 +16,9 @@ _PACKAGE = Path(__file__).parents[1]
 
 def load_app(config: Config) -> App:
     try:
-        app = import_app(config.app, config.folder)
+        # What the app prints as it is imported must not end up in a report.
+        with redirect_stdout(sys.stderr):
+            app = import_app(config.app, config.folder)
         check_app(app, config)
     except ConfigError as error:
         raise ConfigError(f"{config.path.name}: {error}") from None

@@ -1,4 +1,4 @@
-"""Durations and sizes as people write and read them."""
+"""Durations, sizes and counts as people write and read them."""
 
 import math
 import re
@@ -80,3 +80,7 @@ def format_bytes(size: float) -> str:
         if abs(size) >= 0.9995 * scale:
             return f"{size / scale:.3g} {unit}"
     return f"{size:.0f} B"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,4 +1,4 @@
-"""Opens connections, and tells an unreachable database from a statement that is wrong."""
+"""Opens and closes connections."""
 
 import asyncio
 import re
@@ -11,7 +11,7 @@ from lanes.model.config import Config
 from lanes.model.errors import DatabaseUnavailable
 from lanes.model.redaction import keep_url_secret, redact
 from lanes.store import schema
-from lanes.store.location import database_url
+from lanes.store.location import UNREADABLE_URL, database_url
 from lanes.store.types import Connection, DirectConnection
 
 CONNECT_SECONDS = 10
@@ -31,10 +31,7 @@ async def open_connection(
         )
     except ValueError:
         # The parser's own message may quote a part of the password.
-        raise DatabaseUnavailable(
-            "The database URL cannot be read. Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
-            "with any of @ : / ? # % in the password percent-encoded."
-        ) from None
+        raise DatabaseUnavailable(UNREADABLE_URL) from None
     except (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError) as error:
         cause = str(error).rstrip(".") or f"no answer in {timeout:g} s"
         raise DatabaseUnavailable(
@@ -44,16 +41,22 @@ async def open_connection(
 
 
 @asynccontextmanager
-async def command_connection(config: Config, *, check_schema: bool = True) -> AsyncIterator[DirectConnection]:
-    """One connection for the length of a command."""
-    url = await asyncio.to_thread(database_url, config)
-    connection = await open_connection(url, "command", cache_statements=False)
+async def connected(url: str, role: str, *, cache_statements: bool = True) -> AsyncIterator[DirectConnection]:
+    connection = await open_connection(url, role, cache_statements=cache_statements)
     try:
-        if check_schema:
-            await schema.require_current(connection)
         yield connection
     finally:
         await close_connection(connection)
+
+
+@asynccontextmanager
+async def command_connection(config: Config, *, check_schema: bool = True) -> AsyncIterator[DirectConnection]:
+    """One connection for the length of a command."""
+    url = await asyncio.to_thread(database_url, config)
+    async with connected(url, "command", cache_statements=False) as connection:
+        if check_schema:
+            await schema.require_current(connection)
+        yield connection
 
 
 async def is_direct(connection: Connection) -> bool:

@@ -8,9 +8,7 @@ import subprocess
 import sys
 import time
 
-import typer
-
-_PRELOADED = ("lanes.cli.main", "lanes.runtime.launch", "lanes.runtime.partners.session")
+_PRELOADED = ("lanes.cli.main", "lanes.cli.run", "lanes.runtime.partners.session")
 
 
 class Forker:
@@ -85,5 +83,4 @@ def _become(arguments, folder, environment, log):
 if __name__ == "__main__":
     for module in _PRELOADED:
         importlib.import_module(module)
-    typer.main.get_command(sys.modules["lanes.cli.main"].command_line(["run"]))  # Typer imports more for this
     _become(*_serve())

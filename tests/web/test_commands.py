@@ -1,4 +1,4 @@
-"""`lanes report`, `lanes status --watch`, completion, and the page beside a node."""
+"""`lanes report`, `lanes status --watch`, and the page beside a node."""
 
 import json
 import os
@@ -113,14 +113,6 @@ def test_watch_as_json_goes_on_when_the_database_has_gone(project, monkeypatch):
     ran = lanes_command("status", "--watch", "--json", "--config", config)
     assert [json.loads(part)["jobs"]["done"] for part in re.findall(r"(?ms)^\{.*?^\}", ran.out)] == [0, 0]
     assert (ran.status, "database" in ran.err) == (130, True)
-
-
-@pytest.mark.parametrize(("typed", "offered"), [("lanes das", "dashboard"), ("lanes status --w", "--watch")])
-def test_completion(monkeypatch, typed, offered):
-    monkeypatch.setenv("_LANES_COMPLETE", "complete_bash")
-    monkeypatch.setenv("COMP_WORDS", typed)
-    monkeypatch.setenv("COMP_CWORD", str(typed.count(" ")))
-    assert lanes_command().out.split() == [offered]
 
 
 def test_a_taken_port_stops_a_dashboard_but_not_a_node(project):

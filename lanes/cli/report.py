@@ -1,0 +1,49 @@
+"""`lanes report`"""
+
+from datetime import date
+from pathlib import Path
+
+import click
+
+from lanes.cli.database import with_database
+from lanes.cli.options import PATH, config_option, json_option
+from lanes.cli.terminal import plain, print_json
+from lanes.model.config import load_config
+from lanes.model.errors import LanesError
+from lanes.web.report import night_to_report, write_report
+from lanes.web.verdict import judge
+
+
+@click.command()
+@click.argument(
+    "night", metavar="[DATE]", required=False, help="On which its window opened. Else the last night."
+)
+@click.option("--output", "-o", type=PATH, help="The file. Else lanes-report-DATE.html.")
+@json_option
+@config_option
+def report(night: str | None, output: Path | None, as_json: bool, config_path: Path | None) -> None:
+    named, config = None if night is None else _date(night), load_config(config_path)
+    record = with_database(config, lambda connection: night_to_report(connection, config, named))
+    path = output or Path(f"lanes-report-{record.night}.html")
+    write_report(config, record, path)
+    verdict = judge(record, None, config.window.timezone)
+    if as_json:
+        said = {
+            "file": str(path),
+            "night": record.night,
+            "deadline": record.deadline,
+            "verdict": verdict.word,
+        }
+        print_json(said | record.ending._asdict())
+    else:
+        print(plain(f"Night of {record.night}: {verdict.word}. {verdict.headline}"))
+        print(plain(f"Wrote {path}"))
+
+
+def _date(text: str) -> date:
+    try:
+        if 2000 <= (day := date.fromisoformat(text)).year < 3000:
+            return day
+    except ValueError:
+        pass
+    raise LanesError(f"{text!r} is not the date of a night. Write it as YEAR-MONTH-DAY, such as 2026-03-14.")
