@@ -1,6 +1,6 @@
 """Simulated time, and the things that simulated jobs queue for.
 
-A process is a generator. It yields a Wait, which is handed the process and resumes it later.
+A process is a generator. It yields the seconds to sleep, or a Wait, which is handed the process and resumes it later.
 """
 
 import heapq
@@ -14,7 +14,7 @@ from typing import TypeAlias
 
 Action: TypeAlias = Callable[[], None]
 Wait: TypeAlias = Callable[[Action], None]
-Process: TypeAlias = Iterator[Wait]
+Process: TypeAlias = Iterator[Wait | float]
 
 
 class Clock:
@@ -26,12 +26,11 @@ class Clock:
     def after(self, seconds: float, action: Action) -> None:
         heapq.heappush(self._events, (self.now + seconds, next(self._numbers), action))
 
-    def sleep(self, seconds: float) -> Wait:
-        return partial(self.after, seconds)
-
     def start(self, process: Process) -> None:
-        if wait := next(process, None):
+        if callable(wait := next(process, None)):
             wait(partial(self.start, process))
+        elif wait is not None:
+            self.after(wait, partial(self.start, process))
 
     def step(self) -> bool:
         """False if nothing more will happen."""
@@ -50,12 +49,15 @@ class Permits:
         self._clock = clock
         self._line: deque[tuple[int, Action]] = deque()
 
-    def take(self, count: int = 1) -> Wait:
-        def join(resume: Action) -> None:
-            self._line.append((count, resume))
-            self.give(0)
+    def take(self, count: int = 1) -> Wait | float:
+        if not self._line and count <= self.free:
+            self.free -= count
+            return 0.0
+        return partial(self._join, count)
 
-        return join
+    def _join(self, count: int, resume: Action) -> None:
+        self._line.append((count, resume))
+        self.give(0)
 
     def give(self, count: int = 1) -> None:
         self.free += count
@@ -90,12 +92,12 @@ class Cores:
         return self._groups[-1]
 
     def compute(self, group: Group, seconds: float) -> Wait:
-        def join(resume: Action) -> None:
-            self._advance()
-            heapq.heappush(group.jobs, (group.served + seconds, self._version, resume))
-            self._share_out()
+        return partial(self._join, group, seconds)
 
-        return join
+    def _join(self, group: Group, seconds: float, resume: Action) -> None:
+        self._advance()
+        heapq.heappush(group.jobs, (group.served + seconds, self._version, resume))
+        self._share_out()
 
     def _advance(self) -> None:
         passed, self._since = self._clock.now - self._since, self._clock.now
@@ -104,10 +106,14 @@ class Cores:
 
     def _share_out(self) -> None:
         self._version += 1
-        busy = [(group, min(len(group.jobs), group.most)) for group in self._groups if group.jobs]
+        busy, in_all = [], 0.0
+        for group in self._groups:
+            if group.jobs:
+                busy.append((group, wanted := min(len(group.jobs), group.most)))
+                in_all += wanted
         if not busy:
             return
-        share = min(1.0, self._cores / sum([wanted for _, wanted in busy]))
+        share = min(1.0, self._cores / in_all)
         soonest, first = math.inf, busy[0][0]
         for group, wanted in busy:
             group.speed = share * wanted / len(group.jobs)

@@ -5,7 +5,7 @@ what its lane has left, so the night ends job by job, and a million jobs cost ab
 """
 
 import math
-from collections import Counter
+from collections import Counter, deque
 from dataclasses import dataclass, field
 from functools import partial
 from random import Random
@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from lanes.planning.chance import Durations, how_many
 from lanes.planning.resources import Clock, Cores, Group, Permits, Process
-from lanes.planning.waiting import Line, Pile, Waiting
+from lanes.planning.waiting import Line, Pile, Waiting, front_of
 from lanes.planning.workload import Behaviour, Site, Workload
 from lanes.policy.budget import Budget, LaneBudget
 from lanes.policy.footprints import need_of
@@ -54,6 +54,12 @@ class _Node:
     site: Site
     budget: Budget
     lanes: dict[str, _Lane] = field(default_factory=dict)
+
+    def has_job_and_place(self) -> bool:
+        for lane in self.lanes.values():
+            if lane.running < lane.budget.max_workers and front_of(lane.lines):
+                return True
+        return False
 
 
 def simulate(
@@ -122,7 +128,7 @@ class _Night:
                     group = helpers if any(tasks[task].offloads for task in own) else supervisor
                 lines = [
                     line
-                    for line in self._waiting.heaps
+                    for line in self._waiting.lines
                     if line.task in own and line.pinned in (None, site.name)
                 ]
                 node.lanes[name] = _Lane(
@@ -136,32 +142,31 @@ class _Night:
 
     def _hand_out(self) -> None:
         """One run a node in turn, as nodes that pull at the same time would take them."""
-        nodes = self._nodes
-        while nodes:
-            nodes = [node for node in nodes if self._start_next(node)]
+        turns = deque(self._nodes)
+        while turns:
+            if (node := turns.popleft()).has_job_and_place() and self._start_next(node):
+                turns.append(node)
 
     def _start_next(self, node: _Node) -> bool:
-        lanes = node.lanes.values()
-        if not any(
-            lane.running < lane.budget.max_workers and self._waiting.front(lane.lines) for lane in lanes
-        ):
-            return False
-        fronts, demands = {}, {}
-        for lane in lanes:
-            lines = [line for line in lane.lines if self._may_start(line)]
-            fronts[lane] = front = self._waiting.front(lines)
+        fronts, demands = [], []
+        for lane in node.lanes.values():
+            lines, due = [], 0
+            for line in lane.lines:
+                if line.due and self._may_start(line):
+                    lines.append(line)
+                    due += line.due
+            front = front_of(lines)
             large = self._extra_memory(node, lane, front) if front else 0
             lane.large_since = (lane.large_since or self._clock.now) if large else None
-            waiting = min(sum([self._waiting.due[line] for line in lines]), lane.budget.max_workers)
-            demands[lane.name] = Demand(lane.running, waiting, lane.extra, large, lane.large_since or 0.0)
-        key = (node.site.name, *demands.values())
-        if (shares := self._lendings.get(key)) is None:
-            shares = self._lendings[key] = lend(node.budget, demands)
-        for lane, front in fronts.items():
-            if front is None:
-                continue
-            cleared = not demands[lane.name].large or lane.name in shares.cleared
-            if cleared and lane.running < shares.workers[lane.name]:
+            waiting = min(due, lane.budget.max_workers)
+            demands.append((lane.running, waiting, lane.extra, large, lane.large_since or 0.0))
+            if front:
+                fronts.append((lane, front, large))
+        if (shares := self._lendings.get(key := (node.site.name, *demands))) is None:
+            by_lane = dict(zip(node.lanes, map(Demand._make, demands), strict=True))
+            shares = self._lendings[key] = lend(node.budget, by_lane)
+        for lane, front, large in fronts:
+            if (not large or lane.name in shares.cleared) and lane.running < shares.workers[lane.name]:
                 jobs = self._run_length(lane, front)
                 self._waiting.take(front, jobs)
                 self._start(node, lane, front, jobs)
@@ -216,7 +221,7 @@ class _Night:
             times = jobs if batch.giant else durations.total(jobs)
         times *= self._pace[batch.task] * (ended + (jobs - ended) * task.retry_cost) / jobs
 
-        yield self._clock.sleep(jobs * task.gap)
+        yield jobs * task.gap
         if batch.compute:
             yield from self._compute(lane, times * batch.compute)
         yield from self._wait(task, jobs, times * batch.wait)
@@ -236,7 +241,7 @@ class _Night:
             return
         if batch.write:
             yield self._sessions.take()
-            yield self._clock.sleep(ended * batch.write)
+            yield ended * batch.write
             self._sessions.give()
         if not batch.backfill:
             self._left -= ended
@@ -254,7 +259,7 @@ class _Night:
     def _wait(self, task: Behaviour, jobs: int, seconds: float) -> Process:
         rest = seconds
         if task.holds and not any(use.partner == task.holds for use in task.uses):
-            yield self._clock.sleep(self._book_turns(task.holds, jobs, 0.0))
+            yield self._book_turns(task.holds, jobs, 0.0)
         for name, share, requests in task.uses:
             if name == task.holds:
                 permits, hold = 0, min(share, 1) * seconds
@@ -262,11 +267,11 @@ class _Night:
                 permits = max(1, min(round(share), self._workload.config.partners[name].concurrency))
                 hold = share * seconds / permits
                 yield self._permits[name].take(permits)
-            yield self._clock.sleep(self._book_turns(name, jobs * requests, hold))
+            yield self._book_turns(name, jobs * requests, hold)
             self._permits[name].give(permits)
             rest -= hold
         if rest > 0:
-            yield self._clock.sleep(rest)
+            yield rest
 
     def _book_turns(self, partner: str, requests: float, hold: float) -> float:
         """The seconds until these requests have been answered, at the partner's rate."""

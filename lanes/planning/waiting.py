@@ -4,18 +4,22 @@ import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from lanes.planning.workload import Batch, Workload
 from lanes.policy.order import OrderKey, order_key
 
 
-class Line(NamedTuple):
+@dataclass(eq=False, slots=True)
+class Line:
     """A task's jobs that may start in the same places, and at the same times."""
 
     task: str
+    lane: str
     pinned: str | None
     lock: str | None
+    # A heap of those that are due, and their jobs in all.
+    piles: list["Pile"] = field(default_factory=list)
+    due: int = 0
 
 
 @dataclass(order=True, slots=True)
@@ -32,14 +36,22 @@ class Pile:
     count: int = field(default=0, compare=False)
 
 
+def front_of(lines: Iterable[Line]) -> Pile | None:
+    first = None
+    for line in lines:
+        if line.piles and (first is None or line.piles[0] < first):
+            first = line.piles[0]
+    return first
+
+
 class Waiting:
     def __init__(self, workload: Workload) -> None:
         self._workload = workload
         self._batches = workload.batches
-        self._lines = [_line_of(workload, batch) for batch in self._batches]
-        self.heaps: dict[Line, list[Pile]] = {line: [] for line in self._lines}
+        keys = [_line_key(workload, batch) for batch in self._batches]
+        lines = {key: Line(*key) for key in keys}
+        self.lines, self._line_of = list(lines.values()), [lines[key] for key in keys]
         self._piles: dict[tuple[int, int], Pile] = {}
-        self.due: Counter[Line] = Counter()
         self.due_seconds: defaultdict[str, float] = defaultdict(float)
         self._ended = [0] * len(self._batches)
         self._unended: Counter[str] = Counter()
@@ -60,22 +72,19 @@ class Waiting:
             key = order_key(
                 batch.rank, -estimate if self._workload.in_arrival_order else estimate, None, index
             )
-            self._piles[index, failures] = Pile(key, -failures, failures, index, batch, self._lines[index])
+            self._piles[index, failures] = Pile(key, -failures, failures, index, batch, self._line_of[index])
         return self._piles[index, failures]
 
     def add(self, index: int, jobs: int, failures: int) -> None:
         pile = self.pile(index, failures)
         if jobs and not pile.count:
-            heapq.heappush(self.heaps[pile.line], pile)
+            heapq.heappush(pile.line.piles, pile)
         self._change(pile, jobs)
-
-    def front(self, lines: Iterable[Line]) -> Pile | None:
-        return min([heap[0] for line in lines if (heap := self.heaps[line])], default=None)
 
     def take(self, pile: Pile, jobs: int) -> None:
         self._change(pile, -jobs)
         if not pile.count:
-            heapq.heappop(self.heaps[pile.line])
+            heapq.heappop(pile.line.piles)
 
     def end(self, index: int, jobs: int) -> bool:
         """Brings the follow-ups and the joins that these jobs release. True if there may be any."""
@@ -102,12 +111,12 @@ class Waiting:
 
     def _change(self, pile: Pile, jobs: int) -> None:
         pile.count += jobs
-        self.due[pile.line] += jobs
-        self.due_seconds[self._workload.tasks[pile.batch.task].lane] += jobs * pile.batch.busy
+        pile.line.due += jobs
+        self.due_seconds[pile.line.lane] += jobs * pile.batch.busy
 
 
-def _line_of(workload: Workload, batch: Batch) -> Line:
+def _line_key(workload: Workload, batch: Batch) -> tuple[str, str, str | None, str | None]:
     """A what-if may have taken away the node that a job was sent to. Any node then runs it."""
     lane = workload.tasks[batch.task].lane
     there = any(site.name == batch.pinned and site.runs(batch.task, lane) for site in workload.sites)
-    return Line(batch.task, batch.pinned if there else None, batch.lock)
+    return batch.task, lane, batch.pinned if there else None, batch.lock

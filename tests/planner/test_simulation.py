@@ -12,7 +12,7 @@ from lanes.planning.arithmetic import totals, width
 from lanes.planning.forecast import forecast
 from lanes.planning.overflow import to_defer
 from lanes.planning.simulation import simulate
-from lanes.planning.waiting import Waiting
+from lanes.planning.waiting import Waiting, front_of
 from lanes.planning.workload import Batch, Behaviour
 from lanes.planning.workload_file import parse_workload
 from lanes.policy.ranks import rank_of
@@ -135,7 +135,7 @@ def test_a_retry_that_is_due_leads_its_batch():
     waiting = Waiting(of(Batch("x", 10, compute=1)))
     waiting.add(0, 9, failures=0)
     waiting.add(0, 1, failures=1)
-    assert waiting.front(waiting.heaps).failures == 1
+    assert front_of(waiting.lines).failures == 1
 
 
 def test_a_job_that_fills_the_night_leaves_the_other_worker_to_the_rest():
