@@ -16,6 +16,7 @@ _COOKIE_SECONDS = 30 * 86_400
 class Access:
     def __init__(self, config: WebConfig, token: str | None) -> None:
         self._token = token
+        self.needs_token = token is not None
         self._names = {"localhost", *config.hosts, *([os.uname().nodename.lower()] if token else [])}
         # The browser keeps this, not the token. Cookies ignore ports, so two dashboards need two names.
         self._pass = hmac.new((token or "").encode(), b"lanes dashboard", "sha256").hexdigest()
@@ -26,12 +27,12 @@ class Access:
         if not (found := _HOST.fullmatch(request.headers.get("Host", "").lower())):
             return False
         try:
-            return ip_address(found[1] or found[2]).is_loopback or self._token is not None
+            return ip_address(found[1] or found[2]).is_loopback or self.needs_token
         except ValueError:
             return found[2] in self._names
 
     def admits(self, request: web.Request) -> bool:
-        if self._token is None or _same(request.cookies.get(self._cookie, ""), self._pass):
+        if not self.needs_token or _same(request.cookies.get(self._cookie, ""), self._pass):
             return True
         scheme, _, given = request.headers.get("Authorization", "").partition(" ")
         return scheme.lower() == "bearer" and self.is_token(given)

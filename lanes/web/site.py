@@ -79,7 +79,9 @@ class Site:
         if not self._access.knows_host(request):
             text = "The dashboard does not answer to this name. Use its address, or add the name to [web] hosts.\n"
             return web.Response(status=421, text=text)
-        if request.path != "/healthz" and not self._access.admits(request):
+        # The form may be sent after another tab has signed in.
+        signs_in = request.method == "POST" and self._access.needs_token
+        if request.path != "/healthz" and (signs_in or not self._access.admits(request)):
             return await self._sign_in(request)
         try:
             return await handler(request)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta, tzinfo
 from typing import Literal
 
-from lanes.model.units import format_seconds
+from lanes.model.units import counted, format_seconds
 from lanes.store.forecasts import StoredForecast
 from lanes.store.night_record import NightRecord
 from lanes.store.viewing import Pulse
@@ -61,14 +61,13 @@ def judge(record: NightRecord, pulse: Pulse | None, zone: tzinfo) -> Verdict:
         return _looking_back(record, zone)
     now = pulse.now if pulse else record.read_at
     start = record.start if record.rows else max(now, record.opens)
-    deadline = Axis(start, record.deadline, zone).clock(record.deadline)
-    waiting = f"{_jobs(record.ending.left)} to go before the {deadline} deadline."
+    axis = Axis(start, record.deadline, zone)
+    waiting = f"{counted(record.ending.left, 'job')} to go before the {axis.clock(record.deadline)} deadline."
     if forecast and forecast.is_empty and forecast.made_at > record.read_at:
         return Verdict("plain", "The queue has run empty", "The figures below have yet to catch up.")
     if not (pulse.nodes if pulse else record.attended):
         details = ["Start one with: lanes run"]
         if forecast and forecast.lanes and forecast.verdict != "unknown":
-            axis = Axis(start, record.deadline, zone)
             details.append(
                 f"With one on this machine from {axis.clock(forecast.starts_at)}, the night ends about "
                 f"{axis.clock(forecast.finish_at)}, {_margin(forecast.finish_at, record, axis)}. "
@@ -83,7 +82,7 @@ def judge(record: NightRecord, pulse: Pulse | None, zone: tzinfo) -> Verdict:
         return Verdict("plain", "No forecast yet", waiting, _failed_so_far(record))
     if forecast.verdict == "unknown":
         return Verdict("plain", "Cannot tell yet", waiting, [*forecast.warnings, *_failed_so_far(record)])
-    return _looking_ahead(record, forecast, Axis(start, record.deadline, zone), now)
+    return _looking_ahead(record, forecast, axis, now)
 
 
 def _looking_ahead(record: NightRecord, forecast: StoredForecast, axis: Axis, now: datetime) -> Verdict:
@@ -91,7 +90,7 @@ def _looking_ahead(record: NightRecord, forecast: StoredForecast, axis: Axis, no
     headline = f"Ends about {axis.clock(forecast.finish_at)}, {_margin(forecast.finish_at, record, axis)}."
     ending = record.ending
     failed = f", {ending.failed:,} failed" * bool(ending.failed)
-    count = f"{_jobs(ending.done)} done{failed}, {ending.left:,} to go."
+    count = f"{counted(ending.done, 'job')} done{failed}, {ending.left:,} to go."
     if forecast.verdict == "misses" and forecast.finish_at <= record.deadline:
         return Verdict(
             tone, word, f"Some jobs cannot start: {forecast.cause}.", [count, *forecast.warnings[1:]]
@@ -105,9 +104,9 @@ def _looking_ahead(record: NightRecord, forecast: StoredForecast, axis: Axis, no
 def _looking_back(record: NightRecord, zone: tzinfo) -> Verdict:
     ending, axis = record.ending, Axis(record.start, record.deadline, zone)
     cancelled = f", {record.cancelled:,} cancelled" * bool(record.cancelled)
-    details = [f"{_jobs(ending.done)} done, {ending.failed:,} failed{cancelled}."]
+    details = [f"{counted(ending.done, 'job')} done, {ending.failed:,} failed{cancelled}."]
     if ending.deferred:
-        details.append(f"{_jobs(ending.deferred)} deferred to the next night.")
+        details.append(f"{counted(ending.deferred, 'job')} deferred to the next night.")
     forecast = first_forecast(record)
     if record.is_past and ending.late:
         last = (
@@ -115,7 +114,7 @@ def _looking_back(record: NightRecord, zone: tzinfo) -> Verdict:
             if ending.left
             else f"The last ended at {axis.clock(record.end)}."
         )
-        headline = f"{_jobs(ending.late)} unfinished at {axis.clock(record.deadline)}. {last}"
+        headline = f"{counted(ending.late, 'job')} unfinished at {axis.clock(record.deadline)}. {last}"
         details[0] = f"By the deadline: {details[0]}"
         verdict, ended = Verdict("bad", "Missed the deadline", headline, details), record.end
     elif ending.last_ended_at:
@@ -154,7 +153,7 @@ def _bar(to_deadline: Axis, last: datetime) -> Axis:
 
 
 def _failed_so_far(record: NightRecord) -> list[str]:
-    return [f"{_jobs(record.ending.failed)} failed so far."] if record.ending.failed else []
+    return [f"{counted(record.ending.failed, 'job')} failed so far."] if record.ending.failed else []
 
 
 def _margin(moment: datetime, record: NightRecord, axis: Axis) -> str:
@@ -165,7 +164,3 @@ def _margin(moment: datetime, record: NightRecord, axis: Axis) -> str:
 
 def _about(seconds: float) -> str:
     return format_seconds(60 * round(seconds / 60) if seconds > 300 else round(seconds) or seconds)
-
-
-def _jobs(count: int) -> str:
-    return f"{count:,} job{'s' * (count != 1)}"

@@ -72,6 +72,7 @@ async def test_a_token_guards_all_but_the_health_check(project):
         async with client.post(page, data={"token": TOKEN}) as reply:
             assert "private" in words(await reply.text(), "job")
             cookie = reply.history[0].headers["Set-Cookie"]
+        assert await status_of(client, page, "POST", data={"token": TOKEN}) == 200  # from a second tab
         assert "HttpOnly" in cookie
         assert TOKEN not in cookie
 
