@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal, cast
+from typing import Annotated, Any, Literal
 
 from lanes.model.alerts import AlertsConfig
 from lanes.model.errors import ConfigError
@@ -32,11 +32,18 @@ EMBEDDED = "embedded"
 _SEARCHED = (Path("lanes.toml"), Path("/etc/lanes/lanes.toml"))
 
 
+def _folder(value: object) -> Path:
+    try:
+        return Path(text(value)).expanduser()
+    except RuntimeError:
+        raise ValueError(f"{value!r} starts with the home of no known user. Write the whole path.") from None
+
+
 @dataclass(frozen=True)
 class DatabaseConfig:
     url: Text = field(default="", repr=False)
     url_file: Annotated[str | None, text] = None
-    data_dir: Annotated[Path, lambda value: Path(text(value))] = Path(".lanes")
+    data_dir: Annotated[Path, _folder] = Path(".lanes")
     write_sessions: Annotated[int, whole(1, 256)] = 4
     read_sessions: Annotated[int, whole(1, 256)] = 4
     keep_finished: Annotated[float, duration()] = 30 * 86_400.0
@@ -123,7 +130,7 @@ class Config:
     @property
     def data_dir(self) -> Path:
         """Where the embedded database lives."""
-        return self.folder / self.database.data_dir.expanduser()
+        return self.folder / self.database.data_dir
 
 
 def find_config(path: str | os.PathLike[str] | None = None) -> Path:
@@ -141,39 +148,38 @@ def find_config(path: str | os.PathLike[str] | None = None) -> Path:
 def load_config(path: str | os.PathLike[str] | None = None) -> Config:
     found = find_config(path)
     table = read_toml(found)
-    if (url := os.environ.get("LANES_DATABASE_URL")) and isinstance(table.setdefault("database", {}), dict):
-        table["database"]["url"] = url
     try:
-        _read_url_file(table.get("database"), found.absolute().parent)
+        if isinstance(database := table.setdefault("database", {}), dict):
+            _fill_in_url(database, found.absolute().parent)
         return parse_config(table, found.absolute())
     except ConfigError as error:
         raise ConfigError(f"{found}: {error}") from None
 
 
-def _read_url_file(database: object, folder: Path) -> None:
-    if not isinstance(database, dict) or "url_file" not in database or os.environ.get("LANES_DATABASE_URL"):
-        return
-    if "url" in database:
-        raise ConfigError("[database] has both url and url_file. Remove one.")
-    try:
-        database["url"] = read_secret(folder / str(database["url_file"]))
-    except ValueError as error:
-        raise ConfigError(f"[database] url_file names {error}") from None
+def _fill_in_url(database: dict[str, Any], folder: Path) -> None:
+    if url := os.environ.get("LANES_DATABASE_URL"):
+        database["url"] = url
+    elif "url_file" in database:
+        if "url" in database:
+            raise ConfigError("[database] has both url and url_file. Remove one.")
+        try:
+            database["url"] = read_secret(folder / str(database["url_file"]))
+        except ValueError as error:
+            raise ConfigError(f"[database] url_file names {error}") from None
 
 
 def parse_config(table: Mapping[str, Any], path: Path) -> Config:
     rest = dict(table)
-    database = rest.pop("database", {})
+    window = build(Window, rest.pop("window", {}), "window", declared="window" in table)
     sections = {
         "node": build(NodeConfig, rest.pop("node", {}), "node"),
-        "window": build(Window, rest.pop("window", {}), "window", declared="window" in table),
+        "window": window,
         "alerts": build(AlertsConfig, rest.pop("alerts", {}), "alerts"),
         "log": build(LogConfig, rest.pop("log", {}), "log"),
         "web": build(WebConfig, rest.pop("web", {}), "web"),
         "lanes": named_tables(LaneConfig, rest.pop("lanes", {}), "lanes"),
         "partners": named_tables(PartnerConfig, rest.pop("partners", {}), "partners", folder=path.parent),
-        "database": build(DatabaseConfig, database, "database"),
+        "database": build(DatabaseConfig, rest.pop("database", {}), "database"),
+        "schedules": named_tables(Schedule, rest.pop("schedules", {}), "schedules", timezone=window.timezone),
     }
-    zone = cast(Window, sections["window"]).timezone
-    sections["schedules"] = named_tables(Schedule, rest.pop("schedules", {}), "schedules", timezone=zone)
     return build(Config, rest, "", path=path, **sections)

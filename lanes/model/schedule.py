@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 
-from lanes.model import settings
+from lanes.model import limits, settings
 from lanes.model.errors import ConfigError, InvalidJob, suggest
 from lanes.model.job import Job
 from lanes.model.keys import check_key
@@ -55,7 +55,7 @@ class Schedule:
     args: Annotated[Mapping[str, Any], _arguments] = field(default_factory=dict)
     tick_argument: Annotated[str | None, settings.text] = None
     catch_up: Annotated[Literal["latest", "all", "none"], settings.choice("latest", "all", "none")] = "latest"
-    priority: Annotated[int, settings.whole(-1_000_000, 1_000_000)] = 0
+    priority: Annotated[int, settings.whole(-limits.PRIORITY, limits.PRIORITY)] = 0
     after_drain: settings.Flag = False
     wait_at_most: Annotated[float | None, settings.duration()] = None
 
@@ -102,15 +102,14 @@ class TickJobs:
     def job(self, tick: datetime) -> Job:
         job = self._own_job(tick).in_night(self._window, tick)
         key = job.key if self._own_key else f"{self.schedule.name}@{tick.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
-        urgent = (
-            self.schedule.after_drain and self._window.hold
-        )  # or a morning's report would wait for the night
+        # Or a morning's report would wait for the night.
+        urgent = self.schedule.after_drain and self._window.hold
         return msgspec.structs.replace(job, key=key, priority=self.schedule.priority, urgent=urgent)
 
     def _own_job(self, tick: datetime) -> Job:
         local = tick.astimezone(self.schedule.timezone)
-        given = {self._parameter: str(local.date()) if self._by_date else local.isoformat()}
-        return self._task.job(**self.schedule.args, **{name: v for name, v in given.items() if name})
+        value = str(local.date()) if self._by_date else local.isoformat()
+        return self._task.job(**self.schedule.args, **({self._parameter: value} if self._parameter else {}))
 
 
 def tick_jobs(

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import re
+import sys
 import tomllib
 import unicodedata
 from collections.abc import Callable, Mapping
@@ -94,7 +95,7 @@ def whole(least: int, most: int) -> Parser:
 
 def number(least: float, most: float = math.inf) -> Parser:
     def parse(value: Any) -> float:
-        if type(value) not in (int, float) or not least <= value <= most or math.isinf(value):
+        if type(value) not in (int, float) or not least <= value <= min(most, sys.float_info.max):
             bounds = f"of {least:g} or more" if math.isinf(most) else f"from {least:g} to {most:g}"
             raise ValueError(f"must be a number {bounds}, not {_refused(value)}")
         return float(value)

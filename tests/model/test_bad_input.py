@@ -61,6 +61,7 @@ def refusal(tmp_path, monkeypatch):
         (CONFIG + "workers =\N{NO-BREAK SPACE}2", "There is a no-break space there"),
         pytest.param(CONFIG + "workers = " + "9" * 5000, "not valid TOML", id="digits"),
         (CONFIG.replace("url =", "# url ="), "has no url"),
+        (CONFIG.replace("url =", 'data_dir = "~no-one/db"\nurl ='), "the home of no known user"),
         (CONFIG.replace("bad_input_jobs", "no_such_jobs"), "there is no module no_such_jobs"),
         (CONFIG.replace(":app", ".py:app"), 'Write "bad_input_jobs:app"'),
         (CONFIG.replace(":app", ":ap"), "no lanes.App named ap"),
