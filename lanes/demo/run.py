@@ -16,7 +16,7 @@ from lanes.demo.progress import lane_progress
 from lanes.demo.showing import showing
 from lanes.demo.tasks import app
 from lanes.store import demo, schema
-from lanes.store.connect import close_connection, open_connection
+from lanes.store.connect import connected
 from lanes.store.enqueue import enqueue_batch
 from lanes.store.types import Connection
 from lanes.testing.partner import FakePartner
@@ -46,13 +46,10 @@ def run_demo(seconds: float, stream: TextIO, dashboard: bool) -> Findings:
 
 
 async def _set_up(night: Night, url: str, stream: TextIO) -> None:
-    connection = await open_connection(url, "demo")
-    try:
+    async with connected(url, "demo") as connection:
         await schema.migrate(connection)
         await demo.create_tables(connection)
         await enqueue_batch(connection, night.jobs)
-    finally:
-        await close_connection(connection)
     pages = night.giant.arguments["pages"]
     print(f"Enqueued {len(night.jobs):,} jobs. The last is a giant of {pages:,} pages.", file=stream)
 
@@ -65,8 +62,7 @@ async def _play(
     stream: TextIO,
     check_interrupt: Callable[[], None],
 ) -> Findings:
-    connection = await open_connection(url, "demo")
-    try:
+    async with connected(url, "demo") as connection:
         print(file=stream)
         with stage.draining_node(config) as node, lane_progress(stream) as show:
             while node.poll() is None:
@@ -76,8 +72,6 @@ async def _play(
             show(await _by_lane(connection))
         log = (config.parent / stage.NODE_LOG).read_text(encoding="utf-8", errors="replace")
         return await read_findings(connection, night, partner, node.returncode, log)
-    finally:
-        await close_connection(connection)
 
 
 async def _by_lane(connection: Connection) -> dict[str, demo.Counts]:

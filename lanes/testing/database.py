@@ -14,9 +14,8 @@ import msgspec
 
 from lanes.model.config import Config, load_config
 from lanes.store import sandbox
-from lanes.store.connect import close_connection, open_connection
+from lanes.store.connect import connected
 from lanes.store.embedded import EmbeddedServer
-from lanes.store.types import DirectConnection
 
 
 @cache
@@ -27,19 +26,10 @@ def _server() -> EmbeddedServer:
 
 
 @asynccontextmanager
-async def connected(url: str) -> AsyncIterator[DirectConnection]:
-    connection = await open_connection(url, "sandbox")
-    try:
-        yield connection
-    finally:
-        await close_connection(connection)
-
-
-@asynccontextmanager
 async def empty_database() -> AsyncIterator[str]:
     """Its URL, on a server that lasts as long as this process."""
     server_url, name = await asyncio.to_thread(_server().start), f"sandbox_{uuid.uuid4().hex}"
-    async with connected(server_url) as connection:
+    async with connected(server_url, "sandbox") as connection:
         await sandbox.create_database(connection, name)
         try:
             yield f"{server_url.rpartition('/')[0]}/{name}"

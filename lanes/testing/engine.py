@@ -23,10 +23,11 @@ from lanes.runtime.run import Run
 from lanes.runtime.verdicts import conclude
 from lanes.store import joins, sandbox, schema
 from lanes.store.commit import Committer
+from lanes.store.connect import connected
 from lanes.store.enqueue import enqueue_batch
 from lanes.store.link import Database
 from lanes.store.reads import Reads
-from lanes.testing.database import configured_for, connected, empty_database
+from lanes.testing.database import configured_for, empty_database
 from lanes.testing.partner import FakePartner
 from lanes.testing.services import SandboxServices
 
@@ -74,10 +75,10 @@ class Engine:
             self.url = await resources.enter_async_context(empty_database())
             config = resources.enter_context(configured_for(self.url, self._window_keys))
             self._window = config.window
-            self.connection = await resources.enter_async_context(connected(self.url))
+            self.connection = await resources.enter_async_context(connected(self.url, "sandbox"))
             await schema.migrate(self.connection)
             await sandbox.decode_json(self.connection)
-            self._writes = await resources.enter_async_context(connected(self.url))
+            self._writes = await resources.enter_async_context(connected(self.url, "sandbox"))
             self._committer = Committer[Run]("sandbox", config.window)
             await self._committer.prepare(self._writes)
             database = Database(config)
