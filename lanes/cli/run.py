@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from lanes.cli.options import config_option, json_option
+from lanes.cli.options import config_option, json_option, require_utf8
 from lanes.cli.terminal import plain, print_json
 from lanes.model.app_loading import load_app
 from lanes.model.config import load_config
@@ -34,6 +34,7 @@ _REASONS = {
 @json_option
 @config_option
 def run(drain: bool, node: str | None, as_json: bool, config_path: Path | None) -> None:
+    require_utf8(node)
     config = load_config(config_path)
     dashboard = None
     if config.web.listen:

@@ -1,5 +1,6 @@
 """Where a backfill's rows come from."""
 
+import os
 import re
 import sys
 from collections.abc import Iterator
@@ -28,7 +29,7 @@ class Source:
 
 
 def from_file(path: str, layout: Layout, encoding: str | None, delimiter: str | None) -> Source:
-    name = "standard input" if path == "-" else path
+    name = "standard input" if path == "-" else os.fsencode(path).decode(errors="replace")
     if Path(path).suffix.lower() in _WORKBOOKS:
         raise BadInput(f"{name} is a workbook. Save the sheet as CSV.")
 

@@ -1,5 +1,6 @@
 """What a backfill enqueues, with no node to run it."""
 
+import os
 import subprocess
 
 from tests.support.commands import lanes_command
@@ -47,6 +48,23 @@ def test_a_dry_run_foretells_the_counts_and_a_cancel_spares_what_others_want(pro
     assert [job.key for job in waiting] == ["0", "1", "2", "3"]
     listed = command(project, "backfills", "--json").json
     assert [(each["id"], each["state"]) for each in listed] == [(2, "unfinished"), (1, "cancelled")]
+
+
+def test_jobs_that_a_later_backfill_replaced_count_as_gone(project):
+    project.write(TASKS)
+    rows = project.folder / os.fsdecode(b"caf\xe9.csv")  # a name that is not UTF-8
+    rows.write_text("n\n1\n2\n3\n")
+    assert project.command("backfill", "work", rows, "--enqueue-only").returncode == 0
+    project.query("update lanes.jobs set state = 'done', finished_at = now()")
+    project.command(
+        "backfill", "work", "--query", "select 1 as n union select 2", "--replace", "--enqueue-only"
+    )
+    listed = command(project, "backfills", "--json").json
+    assert [(each["jobs"]["waiting"], each["jobs"]["done"], each["gone"]) for each in listed] == [
+        (2, 0, 0),
+        (0, 1, 2),
+    ]
+    assert "gone were replaced" in command(project, "backfills").out
 
 
 def test_a_range_of_dates_and_bad_sources(project):

@@ -162,8 +162,14 @@ def test_two_backfills_over_the_same_keys_in_opposite_order(project):
     ]
 
 
-def test_on_a_terminal_it_draws_a_bar_and_gives_the_cursor_back(project):
-    prepare(project)
+def test_on_a_terminal_it_draws_a_bar_beneath_what_tasks_print_and_gives_the_cursor_back(project):
+    project.write("""
+        @app.task(lane="light", key="{n}")
+        def work(n: int):
+            print(f"[red]row {n}")
+            if n < 0:
+                raise lanes.Fail("no good")
+    """)
     screen, terminal = pty.openpty()
     command = [*LANES, "backfill", "work", rows(project, [-1, 0, 1]), "--json"]
     environment = os.environ | {"TERM": "xterm", "COLUMNS": "120"}
@@ -178,6 +184,9 @@ def test_on_a_terminal_it_draws_a_bar_and_gives_the_cursor_back(project):
         assert json.load(run.stdout)["jobs"]["done"] == 2
     assert re.search(r"━.*3 of 3 finished, 1 failed, [\d.,]+/s", shown.decode())
     assert b"no good" in shown
+    # What is left of each line once the terminal has erased what it was told to.
+    lines = [line.rpartition(b"\x1b[2K")[2] for line in shown.split(b"\r\n")]
+    assert sorted(line for line in lines if b"]row" in line) == [b"[red]row -1", b"[red]row 0", b"[red]row 1"]
     assert shown.rindex(b"\x1b[?25h") > shown.rindex(b"\x1b[?25l")
 
 

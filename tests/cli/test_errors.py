@@ -6,6 +6,7 @@ import sys
 import psycopg
 import pytest
 
+from tests.support.commands import lanes_command
 from tests.support.postgres import query
 from tests.support.producers import add_jobs
 
@@ -28,6 +29,8 @@ def test_bad_input_gets_one_message(lanes):
         "jobs --lane hevy": "Did you mean heavy?",
         "jobs --key \udcff": "UTF-8",
         "jobs --since yesterday": "--since",
+        "measure --write-sessions --seconds nan": "--seconds",
+        "run --node \udcff": "UTF-8",
         "show 5": "no job 5",
         "show render": "TASK KEY",
         "show 99999999999999999999": "not a job id",
@@ -39,6 +42,12 @@ def test_bad_input_gets_one_message(lanes):
         ran = lanes(*command.split())
         assert (ran.status, ran.out, ran.err.count("\n")) == (2, "", 1), command
         assert said in ran.err
+
+
+def test_a_folder_as_a_workload_with_no_config(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ran = lanes_command("plan", ".")
+    assert (ran.status, "no lanes.toml" in ran.err) == (2, True)
 
 
 @pytest.mark.parametrize("fault", ["disconnect", "ctrl-c"])

@@ -70,3 +70,19 @@ def test_enqueue(lanes, database_url):
     assert [job[name] for name in ("size", "urgent", "priority", "estimate")] == [5, True, -3, 60]
     assert job["run_at"] == "2100-01-01T00:00:00Z"
     assert lanes("enqueue", "nightly", "--run-at", "10m", "--json").json["key"].startswith("all@")
+
+
+def test_json_is_not_spoilt_by_what_the_app_prints_and_a_decimal_keeps_its_digits(project):
+    project.write("""
+        from decimal import Decimal
+        print("imported")
+
+        @app.task(lane="external", key="{amount}")
+        async def pay(amount: Decimal):
+            print("paid", amount)
+    """)
+    amount = "12345678901234567.10"
+    for arguments in (["check"], ["enqueue", "pay", "--args", f'{{"amount": {amount}}}'], ["run", "--drain"]):
+        ran = project.command(*arguments, "--json")
+        assert json.loads(ran.stdout) and "imported" in ran.stderr
+    assert f"paid {amount}\n" in ran.stderr
