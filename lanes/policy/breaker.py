@@ -29,11 +29,11 @@ class Breaker:
     def __init__(self, give_up_after: float) -> None:
         self.paused_until = -math.inf
         self.cause = ""
-        self._give_up_after = give_up_after
+        self.give_up_after = give_up_after
         self._suspects: OrderedDict[str, _Suspect] = OrderedDict()
         self._last_good_start = -math.inf
         self._last_failure = -math.inf
-        self._probing = False
+        self.probing = False
         self._close()
 
     def _close(self) -> None:
@@ -51,10 +51,6 @@ class Breaker:
     def is_down(self) -> bool:
         """For all jobs, and not only for a few that keep failing."""
         return self._holds_all and self.opened_at is not None
-
-    @property
-    def probing(self) -> bool:
-        return self._probing
 
     def join_outage(self, since: float, now: float, probed_elsewhere: bool) -> None:
         """The nodes hold that the partner is down. Nothing is sent from here while another probes it."""
@@ -77,10 +73,10 @@ class Breaker:
         return now - self._trouble_since
 
     def gives_up_at(self) -> float:
-        return math.inf if self._trouble_since is None else self._trouble_since + self._give_up_after
+        return math.inf if self._trouble_since is None else self._trouble_since + self.give_up_after
 
     def holds_all(self, now: float) -> bool:
-        taken = self._probing or self._probed_elsewhere
+        taken = self.probing or self._probed_elsewhere
         return self._holds_all and now < self.gives_up_at() and (taken or now < self.probe_at)
 
     def hold(self, job: str, now: float) -> float:
@@ -92,7 +88,7 @@ class Breaker:
         suspect = job in self._suspects
         if not self._holds_all and not suspect:
             return 0.0
-        if self._probing:
+        if self.probing:
             return max(self._interval, HEAD_START)
         stands_back = HEAD_START if suspect and self._holds_all else 0.0
         return max(0.0, self.probe_at + stands_back - now)
@@ -104,13 +100,13 @@ class Breaker:
         inconclusive = self.opened_at is not None and self._only_errors and job in self._suspects
         if self._trouble_since is not None and (stale or inconclusive):
             self._close()
-        if self.opened_at is None or self._probing:
+        if self.opened_at is None or self.probing:
             return False
-        self._probing = True
+        self.probing = True
         return True
 
     def end_probe(self) -> None:
-        self._probing = False
+        self.probing = False
 
     def record(
         self, job: str, sign: Sign, started: float, now: float, probe: bool = False, pause: float = 0.0
@@ -131,7 +127,7 @@ class Breaker:
             return None
         if sign is Sign.BUSY:
             self.paused_until = max(self.paused_until, now + pause)
-        if now >= min(self.gives_up_at(), suspect.first_failed + self._give_up_after):
+        if now >= min(self.gives_up_at(), suspect.first_failed + self.give_up_after):
             return None
         if sign is Sign.BUSY:
             return self.paused_until - now

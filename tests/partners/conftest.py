@@ -24,8 +24,8 @@ class Node(Partners):
 
     def __init__(self, table, folder=Path()):
         self.changes, self.record = [], CallRecord(Kept())
-        config = build(PartnerConfig, table, "partners.ledger", name="ledger", folder=folder)
-        super().__init__({"ledger": config}, lambda: self.changes.append(self.held_tasks()))
+        self.config = build(PartnerConfig, table, "partners.ledger", name="ledger", folder=folder)
+        super().__init__({"ledger": self.config}, lambda: self.changes.append(self.held_tasks()))
 
     def attempt(self, key="job", meter=None, **context):
         return self.client("ledger", Context("export", key, **context), meter or Meter(), self.record)

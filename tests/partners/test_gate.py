@@ -1,5 +1,6 @@
 import asyncio
 import logging
+from dataclasses import replace
 from time import monotonic
 
 import pytest
@@ -103,6 +104,16 @@ async def test_jobs_are_charged_again_after_giving_up(start, fake):
     await until(lambda: not node.held_tasks())
     assert (await failure(node.attempt("other").post("/x"))).charged
     assert not node.held_tasks()
+
+
+async def test_a_new_give_up_after_counts_from_the_outages_start_and_keeps_its_pause(start, fake):
+    node = start()
+    fake.script(Answer(503, headers={"Retry-After": "600"}))
+    await failure(node.attempt().post("/x"))
+    node.reconfigure({"ledger": replace(node.config, give_up_after=1e-6)})
+    assert not node.held_tasks()
+    assert (await failure(node.attempt("other").post("/x"))).charged
+    assert len(fake.requests) == 1
 
 
 async def test_an_attempts_permit_serves_its_own_requests_only(start, fake):

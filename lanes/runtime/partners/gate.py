@@ -52,6 +52,8 @@ class Gate:
 
     def reconfigure(self, config: PartnerConfig) -> None:
         self._limits.reconfigure(config)
+        self._limits.breaker.give_up_after = config.give_up_after
+        self._announce()
 
     def holding(self) -> bool:
         now, breaker = monotonic(), self._limits.breaker

@@ -49,7 +49,7 @@ class LocalLimits:
     in_force, contested = True, False
 
     def __init__(self, config: PartnerConfig) -> None:
-        self.breaker, self._give_up_after = Breaker(config.give_up_after), config.give_up_after
+        self.breaker = Breaker(config.give_up_after)
         self.on_news: Callable[[], None] = lambda: None
         self.slowest_request: Callable[[], float] = lambda: 0.0
         self._permits = asyncio.Semaphore(0)
@@ -60,8 +60,6 @@ class LocalLimits:
         self.reconfigure(config)
 
     def reconfigure(self, config: PartnerConfig) -> None:
-        if config.give_up_after != self._give_up_after:
-            self.breaker, self._give_up_after = Breaker(config.give_up_after), config.give_up_after
         self.share = config.concurrency
         self._gap = 1 / config.rate if config.rate else 0.0
         while self._issued < self.share:

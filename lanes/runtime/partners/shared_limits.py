@@ -68,8 +68,6 @@ class SharedLimits:
         return self._usable if self.contested else self._config.concurrency
 
     def reconfigure(self, config: PartnerConfig) -> None:
-        if config.give_up_after != self._config.give_up_after:
-            self.breaker, self._health = Breaker(config.give_up_after), SharedHealth()
         self._config = config
         self._usable = min(self._usable, config.concurrency)
         self._due.set()
