@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from lanes.model.units import format_bytes, format_seconds
 from lanes.planning import what_if
 from lanes.planning.arithmetic import ByHand
-from lanes.planning.forecast import Forecast, forecast
+from lanes.planning.forecast import FEWEST_NIGHTS, Forecast, forecast
 from lanes.planning.workload import Workload
 
-_NIGHTS = 3
 # A change helps if it saves this much of the night, or the lesser share and betters the verdict.
 _WORTH_IT, MORE_THAN_NOISE = 0.1, 0.02
 _PARTS = 16
@@ -31,13 +30,13 @@ def weigh_changes(
     """The most helpful first. `goals` are the finishes at which the verdict changes."""
     if (lane := found.last_lane) is None:
         return []
-    before = forecast(workload, _NIGHTS).finish.likely
+    before = forecast(workload, FEWEST_NIGHTS).finish.likely
     changes = []
     for label, changed in _candidates(workload, lane, found.finish.likely, bottleneck):
         if changed is None or not what_if.is_possible(changed):
             changes.append(Change(f"{label} (no memory for it)", None, False))
         else:
-            saved = before - forecast(changed, _NIGHTS).finish.likely
+            saved = before - forecast(changed, FEWEST_NIGHTS).finish.likely
             decisive = any(before - saved <= goal < before for goal in goals)
             changes.append(
                 Change(label, saved, saved > (MORE_THAN_NOISE if decisive else _WORTH_IT) * before)
@@ -49,7 +48,7 @@ def _candidates(
     workload: Workload, name: str, finish: float, bottleneck: str | None
 ) -> Iterator[tuple[str, Workload | None]]:
     budget = next(budget for budget in workload.budgets if name in budget.lanes)
-    lane, cpus, memory = budget.lanes[name], budget.cpu.lines[0].amount, int(budget.memory.lines[0].amount)
+    lane, cpus, memory = budget.lanes[name], budget.cpu.available, int(budget.memory.available)
     jobs = [batch for batch in workload.tonight if workload.tasks[batch.task].lane == name]
     if lane.config.kind == "async":
         yield f"slots = {2 * lane.workers} in {name}", what_if.with_workers(workload, name, 2 * lane.workers)

@@ -102,7 +102,7 @@ def by_hand(workload: Workload) -> ByHand:
     partners = {name: workload.config.partners[name] for name in jobs}
     return ByHand(
         wall_seconds=sum(work.values()),
-        naive_seconds=sum(work.values()) / sum(budget.cpu.lines[0].amount for budget in workload.budgets),
+        naive_seconds=sum(work.values()) / sum(budget.cpu.available for budget in workload.budgets),
         cpu_seconds=sums[CPU],
         cores=width(workload, CPU),
         cpu_bound_seconds=sums[CPU] / width(workload, CPU),

@@ -10,7 +10,7 @@ from lanes.planning.simulation import Ending, Lendings, simulate
 from lanes.planning.workload import Workload
 
 NIGHTS = 21
-_FEWEST_NIGHTS = 3
+FEWEST_NIGHTS = 3
 # Fewer nights are played when they would take more steps than this in all.
 _STEPS = 120_000
 # A resource that is in use for this much of the night decides it.
@@ -38,7 +38,7 @@ def forecast(workload: Workload, nights: int = NIGHTS) -> Forecast:
     """The same workload always gives the same answer."""
     lendings: Lendings = {}
     first = simulate(workload, lendings=lendings)
-    nights = min(nights, max(_FEWEST_NIGHTS, _STEPS // max(first.steps, 1)) | 1)
+    nights = min(nights, max(FEWEST_NIGHTS, _STEPS // max(first.steps, 1)) | 1)
     # Luck is spread evenly over its distribution, so that a few nights do for many.
     lucks = [statistics.NormalDist().inv_cdf((n + 0.5) / nights) for n in range(nights) if n != nights // 2]
     endings = [first, *(simulate(workload, seed, luck, lendings) for seed, luck in enumerate(lucks, 1))]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from lanes.model.snapshot import Habit, Sample, Timing, top_of
-from lanes.planning.workload import Shape, Use, normalized, variance_of
+from lanes.planning.workload import Shape, Use, normalized, quantile, variance_of
 from lanes.policy.estimates import NO_SIZE, Band, Fit, band_of
 
 # Each night counts this much beside the one after it.
@@ -87,7 +87,7 @@ class History:
         # A handful of jobs cannot show how much they vary.
         variance = variance_of(self.shape) + 0.25 / jobs
         self.doubt = math.sqrt(variance / jobs + (_DRIFT_ELSEWHERE if self.elsewhere else _DRIFT) ** 2)
-        self._pace = 1.0, 1.0
+        self._pace = 1.0, 1.0  # while the latest jobs are compared with the usual ones
         self._pace = self._pace_of(recent, 0), self._pace_of(recent, 1)
 
     @property
@@ -197,12 +197,6 @@ def reply_p95(habits: Iterable[Habit]) -> dict[str, float]:
         if habit.kind == "requests":
             buckets[habit.name].append((habit.band, habit.times))
     return {name: top_of(quantile(counts, 0.95)) for name, counts in buckets.items()}
-
-
-def quantile(weighted: Iterable[tuple[int, float]], share: float) -> int:
-    ordered = sorted(weighted)
-    left = share * sum(weight for _, weight in ordered)
-    return next((value for value, weight in ordered if (left := left - weight) <= 0), ordered[-1][0])
 
 
 def _work(rows: Iterable[Timing]) -> float:

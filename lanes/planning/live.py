@@ -20,7 +20,12 @@ _GENERATIONS = 8
 _MOST_BATCHES = 20_000
 # A job is a giant if it takes this many times as long as the next of its task.
 _GIANT = 4
+# Well before this, a node gives back the tiny jobs that it has claimed and not started.
+_HUNG_SECONDS = 5.0
+# A forecast that lasted longer than this was giving way.
+_FORECAST_CPU_SECONDS = 2.0
 NO_NODE = "cannot be forecast: no node runs that task"
+_ENDLESS = "cannot be forecast: each round of follow-ups brings another"
 _NO_HISTORY = "cannot be forecast: the task has no timings yet. `lanes measure` takes some"
 
 
@@ -39,6 +44,9 @@ class _Reader:
         for task, band, jobs, compute, seconds, peak in snapshot.footprints:
             self._footprints[task][band] = Footprint(jobs, compute, seconds, peak)
         self._largest = {r.task: r.largest for r in sorted(snapshot.queued, key=lambda r: r.largest or 0)}
+        self._oldest_claims = {
+            (r.task, r.node): r for r in sorted(snapshot.queued, key=lambda r: r.running_for)
+        }
         self._batches: list[Batch] = []
         self._sizes: list[float | None] = []
         self._unknown: Counter[tuple[str, str]] = Counter()
@@ -131,26 +139,33 @@ class _Reader:
     def _append(self, row: Queued, task: Declared, parent: int | None) -> None:
         if (times := self._times(row, task)) is None:
             return
-        # Tiny jobs are claimed by the hundred, ahead of their start.
-        running = row.node is not None and times.busy > TINY_SECONDS
         lane_memory = any(s.site.lanes[task.lane].memory for s in self._setups if task.lane in s.site.lanes)
-        self._sizes.append(row.size)
-        self._batches.append(
-            Batch(
-                *(row.task, row.jobs, *times, row.rank, row.estimate),
-                memory=task.memory
-                or (0 if lane_memory else learned_peak(self._footprints[row.task], row.size)),
-                due=max(0.0, row.due - self._lead),
-                failures=row.failures,
-                node=row.node if running else None,
-                spent=row.running_for * self._headway(row.task) if running else 0.0,
-                backfill=row.backfill,
-                after=frozenset(row.after or ()),
-                parent=parent,
-                pinned=row.pinned,
-                lock=row.lock,
-            )
+        batch = Batch(
+            *(row.task, row.jobs, *times, row.rank, row.estimate),
+            memory=task.memory or (0 if lane_memory else learned_peak(self._footprints[row.task], row.size)),
+            due=max(0.0, row.due - self._lead),
+            failures=row.failures,
+            backfill=row.backfill,
+            after=frozenset(row.after or ()),
+            parent=parent,
+            pinned=row.pinned,
+            lock=row.lock,
         )
+        if started := self._started(row, times):
+            spent = row.running_for * self._headway(row.task)
+            self._batches.append(replace(batch, count=started, node=row.node, spent=spent))
+            self._sizes.append(row.size)
+        if started < row.jobs:
+            self._batches.append(replace(batch, count=row.jobs - started))
+            self._sizes.append(row.size)
+
+    def _started(self, row: Queued, times: Times) -> int:
+        """Tiny jobs are claimed by the hundred, ahead of their start. A claim that lasts has one that hangs."""
+        if row.node is None:
+            return 0
+        if times.busy > TINY_SECONDS:
+            return row.jobs
+        return int(row.running_for > _HUNG_SECONDS and row is self._oldest_claims[row.task, row.node])
 
     def _obstacle(self, row: Queued, task: Declared) -> str | None:
         if row.blocked:
@@ -215,9 +230,7 @@ class _Reader:
                 break
         for batch in self._batches[first:]:
             if not batch.backfill:
-                self._unknown[batch.task, "cannot be forecast: each round of follow-ups brings another"] += (
-                    batch.count
-                )
+                self._unknown[batch.task, _ENDLESS] += batch.count
 
     def _note_doubts(self) -> None:
         tonight = [(b, size) for b, size in zip(self._batches, self._sizes, strict=True) if not b.backfill]
@@ -258,13 +271,18 @@ class _Reader:
             if s.node == site.name
         ]
         for row in self._snapshot.queued:
-            history = self._histories.get(row.task) if row.node == site.name else None
-            times = history.times(row.size) if history else Times(row.node == site.name, 0.0, 0.0)
+            if row.node != site.name:
+                continue
+            # A job of an unknown task is taken to compute.
+            history = self._histories.get(row.task)
+            times = history.times(row.size) if history else Times(1.0, 0.0, 0.0)
             if times.busy > TINY_SECONDS:
                 appetites.append(Appetite(-row.running_for, 0.0, row.jobs * times.compute / times.busy))
         if span := self._snapshot.forecasting.get(site.name):
             # It took a core for a moment. In a short sample, that would pass for a lasting load.
-            appetites.append(Appetite(*span, 1.0))
+            appetites.append(
+                Appetite(*span, _FORECAST_CPU_SECONDS / max(span[1] - span[0], _FORECAST_CPU_SECONDS))
+            )
         got = cores_got(appetites, budgeted)
         # A limit that the config sets is planned on even where nothing enforces it.
         most = budgeted if site.node.cpus or site.node.reserve_cpus else site.machine.cpus.amount

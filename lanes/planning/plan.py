@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import date, datetime, timedelta
 from typing import Literal, NamedTuple
 
+from lanes.model.units import counted
 from lanes.model.window import Window
 from lanes.planning.advice import Change, timeout_warnings, weigh_changes
 from lanes.planning.arithmetic import ByHand, admit, by_hand
@@ -135,7 +136,7 @@ def with_advice(plan: Plan, workload: Workload, sizes: Iterable[tuple[float, int
 
 
 def describe(obstacle: Obstacle) -> str:
-    return f"{obstacle.jobs:,} job{'s' * (obstacle.jobs != 1)} of {obstacle.task} {obstacle.reason}"
+    return f"{counted(obstacle.jobs, 'job')} of {obstacle.task} {obstacle.reason}"
 
 
 def _verdict(workload: Workload, finish: Span, frame: Frame) -> Verdict:

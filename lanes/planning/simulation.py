@@ -56,7 +56,7 @@ class _Node:
     lanes: dict[str, _Lane] = field(default_factory=dict)
 
     def has_job_and_place(self) -> bool:
-        for lane in self.lanes.values():
+        for lane in self.lanes.values():  # noqa: SIM110 (this is the hottest loop, and any() is slower)
             if lane.running < lane.budget.max_workers and front_of(lane.lines):
                 return True
         return False

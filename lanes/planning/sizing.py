@@ -8,12 +8,11 @@ from datetime import date, timedelta
 
 from lanes.planning import what_if
 from lanes.planning.arithmetic import CPU, longest_by_lane, totals
-from lanes.planning.forecast import forecast
+from lanes.planning.forecast import FEWEST_NIGHTS, forecast
 from lanes.planning.workload import Workload
 
 GB = 10**9
 SIZES = tuple((float(cpus), 2 * cpus * GB) for cpus in (1, 2, 4, 8, 16, 32, 64))
-_NIGHTS = 3
 _FEWEST_FOR_A_TREND = 5
 _HORIZON_DAYS = 3650
 _MOST_GROWTH = 1024
@@ -36,7 +35,7 @@ def smallest_machine(workload: Workload, seconds: float, sizes: Iterable[tuple[f
         if compute > seconds * cpus * len(workload.sites):
             continue
         moved = what_if.with_scaled_lanes(workload, cpus, memory)
-        if moved and (finish := forecast(moved, _NIGHTS).finish.likely) <= seconds:
+        if moved and (finish := forecast(moved, FEWEST_NIGHTS).finish.likely) <= seconds:
             lanes = moved.budgets[0].lanes
             workers = {name: lane.workers for name, lane in lanes.items() if lane.config.kind == "process"}
             return Size(cpus, memory, workers, finish)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from lanes.model.config import LaneConfig
 from lanes.model.errors import ConfigError, LanesError, suggest
 from lanes.model.machine import Limit, Machine
+from lanes.model.units import counted
 from lanes.planning.workload import Batch, Site, Workload
 
 
@@ -35,7 +36,7 @@ def with_nodes(workload: Workload, count: int) -> Workload:
     kept = workload.sites[:count] + more
     for name, task in workload.tasks.items():
         if not any(site.runs(name, task.lane) for site in kept):
-            raise LanesError(f"With {count} nodes, none would run the task {name}. Plan on more nodes.")
+            raise LanesError(f"With {counted(count, 'node')}, none would run the task {name}. Plan on more.")
     return replace(workload, sites=kept)
 
 
@@ -142,8 +143,11 @@ def with_write_sessions(workload: Workload, sessions: int) -> Workload:
 
 
 def with_split(workload: Workload, job: Batch, parts: int) -> Workload:
-    times = {phase: getattr(job, phase) / parts for phase in ("compute", "wait", "write")}
-    split = Batch(job.task, job.count * parts, times["compute"], times["wait"], times["write"], job.rank)
+    """The parts become due when the job would, and need neither its memory nor its lock."""
+    split = replace(
+        job, count=job.count * parts, compute=job.compute / parts, wait=job.wait / parts, write=job.write / parts,
+        estimate=None, memory=0, lock=None, giant=False,
+    )  # fmt: skip
     return replace(workload, batches=tuple(split if batch is job else batch for batch in workload.batches))
 
 

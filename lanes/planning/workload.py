@@ -1,10 +1,10 @@
 """A night to be planned: the jobs, how their tasks behave, and the nodes that run them."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from lanes.model.config import Config, LaneConfig, NodeConfig
 from lanes.model.machine import Machine
@@ -13,6 +13,7 @@ from lanes.model.units import format_bytes
 from lanes.policy.budget import Budget, Profile, make_budget
 from lanes.policy.capacity import DatabasePeak
 
+Number = TypeVar("Number", int, float)
 # Pairs of (duration over the mean, chance).
 Shape = tuple[tuple[float, float], ...]
 EVEN: Shape = ((1.0, 1.0),)
@@ -223,6 +224,12 @@ class Workload:
 
 def variance_of(shape: Shape) -> float:
     return sum(chance * (ratio - 1) ** 2 for ratio, chance in shape)
+
+
+def quantile(weighted: Iterable[tuple[Number, float]], share: float) -> Number:
+    ordered = sorted(weighted)
+    left = share * sum(weight for _, weight in ordered)
+    return next((value for value, weight in ordered if (left := left - weight) <= 0), ordered[-1][0])
 
 
 def normalized(weighted: list[tuple[float, float]]) -> Shape:

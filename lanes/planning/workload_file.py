@@ -3,7 +3,6 @@
 import json
 import math
 import statistics
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Annotated, Any
@@ -24,6 +23,7 @@ from lanes.planning.workload import (
     Use,
     Workload,
     normalized,
+    quantile,
     variance_of,
 )
 from lanes.policy.capacity import OPERATIONS, DatabasePeak
@@ -107,7 +107,7 @@ def parse_workload(table: Mapping[str, Any], config: Config) -> Workload:
                 f"the task {entry.task} is on two lanes, {task.lane} and {entry.lane}. Keep one."
             )
         for use in task.uses:
-            reply = use.share * (entry.wait or 0) * _p95(task.shape) / max(use.requests, 1)
+            reply = use.share * (entry.wait or 0) * quantile(task.shape, 0.95) / max(use.requests, 1)
             replies[use.partner] = max(replies.get(use.partner, 0), reply)
     reason = "cannot be forecast: the entry has no compute, wait or write"
     return Workload(
@@ -193,24 +193,19 @@ def _log_normal(spread: float) -> Shape:
     return normalized([(math.exp(sigma * z), normal.pdf(z)) for z in points])
 
 
-def _p95(shape: Shape) -> float:
-    left = 0.95
-    return next(ratio for ratio, chance in shape if (left := left - chance) <= 0)
-
-
 def export_workload(workload: Workload) -> str:
     """Tonight's jobs. A running job is written as what is left of it, and a join or follow-up as a plain job."""
     tables = []
     for site, budget in zip(workload.sites, workload.budgets, strict=True):
         workers = sum(lane.workers for lane in budget.lanes.values() if lane.config.kind == "process")
         machine = {
-            "cpus": budget.cpu.lines[0].amount,
-            "memory": f"{budget.memory.lines[0].amount:.0f}B",
+            "cpus": budget.cpu.available,
+            "memory": f"{budget.memory.available:.0f}B",
             "sessions": site.database.sessions + site.database.per_worker * workers,
             "work_mem": f"{site.database.work_mem}B",
         }
         tables.append(_table("[machine]" if len(workload.sites) == 1 else "[[machine]]", machine))
-    described: defaultdict[str, bool] = defaultdict(bool)
+    described: set[str] = set()
     for batch in workload.tonight:
         task, part = workload.tasks[batch.task], max(batch.left / batch.count, 0.01)
         entry: dict[str, object] = {"task": batch.task, "lane": task.lane, "count": batch.count}
@@ -218,8 +213,8 @@ def export_workload(workload: Workload) -> str:
         optional = {"write": batch.write and _seconds(batch.write), "due": batch.due and _seconds(batch.due)}
         optional |= {"priority": priority_of(batch.rank), "memory": batch.memory and f"{batch.memory}B"}
         entry |= {key: value for key, value in optional.items() if value}
-        tables.append(_table("[[jobs]]", entry | ({} if described[batch.task] else _describe(task))))
-        described[batch.task] = True
+        tables.append(_table("[[jobs]]", entry | ({} if batch.task in described else _describe(task))))
+        described.add(batch.task)
     for obstacle in (*workload.unknown, *workload.stuck):
         tables.append(_table("[[jobs]]", {"task": obstacle.task, "count": obstacle.jobs}))
     return "\n".join(tables)

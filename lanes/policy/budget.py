@@ -7,8 +7,9 @@ from typing import Literal, NamedTuple
 
 from lanes.model.config import Config, LaneConfig
 from lanes.model.errors import ConfigError
+from lanes.model.machine import Machine
 from lanes.model.units import format_bytes
-from lanes.policy.capacity import DatabasePeak, Line, Machine, Room, cores_for_jobs, memory_for_jobs
+from lanes.policy.capacity import DatabasePeak, Line, Room, cores_for_jobs, memory_for_jobs
 
 DEFAULT_SLOTS = 8
 # About what a worker takes before it has run anything.

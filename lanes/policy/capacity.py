@@ -7,8 +7,6 @@ from lanes.model.config import NodeConfig
 from lanes.model.machine import Limit, Machine
 from lanes.model.units import format_bytes
 
-__all__ = ["DatabasePeak", "Limit", "Line", "Machine", "Room", "cores_for_jobs", "memory_for_jobs"]
-
 KEPT_FREE = 0.05
 # A sort and a hash in one query, each of which may take the whole of work_mem.
 OPERATIONS = 2
@@ -49,6 +47,11 @@ class Room(NamedTuple):
     lines: tuple[Line, ...]
     # What the database's session for one worker takes of `amount`.
     per_worker: int = 0
+
+    @property
+    def available(self) -> float:
+        """Before anything is taken off."""
+        return self.lines[0].amount
 
 
 def cores_for_jobs(machine: Machine, node: NodeConfig) -> Room:

@@ -36,7 +36,7 @@ def run_node(
     async def main() -> Summary:
         supervisor = Supervisor(config, app, mode, name)
         set_up_logging(config.log, supervisor.name)
-        stop_on_signals(supervisor)
+        _stop_on_signals(supervisor)
         _reload_on_hangup(supervisor)
         async with beside(config, supervisor.name) if beside else nullcontext():
             return await supervisor.run()
@@ -52,7 +52,7 @@ def run_loop(main: Coroutine[Any, Any, T]) -> T:
     return uvloop.new_event_loop().run_until_complete(main)
 
 
-def stop_on_signals(supervisor: Supervisor) -> None:
+def _stop_on_signals(supervisor: Supervisor) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, supervisor.stop)
 

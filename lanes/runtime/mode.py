@@ -11,3 +11,7 @@ class Mode:
     backfill: int | None = None
     # Run only the sample of `lanes measure`.
     measure: bool = False
+
+    @property
+    def serves_the_night(self) -> bool:
+        return self.backfill is None and not self.measure

@@ -14,6 +14,7 @@ import anyio
 from lanes.host.family import all_processes, family_of, memory_of
 from lanes.model.errors import DatabaseUnavailable
 from lanes.model.gauges import Gauges, LaneGauge, PartnerGauge, Underway, Use
+from lanes.runtime.chores import surviving
 from lanes.runtime.execution.crew import Crew
 from lanes.runtime.node import Node
 from lanes.runtime.run import Run
@@ -40,12 +41,8 @@ class Publisher:
 
     async def serve(self) -> None:
         while True:
-            try:
+            with surviving(log, "Publishing for the dashboard"):
                 await self._publish(measure=True)
-            except DatabaseUnavailable:
-                pass
-            except Exception as error:
-                log.error("Publishing for the dashboard failed, and will be tried again: %s", error)
             await asyncio.sleep(_PAUSE_SECONDS)
 
     async def close(self) -> None:

@@ -23,6 +23,7 @@ from lanes.runtime.drain import Summary, wait_until_drained
 from lanes.runtime.execution.crew import Crew
 from lanes.runtime.flag import Flag
 from lanes.runtime.forecasting.forecaster import Forecaster
+from lanes.runtime.forecasting.timekeeper import Timekeeper
 from lanes.runtime.heartbeat import Heartbeat
 from lanes.runtime.learning import Learner
 from lanes.runtime.listener import keep_listening
@@ -91,7 +92,8 @@ class Supervisor:
 
     async def _start(self, resources: AsyncExitStack) -> None:
         config = self.config
-        config.alerts.webhook_url(config.folder)  # refuses a missing secret before the node has joined
+        # A missing secret is refused before the embedded database is started, or the node has joined.
+        config.alerts.webhook_url(config.folder)
         for partner in config.partners.values():
             read_headers(partner)
         database = Database(config)
@@ -131,14 +133,14 @@ class Supervisor:
         self.crew = Crew(self.node, guardian, Steward(self.node, survey, cgroups))
         self._publisher = Publisher(self.node, self.crew)
         resources.push_async_callback(self._publisher.close)
-        self._forecaster = Forecaster(self.node, self.crew)
+        self._timekeeper = Timekeeper(self.node, self.crew)
         resources.push_async_callback(self._save_timings)
         self._heartbeat = Heartbeat(self.node, LoadMeter(self.crew).read, self.crew.recover, self._give_way)
         self._heartbeat.start()
         resources.callback(self._heartbeat.stop)
         resources.push_async_callback(self.crew.close)
         os.environ["LANES_CONFIG"] = str(config.path)  # so that tasks reach this queue with lanes.connect()
-        await self._forecaster.publish()
+        await self._timekeeper.save()
         await self.crew.start()
         log.info("Node %s is running: %s.", self.name, self.crew.describe())
         if cgroups:
@@ -157,8 +159,10 @@ class Supervisor:
             duties.start_soon(self._sharing.serve, self.node.id)
             duties.start_soon(self.crew.serve)
             duties.start_soon(self._upkeep.serve)
-            duties.start_soon(self._forecaster.serve)
+            duties.start_soon(self._timekeeper.serve)
             duties.start_soon(self._publisher.serve)
+            if self._mode.serves_the_night:
+                duties.start_soon(Forecaster(self.node, self._timekeeper).serve)
             if self._mode.drain:
                 duties.start_soon(self._stop_when_drained)
             await self._stop_asked.wait()
@@ -211,7 +215,7 @@ class Supervisor:
 
     async def _save_timings(self) -> None:
         with anyio.move_on_after(_HURRIED_SECONDS):
-            await self._forecaster.publish()
+            await self._timekeeper.save()
 
     async def _leave(self) -> None:
         states = self.node.writer.states

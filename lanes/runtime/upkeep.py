@@ -9,6 +9,7 @@ import anyio
 
 from lanes.model.errors import DatabaseUnavailable
 from lanes.policy.holding import ageing, passing
+from lanes.runtime.chores import surviving
 from lanes.runtime.execution.locking import sweep_locks
 from lanes.runtime.flag import Flag
 from lanes.runtime.heartbeat import Heartbeat
@@ -27,6 +28,7 @@ _PRUNE_BATCH = 1000
 _SHARE_SECONDS = 30
 _LATE_SECONDS = 120
 _JOIN_SECONDS = 0.02
+_OUTAGE_SECONDS, _FAILED_SECONDS = 0.5, 5.0
 
 
 class Upkeep:
@@ -58,10 +60,8 @@ class Upkeep:
         states = self._node.writer.states
         while True:
             ended, began, waiting = states.total(), monotonic(), 0
-            try:
+            with surviving(log, "Upkeep (joins)"):
                 waiting = await link.insist(joins.release)
-            except Exception as error:
-                log.error("Upkeep (joins) failed, and will be tried again: %s", error)
             await asyncio.sleep(min(max(_JOIN_SECONDS, 4 * (monotonic() - began)), 5))
             if not waiting:
                 await self._joins_may_wait.wait()
@@ -104,12 +104,11 @@ class Upkeep:
 
 async def _repeat(link: Link, chore: Chore, sooner: Flag) -> None:
     while True:
-        try:
-            pause = await link.call(chore)
-        except DatabaseUnavailable:
-            pause = 0.5
-        except Exception as error:
-            log.error("Upkeep (%s) failed, and will be tried again: %s", chore.__name__.strip("_"), error)
-            pause = 5
+        pause = _FAILED_SECONDS
+        with surviving(log, f"Upkeep ({chore.__name__.strip('_')})"):
+            try:
+                pause = await link.call(chore)
+            except DatabaseUnavailable:
+                pause = _OUTAGE_SECONDS
         await asyncio.sleep(0.005)  # a flood of notices must not make this a busy loop
         await sooner.wait(pause)

@@ -1,6 +1,5 @@
 import asyncio
 from datetime import date
-from types import SimpleNamespace
 
 import pytest
 
@@ -21,9 +20,7 @@ async def test_an_error_in_the_database_does_not_end_the_sending(project, db, ca
         await alerts.add(db, date(2030, 1, 1), "danger", 1, "late", send=True)
         await db.execute("alter table lanes.alerts add constraint refuse check (tries = 0)")
         database = Database(config)
-        sending = asyncio.create_task(
-            Alerter(SimpleNamespace(config=config)).keep_sending(database.link("a"))
-        )
+        sending = asyncio.create_task(Alerter(config).keep_sending(database.link("a")))
         try:
             await asyncio.to_thread(project.wait_for, lambda: sending.done() or "refuse" in caplog.text)
             await db.execute("alter table lanes.alerts drop constraint refuse")

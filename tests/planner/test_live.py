@@ -29,6 +29,8 @@ def test_measure_then_stats_and_plan(project, command):
     with FakePartner(Answer(delay=0.1)) as partner:
         project.write(
             """
+            asyncio.run(asyncio.sleep(0))  # `plan` imports it too, and must allow this
+
             @app.task(lane="external", key="{n}")
             async def send(ctx: lanes.Context, n: int):
                 await ctx.partner("bank").post("/", json=n)

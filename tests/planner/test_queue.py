@@ -80,6 +80,19 @@ def test_jobs_in_line_for_a_lock(project, plan):
     assert "for one lock" in found["cause"]
 
 
+def test_a_tiny_job_that_hangs_is_forecast_to_go_on_but_those_claimed_ahead_are_not(project, plan):
+    project.query("update lanes.timings set wait = 1, longest = 0.01")
+    project.enqueue_range("nap", 400)
+    project.query(
+        """update lanes.jobs set state = 'running', claim = id, claimed_at = now(), attempt = 1,
+                  node_id = (select min(id) from lanes.nodes)"""
+    )
+    assert plan()["finish_p95_seconds"] < 5
+    project.query("update lanes.jobs set claimed_at = now() - interval '3 hours'")
+    found = plan()
+    assert found["seconds_left"] < found["finish_p95_seconds"] < 3 * 3600
+
+
 def test_the_core_that_a_forecast_took_is_no_lasting_load(project):
     project.write('@app.task(lane="heavy", key=None)\ndef crunch(): ...', {"heavy": {"kind": "process"}})
     config = load_config(project.folder / "lanes.toml")

@@ -138,6 +138,11 @@ def test_a_retry_that_is_due_leads_its_batch():
     assert front_of(waiting.lines).failures == 1
 
 
+def test_splitting_a_job_does_not_make_it_due_sooner():
+    job = Batch("x", 1, compute=100, due=1000)
+    assert simulate(what_if.with_split(of(job), job, 4)).finish == 1050
+
+
 def test_a_job_that_fills_the_night_leaves_the_other_worker_to_the_rest():
     for seconds in (21_000, 100_000):
         workload = of(Batch("long", 1, compute=seconds), Batch("x", 300, compute=100), long=Behaviour("a"))

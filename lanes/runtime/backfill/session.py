@@ -4,10 +4,12 @@ import asyncio
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from time import monotonic
 
 from lanes.model.app import App
 from lanes.model.errors import DatabaseUnavailable, LanesError
+from lanes.model.units import counted
 from lanes.runtime.backfill import turns
 from lanes.runtime.backfill.request import Request, Watcher
 from lanes.runtime.drain import Summary
@@ -87,7 +89,7 @@ class Session:
             connection, request.fingerprint, request.task.name, rows.source, rows.digest, len(rows),
             request.replace, night, request.nightly,
         )  # fmt: skip
-        count = "1 row" if len(rows) == 1 else f"{len(rows):,} rows"
+        count = counted(len(rows), "row")
         self._say(f"{'Going on with' if earlier else 'Starting'} backfill {backfill.id}: {count}.")
         if earlier and earlier.cancelled:
             await actions.apply(
@@ -102,7 +104,7 @@ class Session:
         for jobs in self._request.batches(backfill.id, backfill.night, backfill.wave):
             if (end := end + len(jobs)) <= backfill.loaded:
                 continue
-            report = await despite_deadlocks(lambda: self._link.call(backfills.load, backfill, jobs, end))  # noqa: B023
+            report = await despite_deadlocks(partial(self._link.call, backfills.load, backfill, jobs, end))
             if report is None or self._stopping:
                 return
             for known in report.examples:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from lanes.model.app import App
 from lanes.model.outcome import Outcome
 from lanes.model.task import AnyTask
 from lanes.policy.budget import Profile
@@ -34,7 +35,10 @@ class Footprints:
     def peak(self, task: str, size: float | None) -> int:
         return learned_peak(self._known.get(task, {}), size)
 
-    def profile(self, tasks: Iterable[AnyTask]) -> Profile:
+    def profiles(self, app: App, lanes: Iterable[str]) -> dict[str, Profile]:
+        return {lane: self._profile(t for t in app.tasks.values() if t.lane == lane) for lane in lanes}
+
+    def _profile(self, tasks: Iterable[AnyTask]) -> Profile:
         footprints: list[Footprint] = []
         for task in tasks:
             known = list(self._known.get(task.name, {}).values())

@@ -92,9 +92,8 @@ class Steward:
             workers = offer = shares.workers[name]
             if workers < most:
                 # A lane learns of waiting jobs only by claiming them, so it is told what it would get.
-                offer = lend(self.budget, demands | {name: demands[name]._replace(waiting=most)}).workers[
-                    name
-                ]
+                if_busy = demands | {name: demands[name]._replace(waiting=most)}
+                offer = lend(self.budget, if_busy).workers[name]
             tenant.grant(workers, max(workers, offer))
 
     def _steady_demands(self) -> dict[str, Demand]:

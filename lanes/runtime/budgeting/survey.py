@@ -22,11 +22,7 @@ class Survey:
 
     def budget(self, config: Config, app: App, footprints: Footprints) -> Budget:
         """Raises ConfigError if a lane's size or a task's memory cannot fit."""
-        profiles = {
-            name: footprints.profile(task for task in app.tasks.values() if task.lane == name)
-            for name in config.lanes
-        }
-        budget = make_budget(config, self.machine, self.database, profiles)
+        budget = make_budget(config, self.machine, self.database, footprints.profiles(app, config.lanes))
         for task in app.tasks.values():
             if (memory := task.rules.memory or 0) > budget.largest_job:
                 raise ConfigError(

@@ -5,12 +5,13 @@ import html
 import logging
 from datetime import date, datetime, timedelta
 
-from lanes.model.units import format_seconds
+from lanes.model.config import Config
+from lanes.model.units import counted, format_seconds
 from lanes.planning.alerts import next_alert
 from lanes.planning.wording import clock
+from lanes.runtime.chores import surviving
 from lanes.runtime.flag import Flag
 from lanes.runtime.forecasting.child import Answer
-from lanes.runtime.node import Node
 from lanes.store import alerts
 from lanes.store.link import Link
 from lanes.store.types import Connection
@@ -22,9 +23,9 @@ _RESEND_SECONDS = 5.0
 
 
 class Alerter:
-    def __init__(self, node: Node) -> None:
-        self._config = node.config
-        self._url = node.config.alerts.webhook_url(node.config.folder)
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._url = config.alerts.webhook_url(config.folder)
         self._raised = Flag()
         self._closed: date | None = None
 
@@ -47,7 +48,7 @@ class Alerter:
             if end.late:
                 text = (
                     f"The {clock(deadline, deadline, window.timezone)} deadline was missed: "
-                    f"{end.late:,} job{'s' * (end.late != 1)} had not ended."
+                    f"{counted(end.late, 'job')} had not ended."
                 )
                 await self._raise(connection, night, "missed", 1, text)
             if end.done or end.failed or end.late or end.deferred:
@@ -57,14 +58,12 @@ class Alerter:
     async def keep_sending(self, link: Link) -> None:
         timeout = self._config.alerts.timeout
         while self._url:
-            try:
+            with surviving(log, "Sending alerts"):
                 while alert := await link.insist(alerts.take_owed, timeout):
                     if failure := await _post(self._url, alert, timeout):
                         log.warning("The webhook did not take the %s alert: %s.", alert.kind, failure)
                     else:
                         await link.insist(alerts.mark_sent, alert)
-            except Exception as error:
-                log.error("Sending alerts failed, and will be tried again: %s", error)
             await self._raised.wait(min(_RESEND_SECONDS, timeout))
 
     def _summary(self, night: date, end: alerts.NightEnd, deadline: datetime) -> str:

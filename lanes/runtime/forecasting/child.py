@@ -1,7 +1,8 @@
-"""Makes one plan in a process of its own, where it cannot hold the supervisor's interpreter lock."""
+"""The process that makes one plan. It reads the question from its input, and writes the answer."""
 
 import pickle
 import sys
+import time
 from typing import NamedTuple
 
 from lanes.planning.live import NO_NODE, live_workload
@@ -15,6 +16,7 @@ class Answer(NamedTuple):
     beyond_capacity: dict[str, int]
     # Some jobs will not start unless somebody acts.
     blocked: bool
+    cpu_seconds: float
 
 
 def main() -> None:
@@ -23,5 +25,5 @@ def main() -> None:
     workload = live_workload(config, snapshot, setups, frame)
     plan = make_plan(workload, frame)
     beyond = to_defer(workload, plan.planned_seconds) if plan.finish_seconds > plan.planned_seconds else {}
-    blocked = bool(workload.stuck) or any(obstacle.reason == NO_NODE for obstacle in workload.unknown)
-    pickle.dump(Answer(plan, beyond, blocked), sys.stdout.buffer)
+    blocked = bool(plan.stuck) or any(obstacle.reason == NO_NODE for obstacle in workload.unknown)
+    pickle.dump(Answer(plan, beyond, blocked, time.process_time()), sys.stdout.buffer)

@@ -1,21 +1,17 @@
 """The plan for the live queue."""
 
+import asyncio
 import os
-import pickle
 import platform
 import re
-import sys
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-import anyio
-
 from lanes.model.app import App
 from lanes.model.app_loading import load_app
 from lanes.model.config import Config
-from lanes.model.errors import LanesError
 from lanes.model.snapshot import Queued, Snapshot
 from lanes.planning.live import live_workload
 from lanes.planning.past import past_jobs
@@ -24,11 +20,9 @@ from lanes.planning.setups import Declared, Setup
 from lanes.planning.workload import Site, Workload
 from lanes.runtime.budgeting.footprints import Footprints
 from lanes.runtime.budgeting.survey import Survey, take_survey
-from lanes.runtime.forecasting.child import Answer
+from lanes.runtime.forecasting.apart import plan_apart
 from lanes.store.snapshot import read_snapshot
 from lanes.store.types import Connection
-
-_PLANNING_SECONDS = 120
 
 
 class Live(NamedTuple):
@@ -38,10 +32,7 @@ class Live(NamedTuple):
 
 
 def describe_node(name: str, config: Config, app: App, survey: Survey, footprints: Footprints) -> Setup:
-    profiles = {
-        lane: footprints.profile(task for task in app.tasks.values() if task.lane == lane)
-        for lane in config.lanes
-    }
+    profiles = footprints.profiles(app, config.lanes)
     site = Site(
         name, survey.machine, survey.database, config.node, config.lanes, frozenset(app.tasks), profiles
     )
@@ -78,24 +69,21 @@ async def current_plan(connection: Connection, config: Config) -> Plan:
     return (await plan_apart(config, snapshot, await _setups(connection, config, snapshot))).plan
 
 
-async def plan_apart(config: Config, snapshot: Snapshot, setups: list[Setup]) -> Answer:
-    question = pickle.dumps((replace(config, schedules={}), snapshot, setups))
-    command = [sys.executable, "-P", "-c", "from lanes.runtime.forecasting.child import main; main()"]
-    with anyio.fail_after(_PLANNING_SECONDS):
-        # In its own session, it is spared the terminal's Ctrl-C.
-        ended = await anyio.run_process(command, input=question, check=False, start_new_session=True)
-    if ended.returncode:
-        last_line = ended.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        raise LanesError(f"The forecast failed: {last_line or f'its process ended with {ended.returncode}'}")
-    answer: Answer = pickle.loads(ended.stdout)
-    return answer
-
-
 async def _setups(connection: Connection, config: Config, snapshot: Snapshot) -> list[Setup]:
     if snapshot.setups:
         return [Setup.from_json(text) for text in snapshot.setups]
     footprints = Footprints()
     await footprints.exchange(connection)
     survey = await take_survey(connection, config)
-    app = load_app(config).for_tags(config.node.tags)
+    app = _load_outside_the_loop(config).for_tags(config.node.tags)
     return [describe_node(config.node.name, config, app, survey, footprints)]
+
+
+def _load_outside_the_loop(config: Config) -> App:
+    """As a node imports it: an app may call asyncio.run, and on a thread it could set no signal handler."""
+    loop = asyncio.get_running_loop()
+    asyncio._set_running_loop(None)
+    try:
+        return load_app(config)
+    finally:
+        asyncio._set_running_loop(loop)

@@ -1,21 +1,19 @@
-"""A node's part in planning: it records what its jobs take, and in its turn forecasts the night."""
+"""In its turn, a node forecasts the night, defers what does not fit, and has alerts raised."""
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
-from dataclasses import asdict, replace
-from datetime import UTC, date, datetime, timedelta
+from dataclasses import asdict
+from datetime import date, datetime, timedelta
 from time import monotonic
 
 import anyio
 
-from lanes.model.errors import DatabaseUnavailable
 from lanes.planning.plan import Plan
 from lanes.planning.setups import Setup
-from lanes.runtime.execution.crew import Crew
+from lanes.runtime.chores import surviving
 from lanes.runtime.forecasting.alerting import Alerter
-from lanes.runtime.forecasting.current import describe_node, plan_apart
-from lanes.runtime.forecasting.recorder import Recorder
+from lanes.runtime.forecasting.apart import plan_apart
+from lanes.runtime.forecasting.timekeeper import Timekeeper
 from lanes.runtime.node import Node
 from lanes.store import deferring, forecasts, nodes, timings
 from lanes.store.forecasts import StoredForecast
@@ -27,89 +25,35 @@ log = logging.getLogger("lanes.forecast")
 
 _FORECASTS_A_NIGHT = 240
 _LOOK_SECONDS = 5.0
-# The pause after a forecast is this many times what it took, or more, but five intervals at most.
+# The pause after a forecast is this many times what it cost, or more, but five intervals at most.
 _REST = 50
 # Before the window opens, forecasts are this many times rarer.
 _CLOSED_REST = 5
 # A forecast comes early if the queue has grown by this share, or a task is getting its first timings.
 _NOTABLE_GROWTH = 0.1
 _TURN_SECONDS = 150
-_SETUP_SECONDS = 30
-# A shorter outage is not worth a forecast of its own.
-_NOTABLE_OUTAGE_SECONDS = 1.0
+# A forecast gives way to jobs for this long, unless forecasts are due more often than that.
+_PATIENCE_SECONDS = 10.0
 
 
 class Forecaster:
-    def __init__(self, node: Node, crew: Crew) -> None:
-        self._node, self._crew = node, crew
-        self._recorder = Recorder()
-        node.writer.on_commit = self._recorder.observe
-        # A node that runs a backfill or a sample alone does not serve the night.
-        self._serves = node.mode.backfill is None and not node.mode.measure
-        self._heeds_window = node.config.window.declared and self._serves and not node.mode.drain
-        self._alerter = Alerter(node) if self._heeds_window else None
-        self._setup = self._describe()
-        self._described = node.config, monotonic()
-        self._published: Setup | None = None
-        self._skew = timedelta()
+    def __init__(self, node: Node, timekeeper: Timekeeper) -> None:
+        self._node, self._timekeeper = node, timekeeper
+        self._alerter = Alerter(node.config) if node.config.window.declared and not node.mode.drain else None
         self._pruned_on = date.min
 
     async def serve(self) -> None:
-        database = self._node.database
         async with anyio.create_task_group() as duties:
-            duties.start_soon(self._keep_recording)
-            if self._serves:
-                duties.start_soon(self._keep_forecasting, link := database.link("forecast"))
-                if self._alerter:
-                    duties.start_soon(self._alerter.keep_sending, link)
-
-    async def publish(self) -> None:
-        """Saves the node's setup and its timings, if either has changed."""
-        if self._recorder.has_news or self._setup != self._published:
-            await _survive(self._node.marks.call, self._record)
-
-    async def _record(self, connection: Connection) -> None:
-        if self._published is None:
-            self._skew = await nodes.clock(connection) - datetime.now(UTC)
-        if self._setup != self._published:
-            if self._serves:
-                await timings.save_setup(connection, self._node.name, self._setup.as_json())
-            self._published = self._setup
-        if not self._recorder.has_news:
-            return
-        for (task, partner, bucket), (requests, seconds) in self._node.partners.take_traffic().items():
-            self._recorder.note(task, "requests", partner, bucket, requests, seconds)
-        while offloading := self._crew.facilities.offloading:
-            self._recorder.note(offloading.pop(), "offload", "", 0, 1, 0)
-        night = self._node.config.window.night_of(datetime.now(UTC) + self._skew)
-        labels = {name: self._setup.label(task.lane) for name, task in self._setup.tasks.items()}
-        await self._recorder.save(connection, night, labels)
-
-    def _describe(self) -> Setup:
-        node = self._node
-        return describe_node(
-            node.name, node.config, node.app, self._crew.steward.survey, node.learner.footprints
-        )
-
-    async def _keep_recording(self) -> None:
-        node = self._node
-        while True:
-            config, since = self._described
-            if config is not node.config or (
-                self._recorder.has_news and monotonic() - since > _SETUP_SECONDS
-            ):
-                self._setup, self._described = self._describe(), (node.config, monotonic())
-            down = {name: node.partners.down_for(name) for name in node.config.partners}
-            notable = {name: seconds for name, seconds in down.items() if seconds > _NOTABLE_OUTAGE_SECONDS}
-            self._setup = replace(self._setup, down=notable)
-            await self.publish()
-            await asyncio.sleep(1)
+            duties.start_soon(self._keep_forecasting, link := self._node.database.link("forecast"))
+            if self._alerter:
+                duties.start_soon(self._alerter.keep_sending, link)
 
     async def _keep_forecasting(self, link: Link) -> None:
         interval = max(1.0, self._node.config.window.seconds / _FORECASTS_A_NIGHT)
         while True:
             await asyncio.sleep(min(interval, _LOOK_SECONDS))
-            await _survive(self._look, link, interval)
+            with surviving(log, "Forecasting"):
+                await self._look(link, interval)
 
     async def _look(self, link: Link, interval: float) -> None:
         config, began = self._node.config, monotonic()
@@ -117,12 +61,13 @@ class Forecaster:
             return
         last_id = await link.call(forecasts.last_job_id)
         snapshot = await link.call(read_snapshot, config.window)
-        setups = [Setup.from_json(text) for text in snapshot.setups] or [self._setup]
-        answer = await plan_apart(config, snapshot, setups)
-        plan, now, took = answer.plan, snapshot.now, monotonic() - began
+        setups = [Setup.from_json(text) for text in snapshot.setups] or [self._timekeeper.setup]
+        reading, patience = monotonic() - began, _PATIENCE_SECONDS if interval > _PATIENCE_SECONDS else 0
+        answer = await plan_apart(config, snapshot, setups, patience)
+        plan, now, cost = answer.plan, snapshot.now, reading + answer.cpu_seconds
         await link.call(forecasts.save, _stored(plan, now))
         is_open = config.window.is_open(now)
-        pause = max(interval * (1 if is_open else _CLOSED_REST), min(_REST * took, 5 * interval))
+        pause = max(interval * (1 if is_open else _CLOSED_REST), min(_REST * cost, 5 * interval))
         if self._alerter and is_open:
             beyond = answer.beyond_capacity if config.window.overflow == "defer" else {}
             if await link.call(self._defer, plan, beyond):
@@ -133,13 +78,13 @@ class Forecaster:
         await link.call(
             forecasts.set_next_turn,
             min(now + timedelta(seconds=pause if snapshot.queued else 0), config.window.next_change(now)),
-            now + timedelta(seconds=_REST * took),
+            now + timedelta(seconds=_REST * cost),
             0 if learning else last_id + 1 + int(_NOTABLE_GROWTH * sum(plan.jobs.values())),
         )
 
     async def _is_our_turn(self, connection: Connection, interval: float) -> bool:
         window, now = self._node.config.window, await nodes.clock(connection)
-        night, self._skew = window.night_of(now), now - datetime.now(UTC)
+        night = window.night_of(now)
         if self._alerter:
             await self._alerter.close_last_night(connection, now)
         if self._pruned_on != night:
@@ -169,13 +114,3 @@ def _stored(plan: Plan, made_at: datetime) -> StoredForecast:
         *(plan.night, made_at, plan.starts_at, plan.finish_at, plan.finish_p95_at, plan.deadline),
         *(plan.verdict, plan.bottleneck, plan.cause, lanes, plan.warnings),
     )
-
-
-async def _survive(work: Callable[..., Awaitable[object]], *arguments: object) -> None:
-    """No fault in planning may stop the jobs."""
-    try:
-        await work(*arguments)
-    except DatabaseUnavailable:
-        pass
-    except Exception as error:
-        log.error("Planning failed, and will be tried again: %s", error or repr(error))

@@ -11,14 +11,13 @@ from lanes.model.config import Config
 from lanes.model.errors import LanesError
 from lanes.model.routes import BACKFILL_NODE, MEASURE_NODE
 from lanes.runtime.backfill.turns import live_servers
+from lanes.runtime.forecasting.timekeeper import SAVE_SECONDS
 from lanes.runtime.mode import Mode
 from lanes.runtime.supervisor import Supervisor
 from lanes.store import sampling
 from lanes.store.types import Connection, DirectConnection
 
 _LOOK_SECONDS = 0.1
-# Nodes save their timings once a second.
-_SAVING_SECONDS = 1.2
 
 
 async def served_tasks(connection: Connection, but: str = "") -> set[str] | None:
@@ -67,4 +66,4 @@ async def run_sample(
                     own.stop()
                 await running
     if not running and not stop.is_set():
-        await asyncio.sleep(_SAVING_SECONDS)
+        await asyncio.sleep(1.2 * SAVE_SECONDS)  # until the nodes have saved the last timings

@@ -1,0 +1,48 @@
+"""The process that makes the running forecast, and what is logged when a chore fails."""
+
+import asyncio
+import logging
+import os
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from lanes.model.config import load_config
+from lanes.model.machine import Limit, Machine
+from lanes.planning.setups import Setup
+from lanes.planning.workload import Site
+from lanes.policy.capacity import DatabasePeak
+from lanes.runtime.chores import surviving
+from lanes.runtime.forecasting.apart import plan_apart
+from lanes.store.snapshot import read_snapshot
+from tests.planner.support import NAP
+
+pytestmark = pytest.mark.anyio
+
+
+async def test_a_forecast_gives_way_only_while_its_patience_lasts(project, db):
+    project.write(NAP)
+    config = load_config(project.folder / "lanes.toml")
+    site = Site("a", Machine(Limit(2), Limit(10**10)), DatabasePeak(), config.node, config.lanes)
+    setup, snapshot = Setup(site, "test", {}), await read_snapshot(db, config.window)
+
+    async def nice_values(patience):
+        others, seen = psutil.Process().children(), {}
+        planning = asyncio.create_task(plan_apart(config, snapshot, [setup], patience))
+        while not planning.done():
+            for child in set(psutil.Process().children()).difference(others):
+                with suppress(psutil.NoSuchProcess):
+                    seen[child.pid] = child.nice()
+            await asyncio.sleep(0.01)
+        assert planning.result().plan.verdict == "fits"
+        return list(seen.values())
+
+    assert (await nice_values(patience=100))[-1] > os.nice(0)
+    assert (await nice_values(patience=0.001))[-1] == os.nice(0)
+
+
+def test_a_failed_chore_names_an_error_that_has_no_message(caplog):
+    with surviving(logging.getLogger("lanes.node"), "Forecasting"):
+        raise TimeoutError
+    assert caplog.messages == ["Forecasting failed, and will be tried again: TimeoutError"]
