@@ -1,11 +1,13 @@
 """The list of commands, and how errors become exit statuses."""
 
+import gc
 import importlib
 import io
 import os
 import signal
 import sys
 from pathlib import Path
+from types import ModuleType
 from typing import NoReturn
 
 import click
@@ -56,9 +58,19 @@ class _LazyGroup(click.Group):
         name, command, rest = super().resolve_command(ctx, args)
         if name:
             module, summary = _COMMANDS[name]
-            command = getattr(importlib.import_module(f"lanes.cli.{module}"), name)
+            command = getattr(_import_quickly(f"lanes.cli.{module}"), name)
             command.help = summary
         return name, command, rest
+
+
+def _import_quickly(name: str) -> ModuleType:
+    """Modules are no garbage. Searching them for some, as they load and at exit, is a fifth of a short command."""
+    gc.disable()
+    try:
+        return importlib.import_module(name)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @click.group(

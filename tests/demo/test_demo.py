@@ -95,7 +95,7 @@ async def test_a_double_a_loss_and_a_late_giant_are_reported(monkeypatch):
         findings = await read_findings(box._engine.connection, night, box.partner("ledger"), 0, "")
     assert findings.database == Tally(expected=4, once=2, doubled=1, lost=1)
     assert findings.partner == Tally(expected=1, once=0, doubled=1, lost=0)
-    monkeypatch.setattr("lanes.demo.run.run_demo", lambda *_: findings)
+    monkeypatch.setattr("lanes.cli.demo.run_demo", lambda *_: findings)
     ran = lanes_command("demo")
     assert ran.status == 1
     assert "NOT every operation" in ran.out
