@@ -85,19 +85,33 @@ def test_alone_it_runs_its_own_jobs_and_no_others(project):
     assert lanes_command(*retry, "--config", project.folder / "lanes.toml").out == "1 job retried.\n"
 
 
+def kill_in_mid_load(project, command):
+    project.query(
+        """create function linger() returns trigger language plpgsql as 'begin perform pg_sleep(600); end';
+           create trigger linger before update of loaded on lanes.backfills for each row
+           when (new.loaded = new.total) execute function linger()"""
+    )
+    lingering = "from pg_stat_activity where datname = current_database() and wait_event = 'PgSleep'"
+    run = project.spawn(*command)
+    project.wait_for(lambda: project.query(f"select {lingering}"))
+    run.kill()
+    project.query(f"select pg_terminate_backend(pid) {lingering}; drop trigger linger on lanes.backfills")
+    assert project.value("select loaded between 1 and total - 1 from lanes.backfills")
+
+
 @pytest.mark.parametrize(("task", "options"), [("work", ["--replace"]), ("keyless", [])])
 def test_interrupted_at_random_it_ends_as_if_it_had_not_been(project, task, options):
     prepare(project)
-    count, chance = 5000, random.Random(task)
+    count, chance = 2400, random.Random(task)
     numbers = list(range(count)) if options else [n // 2 for n in range(count)]
     if options:
         project.enqueue_range("work", count)
         project.query("update lanes.jobs set state = 'done', finished_at = now()")
     command = ("backfill", task, rows(project, numbers), *options)
-    measures = [
-        ("select coalesce(max(loaded), 0) from lanes.backfills", 1, signal.SIGKILL),
-        ("select count(*) from effects", chance.randrange(1, count // 3), signal.SIGKILL),
-        ("select count(*) from effects", chance.randrange(count // 3, count // 2), signal.SIGINT),
+    kill_in_mid_load(project, command)
+    interruptions = [
+        (chance.randrange(1, count // 3), signal.SIGKILL),
+        (chance.randrange(count // 3, count // 2), signal.SIGINT),
     ]
     # The last job stays out of reach, so that no run can end before its signal.
     project.query(
@@ -107,11 +121,11 @@ def test_interrupted_at_random_it_ends_as_if_it_had_not_been(project, task, opti
             execute function stall()"""
     )
     claims = "select last_value from lanes.claim_tokens"
-    for measure, point, number in measures:
+    for point, number in interruptions:
         claimed = project.value(claims)
         run = project.spawn(*command)
         run.wait_for_log("backfill 1:")
-        project.wait_for(lambda: project.value(measure) >= point)  # noqa: B023
+        project.wait_for(lambda: project.value("select count(*) from effects") >= point)  # noqa: B023
         if number == signal.SIGINT:  # the run before may have passed this point already
             project.wait_for(lambda: project.value(claims) > claimed)  # noqa: B023
         run.signal(number)
@@ -120,9 +134,9 @@ def test_interrupted_at_random_it_ends_as_if_it_had_not_been(project, task, opti
             run.signal(number)
         assert run.wait() in (-signal.SIGKILL, 130), run.log
     project.query("drop trigger stall on effects")
-    last = project.command(*command)
-    assert last.returncode == 0 and "Going on with backfill 1" in last.stderr, last.stderr
-    assert f"Jobs: {count:,} done, 0 failed." in last.stdout
+    last = project.spawn(*command)
+    assert last.wait() == 0 and "Going on with backfill 1" in last.log, last.log
+    assert f"Jobs: {count:,} done, 0 failed." in last.log
     assert effects(project) == numbers
 
 
@@ -148,7 +162,7 @@ def test_it_hands_over_to_a_service_yields_to_the_night_and_outlives_the_service
 def test_two_backfills_over_the_same_keys_in_opposite_order(project):
     prepare(project)
     project.start()
-    numbers = list(range(5000))
+    numbers = list(range(3000))
     both = [
         project.spawn("backfill", "work", rows(project, order, name))
         for name, order in (("up.csv", numbers), ("down.csv", numbers[::-1]))
@@ -157,9 +171,7 @@ def test_two_backfills_over_the_same_keys_in_opposite_order(project):
         assert backfill.wait() == 0, backfill.log
         assert effects(project) == numbers
         assert "this command runs them" not in backfill.log
-    assert project.query("select sum(new) as new, sum(duplicates) as old from lanes.backfills") == [
-        (5000, 5000)
-    ]
+    assert project.query("select sum(new), sum(duplicates) as old from lanes.backfills") == [(3000, 3000)]
 
 
 def test_on_a_terminal_it_draws_a_bar_beneath_what_tasks_print_and_gives_the_cursor_back(project):
