@@ -4,9 +4,9 @@ import pytest
 
 import lanes
 from lanes.store import actions, retention
+from lanes.store.connect import connected
 from lanes.store.selection import Selection
 from lanes.testing import AsyncSandbox
-from lanes.testing.database import connected
 
 app = lanes.App()
 
@@ -67,7 +67,7 @@ async def test_a_join_that_would_wait_for_itself_fails_the_split(sandbox):
 
 async def test_parts_outlive_pruning_and_forget_until_their_join_is_pruned(sandbox):
     await sandbox.run(whole.job("a", [21, 13]))
-    async with connected(sandbox.url) as connection:
+    async with connected(sandbox.url, "test") as connection:
         assert await retention.prune(connection, 0) == 1
         assert await retention.prune(connection, 0) == 0
         await actions.apply(connection, actions.FORGET, Selection(tasks=["gather"]))
