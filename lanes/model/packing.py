@@ -13,7 +13,7 @@ from lanes.model.errors import InvalidResult
 from lanes.model.job import Job
 from lanes.model.json_text import storable_json
 from lanes.model.packed import Packed, PackedJobs, PackedSplit, PackedSql
-from lanes.model.row_packing import CHUNK_BYTES, pack_rows
+from lanes.model.row_packing import CHUNK_BYTES, pack_plain_row, pack_rows
 from lanes.model.split import Split
 from lanes.model.sql_text import examine
 from lanes.model.task import Task
@@ -32,7 +32,8 @@ def pack(returned: object) -> tuple[str | None, list[Packed]]:
     if returned is None:
         return None, []
     if isinstance(returned, RowWrite):
-        return None, _within_limit(pack_rows(returned))
+        plain = pack_plain_row(returned)
+        return None, [plain] if plain else _within_limit(pack_rows(returned))
     if isinstance(_first_leaf(returned), (*_WRITES, Iterator)):
         return None, _within_limit(_pack_all(_leaves(returned, 0)))
     return _result(returned), []

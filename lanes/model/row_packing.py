@@ -4,6 +4,7 @@ import functools
 import re
 from collections.abc import Iterator
 from math import isfinite
+from typing import Any
 
 import msgspec
 
@@ -18,6 +19,26 @@ CHUNK_BYTES = 2**22
 
 _encode = msgspec.json.Encoder().encode
 _NUL = re.compile(rb"(?<!\\)(?:\\\\)*+\\u0000")
+
+
+def pack_plain_row(write: RowWrite) -> PackedRows | None:
+    """A short cut for the commonest write: one row, whose values' types say all about them."""
+    if (row := write.lone_row) is None:
+        return None
+    try:
+        verb: type = type(write)
+        target, kinds = _plain_target(
+            verb, write.table, write.key, write.newer, *row, *map(type, row.values())
+        )
+        text = _encode(row) if kinds else b""
+    except (TypeError, ValueError):
+        return None
+    if not 0 < len(text) < CHUNK_BYTES or text.find(b"\\u0000") >= 0:
+        return None
+    # NaN and infinity are encoded as null.
+    if text.find(b":null") >= 0 and not all(isfinite(v) for v in row.values() if type(v) is float):
+        return None
+    return PackedRows(target, kinds, 1, text)
 
 
 def pack_rows(write: RowWrite) -> Iterator[PackedRows]:
@@ -73,6 +94,18 @@ def _encode_row(write: RowWrite, row: Row, kinds: dict[str, int]) -> bytes:
     if text.find(b"\\u0000") >= 0 and _NUL.search(text):
         raise write.fault("a row holds text with a NUL character. Remove it, or store bytes in bytea.")
     return text
+
+
+@functools.lru_cache(maxsize=1024)
+def _plain_target(
+    verb: type, table: TableName, key: tuple[str, ...], newer: str | None, *shape: Any
+) -> tuple[str, tuple[int, ...]]:
+    """`shape` is a row's columns and then their values' types. Gives no kinds unless the row is plain."""
+    columns = shape[: len(shape) // 2]
+    target, names = _target(verb, table, columns, key, newer)
+    kinds = dict(zip(columns, map((PLAIN_KINDS | {float: NUMBER}).get, shape[len(columns) :]), strict=True))
+    known = [kind for name in names if (kind := kinds[name]) or (kind == 0 and name not in key)]
+    return target, tuple(known) if len(known) == len(names) else ()
 
 
 @functools.lru_cache(maxsize=1024)

@@ -16,7 +16,7 @@ Row: TypeAlias = dict[str, Any]
 class RowWrite:
     """`rows` is a mapping or a dataclass, or any iterable of them. An iterator is read as it is sent."""
 
-    __slots__ = ("_rows", "key", "newer", "table")
+    __slots__ = ("_rows", "key", "lone_row", "newer", "table")
     verb: ClassVar[str]
 
     def __init__(
@@ -26,8 +26,9 @@ class RowWrite:
         self.key = (key,) if isinstance(key, str) else tuple(key or ())
         self.newer = newer
         self._rows: Iterable[object] | None
-        if (row := _as_row(rows)) is not None:
-            self._rows = (row.copy(),)
+        self.lone_row = rows.copy() if type(rows) is dict else named_fields(rows)
+        if self.lone_row is not None:
+            self._rows = (self.lone_row,)
         elif isinstance(rows, Iterable) and not isinstance(rows, str | bytes):
             self._rows = rows
         else:
@@ -37,6 +38,7 @@ class RowWrite:
     def rows(self) -> list[Row]:
         """All its rows, as dicts."""
         self._rows = rows = [row.copy() for row in self.stream()]
+        self.lone_row = None
         return rows
 
     def stream(self) -> Iterator[Row]:
@@ -46,7 +48,7 @@ class RowWrite:
         if type(rows) is not tuple and isinstance(rows, Iterator):
             self._rows = None
         for given in rows:
-            row = given if type(given) is dict else _as_row(given)
+            row = given if type(given) is dict else named_fields(given)
             if row is None:
                 raise self._not_a_row(given)
             yield row
@@ -103,10 +105,6 @@ class Sql:
 
     def __repr__(self) -> str:
         return f"Sql({', '.join(map(repr, (self.statement, *self.params)))})"
-
-
-def _as_row(value: Any) -> Row | None:
-    return value if type(value) is dict else named_fields(value)
 
 
 def named_fields(value: Any) -> Row | None:
