@@ -7,10 +7,10 @@ import os
 import pickle
 import select
 import signal
-import socket
 import sys
 from collections import deque
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -31,13 +31,14 @@ _UNKNOWN_TASK_SECONDS = 30
 
 
 class Channel:
-    def __init__(self, socket_descriptor: int, tickets: int) -> None:
-        for descriptor in (socket_descriptor, tickets):
+    def __init__(self, orders: int, tickets: int, reports: int) -> None:
+        for descriptor in (orders, tickets, reports):
             os.set_inheritable(descriptor, False)
-        self._socket = socket.socket(fileno=socket_descriptor)
-        self._reader = self._socket.makefile("rb")
+        self._reader = os.fdopen(orders, "rb")
         self._tickets = tickets
-        self._pid = os.getpid()
+        self._reports = reports
+        self._forked = False
+        os.register_at_fork(after_in_child=partial(setattr, self, "_forked", True))
 
     def receive(self) -> bytes:
         if not (header := self._reader.read(LENGTH.size)):
@@ -45,9 +46,11 @@ class Channel:
         return self._reader.read(LENGTH.unpack(header)[0])
 
     def send(self, report: Report) -> None:
-        if os.getpid() != self._pid:
+        if self._forked:
             os._exit(0)  # a task forked, and its child returned too
-        self._socket.sendall(frame(report))
+        unsent = frame(report)
+        while unsent:
+            del unsent[: os.write(self._reports, unsent)]
 
     def orders(self) -> Iterator[JobOrder | CallOrder]:
         decode = msgspec.msgpack.Decoder(list[JobOrder | CallOrder]).decode
@@ -120,7 +123,7 @@ def run_call(order: CallOrder) -> tuple[Outcome, bytes]:
 def main() -> None:
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     faulthandler.enable()
-    channel = Channel(int(sys.argv[1]), int(sys.argv[2]))
+    channel = Channel(*map(int, sys.argv[1:]))
     setup = msgspec.msgpack.decode(channel.receive(), type=Setup)
     try:
         app = start(setup)

@@ -1,7 +1,8 @@
 """What a supervisor and its worker say to each other.
 
-Orders travel as frames on a socket. Leave to start each one travels apart, as a ticket in a pipe that
-both ends can read. By emptying that pipe the supervisor recalls exactly the orders that have not begun,
+Orders travel as frames on a socket, and reports in a pipe, where many small writes cost less.
+Leave to start each order travels apart, as a ticket in a pipe that both ends can read.
+By emptying that pipe the supervisor recalls exactly the orders that have not begun,
 with no help from a worker that may be stuck in C code or dead.
 """
 

@@ -18,8 +18,10 @@ from lanes.runtime.workers.messages import LENGTH, TICKET, CallOrder, JobOrder, 
 
 # Writes to a pipe are atomic up to 4,096 bytes, and a pipe always holds that much.
 MOST_TICKETS = 4096 // TICKET.size
+_PIPE_BYTES = 2**16
 
 _decode = msgspec.msgpack.Decoder(Report).decode
+_length_at = LENGTH.unpack_from
 
 
 class WorkerProcess:
@@ -41,7 +43,8 @@ class WorkerProcess:
         self._outbox = bytearray()
         self._socket, theirs = socket.socketpair()
         self._tickets_out, self._tickets_in = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-        descriptors = [theirs.fileno(), self._tickets_out]
+        self._reports, their_reports = os.pipe()
+        descriptors = [theirs.fileno(), self._tickets_out, their_reports]
         try:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-u", "-m", "lanes.runtime.workers.child", *map(str, descriptors)],
@@ -56,10 +59,12 @@ class WorkerProcess:
             raise
         finally:
             theirs.close()
+            os.close(their_reports)
         self.pid = self._process.pid
         guardian.adopt(self.pid)
         self._socket.setblocking(False)
-        self._loop.add_reader(self._socket.fileno(), self._read)
+        os.set_blocking(self._reports, False)
+        self._loop.add_reader(self._reports, self._read)
         threading.Thread(target=self._await_death, name=f"worker {self.pid}", daemon=True).start()
 
     def begin(self, setup: Setup) -> None:
@@ -98,7 +103,7 @@ class WorkerProcess:
     def _bury(self) -> None:
         while self._read():
             pass
-        self._loop.remove_reader(self._socket.fileno())
+        self._loop.remove_reader(self._reports)
         self._loop.remove_writer(self._socket.fileno())
         self._guardian.release(self.pid)
         self._on_exit(self._process.wait())
@@ -107,17 +112,16 @@ class WorkerProcess:
     def _close(self) -> None:
         self.dismiss()
         os.close(self._tickets_out)
+        os.close(self._reports)
         self._socket.close()
 
     def _read(self) -> bool:
         try:
-            received = self._socket.recv(2**18)
+            received = os.read(self._reports, _PIPE_BYTES)
         except BlockingIOError:
             return False
-        except ConnectionError:
-            received = b""
         if not received:
-            self._loop.remove_reader(self._socket.fileno())
+            self._loop.remove_reader(self._reports)
             return False
         self._inbox += received
         try:
@@ -133,12 +137,11 @@ class WorkerProcess:
     def _take_reports(self) -> list[Report]:
         reports, start = [], 0
         with memoryview(self._inbox) as inbox:
-            while len(inbox) - start >= LENGTH.size:
-                end = start + LENGTH.size + LENGTH.unpack_from(inbox, start)[0]
-                if end > len(inbox):
-                    break
-                with inbox[start + LENGTH.size : end] as message:
-                    reports.append(_decode(message))
+            size = len(inbox)
+            while (body := start + LENGTH.size) <= size and (
+                end := body + _length_at(inbox, start)[0]
+            ) <= size:
+                reports.append(_decode(inbox[body:end]))
                 start = end
         del self._inbox[:start]
         return reports
