@@ -4,25 +4,24 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from time import monotonic
 
+import msgspec
 
-class Meter:
+
+class Meter(msgspec.Struct, eq=False, gc=False):
     """Keeps queuing for a permit or a core apart from waiting for an answer.
 
     A job may have several calls under way. It is stalled while some are queuing and none is being served.
     """
 
-    __slots__ = ("_queuing", "_served", "_since", "_stalled", "compute", "met_outage", "suspended")
-
-    def __init__(self) -> None:
-        self.compute = 0.0
-        # Its `ctx.db` connection broke.
-        self.met_outage = False
-        # It has given way to the event loop.
-        self.suspended = False
-        self._stalled = 0.0
-        self._since: float | None = None
-        self._queuing = 0
-        self._served = 0
+    compute: float = 0.0
+    # Its `ctx.db` connection broke.
+    met_outage: bool = False
+    # It has given way to the event loop.
+    suspended: bool = False
+    _stalled: float = 0.0
+    _since: float | None = None
+    _queuing: int = 0
+    _served: int = 0
 
     @property
     def stalled(self) -> float:

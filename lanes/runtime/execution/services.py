@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar, cast
 
+import msgspec
+
 from lanes.model.context import Context
 from lanes.model.errors import LanesError, suggest
 from lanes.model.partner import Partner
@@ -48,13 +50,10 @@ def note_borrower() -> Callable[[], None] | None:
     return account[1].note_outage if account else None
 
 
-class AttemptServices:
-    __slots__ = ("_clients", "_facilities", "_meter")
-
-    def __init__(self, facilities: Facilities, meter: Meter) -> None:
-        self._facilities = facilities
-        self._meter = meter
-        self._clients: dict[str, Partner] = {}
+class AttemptServices(msgspec.Struct, eq=False):
+    _facilities: Facilities
+    _meter: Meter
+    _clients: dict[str, Partner] = msgspec.field(default_factory=dict)
 
     def partner(self, context: Context, name: str) -> Partner:
         if name not in self._clients:
