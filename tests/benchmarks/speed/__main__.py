@@ -6,7 +6,7 @@ import platform
 import sys
 from importlib.metadata import version
 
-from tests.benchmarks.speed import growth, night, rates
+from tests.benchmarks.speed import growth, latency, night, rates
 from tests.benchmarks.speed.figures import Figures
 from tests.benchmarks.speed.rig import Rig
 from tests.support.postgres import query
@@ -14,7 +14,14 @@ from tests.support.postgres import query
 PARTS = {
     part.__name__.replace("_", "-"): part
     for part in (
-        *(rates.upserts, rates.async_noops, rates.process_noops, rates.enqueues, rates.latency, night.night),
+        *(
+            rates.upserts,
+            rates.async_noops,
+            rates.process_noops,
+            rates.enqueues,
+            latency.latency,
+            night.night,
+        ),
         *(growth.backlog, growth.history, growth.statistics, growth.distance, growth.idle),
     )
 }

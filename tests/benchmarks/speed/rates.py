@@ -1,16 +1,9 @@
-"""Throughput and latency, side by side."""
+"""Throughput, side by side."""
 
-import asyncio
-import statistics
-import time
 from functools import partial
-
-import uvloop
 
 from tests.benchmarks.speed.contenders import Celery, Dramatiq, Lanes, PgQueuer
 from tests.support.postgres import query
-
-_PINGS, _WARM_UP, _SECONDS_APART = 400, 20, 0.01
 
 
 def drain(contender, task, jobs, meanwhile=lambda _workers: None):
@@ -64,40 +57,3 @@ def enqueues(rig, figures):
     rates = figures.interleave({kind.name: partial(rate, kind) for kind in (Lanes, PgQueuer)})
     figures.show("Jobs enqueued in bulk with keys, a second", rates)
     figures.compare("enqueue: lanes / PgQueuer", rates["lanes"], rates["PgQueuer"], "at least", 1.5)
-
-
-def _latency(kind, rig, task):
-    async def ping(contender):
-        sent = []
-        async with contender.producer() as producer:
-            await contender.send(producer, task, _PINGS)
-            rig.wait_for_start(_PINGS)
-            await asyncio.sleep(1)  # the last of the workers are still starting
-            for n in range(_PINGS):
-                sent.append(time.time())
-                await contender.send(producer, task, n)
-                await asyncio.sleep(_SECONDS_APART)
-        return sent
-
-    rig.forget_starts()
-    with kind(rig) as contender, contender.workers():
-        rig.checkpoint()
-        sent = uvloop.run(ping(contender))
-        starts = rig.wait_for_starts(_PINGS)
-    waits = [1000 * (start - moment) for start, moment in zip(starts, sent, strict=True)][_WARM_UP:]
-    return {"p50": statistics.median(waits), "p99": statistics.quantiles(waits, n=100)[98]}
-
-
-def latency(rig, figures):
-    ours = {"lanes, async": (Lanes, "async_noop"), "lanes, process": (Lanes, "noop")}
-    theirs = {"PgQueuer": (PgQueuer, "async_noop"), "Celery": (Celery, "noop")}
-    waits = figures.interleave(
-        {n: partial(_latency, k, rig, task) for n, (k, task) in (ours | theirs).items()}
-    )
-    figures.show("From enqueue to start when idle, ms", {" ".join(k): v for k, v in waits.items()}, 2)
-    for name in ours:
-        for quantile in ("p50", "p99"):
-            best = list(map(min, *(waits[peer, quantile] for peer in theirs)))
-            figures.compare(
-                f"{name} {quantile} / the better peer's", waits[name, quantile], best, "at most", 1
-            )
