@@ -7,6 +7,7 @@ import anyio
 
 from lanes.host.guardian import Guardian
 from lanes.model.config import Config
+from lanes.model.units import counted
 from lanes.runtime.budgeting.steward import Steward
 from lanes.runtime.budgeting.survey import Survey
 from lanes.runtime.execution.async_lane import AsyncLane
@@ -50,9 +51,11 @@ class Crew:
         return sum(len(lane.held) for lane in self.lanes)
 
     def describe(self) -> str:
-        pools = [f"{name} with {lane.pool.size} workers" for name, lane in self.process_lanes.items()]
+        pools = [
+            f"{name} with {counted(lane.pool.size, 'worker')}" for name, lane in self.process_lanes.items()
+        ]
         return ", ".join(
-            pools + [f"{name} with {lane.slots} slots" for name, lane in self.async_lanes.items()]
+            pools + [f"{name} with {counted(lane.slots, 'slot')}" for name, lane in self.async_lanes.items()]
         )
 
     async def start(self) -> None:
