@@ -3,8 +3,13 @@
 from lanes.model.task import AnyTask
 from lanes.policy.estimates import MEMORY, Band, Fit, band_of, blend
 from lanes.runtime.budgeting.footprints import Footprints
+from lanes.runtime.run import Run
 from lanes.store import durations
 from lanes.store.types import Connection
+
+# Of the jobs that are as quick as expected, and that quick, one stands for so many.
+# It is a prime, since tasks that are enqueued in turn share the ids in a pattern.
+_QUICK_SECONDS, _SAMPLED = 0.001, 101
 
 
 class Learner:
@@ -19,12 +24,22 @@ class Learner:
     def has_news(self) -> bool:
         return bool(self._recent)
 
-    def observe(self, task: str, size: float | None, seconds: float) -> None:
-        sums = self._recent.setdefault(task, {}).setdefault(band_of(size), [0, 0, 0])
-        sums[0] += 1
-        sums[1] += size or 0
-        sums[2] += seconds
-        self._fits.pop(task, None)
+    def observe(self, runs: list[Run]) -> None:
+        for run in runs:
+            outcome, weight = run.outcome, 1
+            if outcome.kind != "done":
+                continue
+            if run.cost and run.cost < _QUICK_SECONDS and outcome.elapsed < _QUICK_SECONDS:
+                if run.id % _SAMPLED:
+                    continue
+                weight = _SAMPLED
+            task = run.task.name
+            sums = self._recent.setdefault(task, {}).setdefault(band_of(run.size), [0, 0, 0])
+            sums[0] += weight
+            sums[1] += weight * (run.size or 0)
+            sums[2] += weight * outcome.duration
+            self._fits.pop(task, None)
+            self.footprints.observe(task, run.size, outcome)
 
     def fit(self, task: AnyTask) -> Fit:
         if task.name not in self._fits:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from datetime import date
-from typing import Any
 
 import msgspec
 
@@ -35,10 +34,12 @@ class Run(msgspec.Struct, eq=False, gc=False):
     cost: float | None
     due_at: float
     claimed_at: float
-    on_settled: Callable[["Run"], None]
+    on_settled: Callable[[list["Run"]], None]
     # The most memory that has been too little for it.
     killed_at: int | None = None
     route: str = ""
+    # Its claim is in `lanes.reservations`, unless that has since been moved to its row.
+    reserved: bool = False
     lock: str | None = None
     started_at: float = 0.0
     began: bool = False
@@ -48,14 +49,13 @@ class Run(msgspec.Struct, eq=False, gc=False):
     ended: bool = False
     outcome: Outcome = msgspec.field(default_factory=lambda: UNSTARTED)
     verdict: Verdict = BACK_IN_LINE
+    writes: Sequence[Packed] = ()
+    # Of its writes, result or traceback.
     write_bytes: int = 0
     write_estimate: float = 0.0
+    write_seconds: float = 0.0
     write_tries: int = 0
     dropped_connections: int = 0
-
-    @property
-    def writes(self) -> Sequence[Packed]:
-        return self.outcome.writes
 
     def context(self, services: Services | None = None) -> Context:
         task = self.task
@@ -72,16 +72,3 @@ class Run(msgspec.Struct, eq=False, gc=False):
 
     def log_extra(self) -> dict[str, object]:
         return {"lanes_job": self.context()}
-
-    def settlement(self, now: float, write_seconds: float) -> tuple[Any, ...]:
-        """One value for each array of `lanes.settle`."""
-        outcome = self.outcome
-        state, charged, delay = self.verdict
-        kind = None if outcome.kind == "unstarted" else outcome.kind
-        started = self.started_at or now
-        return (
-            self.id, self.claim, self.generation, self.attempt, state, kind, charged, delay,
-            outcome.result, outcome.error, outcome.traceback, now - started, started - self.due_at,
-            outcome.elapsed, outcome.compute, outcome.wait, outcome.stalled, write_seconds,
-            outcome.peak_memory, self.worker, None if state == "done" else self.night,
-        )  # fmt: skip

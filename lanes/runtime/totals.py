@@ -10,14 +10,13 @@ class AttemptTotals:
     def __init__(self) -> None:
         self._sums: defaultdict[tuple[str, str], list[float]] = defaultdict(lambda: [0.0] * 5)
 
-    def add(self, run: Run, write_seconds: float) -> None:
-        outcome = run.outcome
-        sums = self._sums[run.task.name, outcome.kind]
-        sums[0] += 1
-        sums[1] += outcome.elapsed
-        sums[2] += outcome.compute
-        sums[3] += outcome.stalled
-        sums[4] += write_seconds
+    def add(self, task: str, kind: str, runs: list[Run]) -> None:
+        sums, outcomes = self._sums[task, kind], [run.outcome for run in runs]
+        sums[0] += len(runs)
+        sums[1] += sum([outcome.elapsed for outcome in outcomes])
+        sums[2] += sum([outcome.compute for outcome in outcomes])
+        sums[3] += sum([outcome.stalled for outcome in outcomes])
+        sums[4] += sum([run.write_seconds for run in runs])
 
     def take(self) -> dict[TotalKey, float]:
         taken: defaultdict[TotalKey, float] = defaultdict(float)

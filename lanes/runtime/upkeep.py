@@ -15,7 +15,7 @@ from lanes.runtime.flag import Flag
 from lanes.runtime.heartbeat import Heartbeat
 from lanes.runtime.node import Node
 from lanes.runtime.scheduler import Scheduler
-from lanes.store import joins, nodes, retention, timers
+from lanes.store import claims, joins, nodes, retention, timers
 from lanes.store.link import Link
 from lanes.store.types import DirectConnection
 
@@ -29,6 +29,7 @@ _SHARE_SECONDS = 30
 _LATE_SECONDS = 120
 _JOIN_SECONDS = 0.02
 _OUTAGE_SECONDS, _FAILED_SECONDS = 0.5, 5.0
+_RESERVED_SECONDS = 1.0
 
 
 class Upkeep:
@@ -50,6 +51,7 @@ class Upkeep:
             chores.start_soon(_repeat, slow, self._prune, Flag())
             chores.start_soon(_repeat, slow, self._sweep_locks, Flag())
             chores.start_soon(self._release_joins, slow)
+            chores.start_soon(self._firm_up, slow)
             if self._node.config.schedules and not (self._node.mode.drain or self._node.mode.measure):
                 chores.start_soon(
                     _repeat, quick, Scheduler(self._node, self._heartbeat).fire_schedules, Flag()
@@ -67,6 +69,16 @@ class Upkeep:
                 await self._joins_may_wait.wait()
             while waiting and states.total() == ended and monotonic() - began < self._node.config.node.poll:
                 await asyncio.sleep(2 * _JOIN_SECONDS)
+
+    async def _firm_up(self, link: Link) -> None:
+        """So that a job which was taken for tiny, and is not, shows as running."""
+        while True:
+            await self._node.has_reserved.wait()
+            await asyncio.sleep(_RESERVED_SECONDS)
+            with surviving(log, "Firming up claims"):
+                if not await link.call(claims.firm_up_old, self._node.id, _RESERVED_SECONDS):
+                    continue
+            self._node.has_reserved.set()
 
     async def _release_due(self, connection: DirectConnection) -> float:
         self._joins_may_wait.set()  # a new join is announced as a delayed job

@@ -15,20 +15,31 @@ _NOTABLE_SECONDS = 10
 
 
 def conclude(run: Run, outcome: Outcome) -> None:
-    run.outcome = outcome
+    run.ended, run.args, run.outcome = True, "", outcome
+    run.writes = writes = outcome.writes
+    if writes:
+        run.write_bytes = writes[0].weight if len(writes) == 1 else sum(write.weight for write in writes)
+    else:
+        run.write_bytes = len(outcome.result or outcome.traceback or "")
     if outcome.kind == "done":
         run.verdict = DONE
     else:
         run.verdict = judge(outcome, run.task.rules, run.failures, run.began, random.random())
 
 
-def log_verdict(run: Run) -> None:
-    """Called once the verdict has committed."""
+def log_verdicts(runs: list[Run]) -> None:
+    """Called once the verdicts have committed."""
+    every = log.isEnabledFor(logging.DEBUG)
+    for run in runs:
+        if every or run.verdict is not DONE or run.outcome.elapsed >= _NOTABLE_SECONDS:
+            _log_verdict(run)
+
+
+def _log_verdict(run: Run) -> None:
     outcome, verdict = run.outcome, run.verdict
     if outcome.kind == "done":
         level = logging.INFO if outcome.elapsed >= _NOTABLE_SECONDS else logging.DEBUG
-        if log.isEnabledFor(level):
-            log.log(level, "Done in %s.", format_seconds(outcome.elapsed), extra=run.log_extra())
+        log.log(level, "Done in %s.", format_seconds(outcome.elapsed), extra=run.log_extra())
     elif verdict.state != "waiting":
         state = verdict.state.capitalize()
         log.error("%s (lanes show %d): %s", state, run.id, outcome.error, extra=run.log_extra())

@@ -3,9 +3,11 @@
 import asyncio
 import logging
 import random
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import groupby
+from operator import attrgetter
 from time import monotonic
 
 import anyio
@@ -17,7 +19,7 @@ from lanes.runtime.failures import outcome_of
 from lanes.runtime.flag import Flag
 from lanes.runtime.run import Run
 from lanes.runtime.totals import AttemptTotals
-from lanes.runtime.verdicts import conclude, log_verdict
+from lanes.runtime.verdicts import conclude, log_verdicts
 from lanes.store import settle
 from lanes.store.commit import Committer, is_passing, is_slow
 from lanes.store.link import RECONNECT_SECONDS, ConnectionDropped, Database, Link
@@ -40,8 +42,8 @@ class Writer:
         self.sessions = config.database.write_sessions
         self.states: Counter[str] = Counter()
         self.totals = AttemptTotals()
-        # Told of the runs that have committed, and of the seconds that their writes took.
-        self.on_commit: Callable[[list[Run], list[float]], None] = lambda runs, seconds: None
+        # Told of runs that have committed, each time of one task and with one kind of outcome.
+        self.on_commit: Callable[[list[Run]], None] = lambda runs: None
         self._committer = Committer[Run](node, config.window, self.sessions)
         self._idle = [database.link("writer", self._committer.prepare) for _ in range(self.sessions)]
         self._fresh: deque[Run] = deque()
@@ -50,16 +52,18 @@ class Writer:
         self._troubled_sessions = 0
         self._troubled_turn = False
         self._last_start = 0.0
+        # For each task, the mean time of a job's writes in the last few commits, and how many jobs that covers.
         self._write_seconds: dict[str, float] = {}
+        self._jobs_timed: dict[str, float] = {}
         self._flag = Flag()
 
-    def submit(self, run: Run) -> None:
-        if writes := run.outcome.writes:
-            run.write_bytes = sum([write.weight for write in writes])
-            run.write_estimate = self._write_seconds.get(run.task.name, 0.0)
-        run.write_bytes += len(run.outcome.result or run.outcome.traceback or "")
-        self._fresh.append(run)
-        if len(self._fresh) in (1, BATCH_JOBS):
+    def submit(self, runs: list[Run]) -> None:
+        for run in runs:
+            if run.writes:
+                run.write_estimate = self._write_seconds.get(run.task.name, 0.0)
+        before = len(self._fresh)
+        self._fresh += runs
+        if (runs and not before) or before < BATCH_JOBS <= len(self._fresh):
             self._flag.set()
 
     async def serve(self) -> None:
@@ -94,8 +98,8 @@ class Writer:
         while self._fresh and len(batch) < BATCH_JOBS:
             run = self._fresh[0]
             size += run.write_bytes
-            seconds += run.write_estimate
-            alone = bool(run.outcome.writes) and needs_own_transaction(run.outcome.writes)
+            seconds += self._write_seconds.get(run.task.name, 0.0)
+            alone = run.writes and needs_own_transaction(run.writes)
             if batch and (alone or size > BATCH_BYTES or seconds > BATCH_SECONDS):
                 break
             batch.append(self._fresh.popleft())
@@ -105,40 +109,46 @@ class Writer:
 
     async def _commit(self, link: Link, batch: list[Run], troubled: bool) -> None:
         try:
-            shares, refused = await link.call(self._committer.commit, batch)
+            refused = await link.call(self._committer.commit, batch)
         except DatabaseUnavailable as error:
             await asyncio.sleep(RECONNECT_SECONDS)
             self._after_outage(batch, error)
         except Exception as error:
             self._after_failure(batch, error)
         else:
-            await self._after_commit(link, batch, shares, refused)
+            await self._after_commit(link, batch, refused)
         self._idle.append(link)
         self._troubled_sessions -= troubled
         self._flag.set()
 
-    async def _after_commit(
-        self, link: Link, batch: list[Run], shares: list[float], refused: list[Run]
-    ) -> None:
+    async def _after_commit(self, link: Link, batch: list[Run], refused: list[Run]) -> None:
         lost = set(refused)
         if unsure := {(run.id, run.claim): run for run in refused if run.dropped_connections}:
             with suppress(DatabaseUnavailable):
                 lost -= {unsure[claim] for claim in await link.call(settle.was_recorded, unsure)}
-        if not lost:
-            self.on_commit(batch, shares)
-        for run, share in zip(batch, shares, strict=True):
-            if run not in lost:
-                self.states[run.verdict.state] += 1
-                self.totals.add(run, share)
-                log_verdict(run)
-            elif run.outcome.kind != "unstarted":
+        for run in lost:
+            if run.outcome.kind != "unstarted":
                 log.warning(
                     "This node no longer holds the job, so nothing was written.", extra=run.log_extra()
                 )
-            if share:
-                past = self._write_seconds.get(run.task.name, share)
-                self._write_seconds[run.task.name] = past + (share - past) / 5
-            run.on_settled(run)
+        alike: defaultdict[tuple[str, str, str], list[Run]] = defaultdict(list)
+        for traits, runs in groupby(batch, attrgetter("task.name", "outcome.kind", "verdict.state")):
+            alike[traits] += runs
+        for (task, kind, state), group in alike.items():
+            if committed := [run for run in group if run not in lost] if lost else group:
+                self.states[state] += len(committed)
+                self.totals.add(task, kind, committed)
+                self.on_commit(committed)
+                self._learn_write_time(task, committed)
+                log_verdicts(committed)
+            group[0].on_settled(group)
+
+    def _learn_write_time(self, task: str, runs: list[Run]) -> None:
+        """Large commits count for more, or the fixed cost of a small one would make the next one small too."""
+        if seconds := [run.write_seconds for run in runs if run.writes]:
+            past_jobs, past_mean = self._jobs_timed.get(task, 0.0) / 2, self._write_seconds.get(task, 0.0)
+            self._jobs_timed[task] = jobs = past_jobs + len(seconds)
+            self._write_seconds[task] = (past_jobs * past_mean + sum(seconds)) / jobs
 
     def _after_outage(self, batch: list[Run], error: DatabaseUnavailable) -> None:
         """The commit may have happened. The fence makes it safe to send again."""
@@ -188,5 +198,7 @@ class Writer:
             error=f"Its writes were refused: {fault.error}",
             permanent=fault.permanent,
         )
+        weight = run.write_bytes  # its lane counts that until it is settled
         conclude(run, outcome)
+        run.write_bytes, run.write_seconds = weight, 0.0
         self._fresh.append(run)

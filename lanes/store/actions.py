@@ -44,6 +44,7 @@ _REVOKE = """
     from lanes.jobs where id = any($1::bigint[]) and claim is not null
     group by node_id
 """
+_RESERVED = "select unnest($1::bigint[]) intersect select unnest(jobs) from lanes.reservations"
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,8 @@ async def _cancel(connection: Connection, ids: list[int]) -> list[State]:
            select array_agg(id) from cleared""",
         ids,
     )
-    if await connection.fetch(_REVOKE, ids):
+    revoked = await connection.fetch(_REVOKE, ids)
+    if revoked or await connection.fetch(_RESERVED, ids):
         await connection.execute("select pg_notify('lanes', 'revoked')")
     if replaced:
         # They hold new arguments, which a retry must not send under the old idempotency key.

@@ -1,5 +1,6 @@
 """Looking at the front of the queue, and taking jobs from it."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -12,7 +13,7 @@ from lanes.store.types import Connection
 # (rank, shortness, id) in the index jobs_ready. Reading from here skips the dead entries that an open
 # snapshot, such as a backup's, keeps at the front.
 Cursor: TypeAlias = tuple[int, float, int]
-FRONT: Cursor = (-(2**63), -float("inf"), 0)
+FRONT: Cursor = (-(2**63), -math.inf, 0)
 
 _ARGUMENT_BYTES_PER_CLAIM = 8 * 2**20
 
@@ -26,59 +27,88 @@ _FRONT_OF_STREAM = """
     from lanes.jobs j
     where j.state = 'waiting' and j.ready and j.task = s.task collate "C" and j.route = s.route collate "C"
       and (j.estimate is not null) = s.estimated and (j.rank, j.shortness, j.id) >= (s.rank, s.shortness, s.id)
+      and (j.id > (select coalesce(max(last_job), 0) from lanes.reservations where task = any($1))
+           or j.id not in (select lanes.reserved($1)))
       {passing}
     order by j.rank, j.shortness, j.id
     limit s.most
 """
 _UNPAUSED = (
-    "not exists (select from lanes.pauses p where (p.kind, p.name) in (('lane', {lane}), ('task', s.task)))"
+    "not exists (select from lanes.pauses p where (p.kind, p.name) in (('lane', {lane}), ('task', {task})))"
 )
 _PEEK = f"""
     select s.place::int, h.rank, h.shortness, min(h.id), count(*)::int
     from {_STREAMS}, lateral (select j.rank, j.shortness, j.id {_FRONT_OF_STREAM}) h
-    where {_UNPAUSED.format(lane="$8")}
+    where {_UNPAUSED.format(lane="$8", task="s.task")}
     group by 1, 2, 3 order by 1, 2, 3
 """
 _MARK_RUNNING = """
     update lanes.jobs j
-    set state = 'running', claim = (select claim from token), claimed_at = now(), node_id = {node},
+    set state = 'running', claim = {claim}, claimed_at = now(), node_id = {node},
         attempt = j.attempt + 1
 """
 _CLAIMED = """
     returning j.id, j.claim, j.task, j.key, j.args::text, j.generation, j.attempt, j.failures, j.rank, j.size,
               j.estimate, j.suspect, j.wave, j.night, date_part('epoch', j.run_at),
-              date_part('epoch', now() - j.run_at),
-              case when j.attempt > 1 then (
-                  select max(a.peak_memory) from lanes.attempts a
-                  where a.job_id = j.id and a.generation = j.generation and a.outcome = 'memory'
-              ) end,
-              j.route, j.is_join
+              date_part('epoch', now() - j.run_at), {killed_at}, j.route, j.is_join
 """
-_CLAIM_IF = f"""
+_KILLED_AT = """case when j.attempt > 1 then (
+    select max(a.peak_memory) from lanes.attempts a
+    where a.job_id = j.id and a.generation = j.generation and a.outcome = 'memory'
+) end"""
+_NODE_SERVES = "exists (select from lanes.nodes where id = {node} and stopped_at is null and not draining)"
+# Of the `locked` jobs, those that fit in one answer, and that nobody has reserved since this statement began.
+_TO_BE_HAD = f"""
+    from (select *, sum(args_bytes) over (rows unbounded preceding) - args_bytes as before from locked) sized
+    where before < {_ARGUMENT_BYTES_PER_CLAIM}
+      and id <> all((select lanes.reserved_among(array(select id from locked), $1))::bigint[])
+"""
+_CLAIM = f"""
     with locked as materialized (
         select h.* from {_STREAMS},
-            lateral (select j.ctid, j.args_bytes {_FRONT_OF_STREAM} for update skip locked) h
-        where exists (select from lanes.nodes where id = $8 and stopped_at is null and not draining) {{condition}}
+            lateral (select j.ctid, j.id, j.args_bytes {_FRONT_OF_STREAM} for update skip locked) h
+        where {_NODE_SERVES.format(node="$8")}
     ), token as materialized (select nextval('lanes.claim_tokens') as claim)
-    {_MARK_RUNNING.format(node="$8")}
-    where j.ctid = any(array(
-        select ctid from (select ctid, sum(args_bytes) over (rows unbounded preceding) - args_bytes as before
-                          from locked) sized
-        where before < {_ARGUMENT_BYTES_PER_CLAIM}
-    ))
-    {_CLAIMED}
+    {_MARK_RUNNING.format(node="$8", claim="(table token)")}
+    where j.ctid = any(array(select ctid {_TO_BE_HAD}))
+    {_CLAIMED.format(killed_at=_KILLED_AT)}
 """
-_CLAIM = _CLAIM_IF.replace("{condition}", "")
-_CLAIM_LONE = _CLAIM_IF.replace(
-    "{condition}",
-    f"""and (select count(*) from {_STREAMS}, lateral (select {_FRONT_OF_STREAM}) h
-             where {_UNPAUSED.format(lane="$9")}) = 1""",
-).replace("{passing}", "")
+# It has as few parts as will do, since setting each up is most of what an idle node's claim costs.
+_CLAIM_LONE = f"""
+    {_MARK_RUNNING.format(node="$1", claim="nextval('lanes.claim_tokens')")}
+    where j.ctid = (
+        select min(ctid) from (
+            select ctid from lanes.jobs where state = 'waiting' and ready and task = $2 and route = ''
+            order by estimate is not null, rank, shortness, id limit 2 for update skip locked
+        ) front having count(*) = 1
+    ) and j.attempt = 0 and lanes.reserved_among(array[j.id], array[j.task]) = '{{}}'
+      and {_NODE_SERVES.format(node="$1")} and {_UNPAUSED.format(lane="$3", task="$2")}
+    {_CLAIMED.format(killed_at="null::bigint")}
+"""
+_RESERVE = f"""
+    with locked as materialized (
+        select h.* from {_STREAMS}, lateral (
+            select j.id, j.key, j.args, j.rank, j.size, j.estimate, j.wave, j.night, j.run_at, j.args_bytes,
+                   j.generation = 1 and j.attempt = 0 and not j.is_join as untried
+            {_FRONT_OF_STREAM} for update skip locked
+        ) h
+        where {_NODE_SERVES.format(node="$8")}
+    ), taken as materialized (select * {_TO_BE_HAD} and untried),
+    token as (
+        insert into lanes.reservations
+        select nextval('lanes.claim_tokens'), $8, now(), max(id), $1[1], array_agg(id)
+        from taken having count(*) > 0
+        returning claim
+    )
+    select id, key, args::text, (select claim from token), rank, size, estimate, wave, night,
+           date_part('epoch', run_at), date_part('epoch', now() - run_at)
+    from taken
+"""
 _CLAIM_UNDER_LOCKS = f"""
     with token as materialized (select nextval('lanes.claim_tokens') as claim)
-    {_MARK_RUNNING.format(node="$1")}
+    {_MARK_RUNNING.format(node="$1", claim="(table token)")}
     where j.id = any((select lanes.take_locks($1, claim, $2, $3, $4, $5) from token)::bigint[])
-    {_CLAIMED}
+    {_CLAIMED.format(killed_at=_KILLED_AT)}
 """
 _READ_FRONT = f"""
     select id, generation, key, args::text, rank, size, estimate, date_part('epoch', now() - since)
@@ -154,11 +184,32 @@ async def claim(
     return rows
 
 
-async def claim_lone(
-    connection: Connection, node_id: int, lane: str, cursors: Mapping[Any, Cursor]
+async def claim_lone(connection: Connection, node_id: int, lane: str, task: str) -> list[asyncpg.Record]:
+    """Takes a task's one new job on the ordinary route, if there is no other to choose from."""
+    return await connection.fetch(_CLAIM_LONE, node_id, task, lane)
+
+
+async def reserve(
+    connection: Connection, node_id: int, stream: Any, most: int, cursor: Cursor, passing: str | None
 ) -> list[asyncpg.Record]:
-    """Takes the job of one task's streams if they hold exactly one, and so there is nothing to choose."""
-    return await connection.fetch(_CLAIM_LONE, *_columns(dict.fromkeys(cursors, 2), cursors), node_id, lane)
+    """Claims the untried ones among the first jobs of a stream, and leaves their rows as they are."""
+    ((statement, wanted),) = _by_hold(_RESERVE, {stream: most}, passing)
+    return await connection.fetch(statement, *_columns(wanted, {stream: cursor}), node_id)
+
+
+def place_after(reserved: asyncpg.Record) -> Cursor:
+    measure = reserved["size"] if reserved["estimate"] is None else reserved["estimate"]
+    return reserved["rank"], -math.inf if measure is None else -measure, reserved["id"] + 1
+
+
+async def firm_up_old(connection: Connection, node_id: int, seconds: float) -> bool:
+    """Marks the jobs as running that a node has had reserved for so long. True if it has any others."""
+    await connection.execute(
+        "select lanes.firm_up_node($1, now() - make_interval(secs => $2))", node_id, seconds
+    )
+    return bool(
+        await connection.fetchval("select count(*) from lanes.reservations where node_id = $1", node_id)
+    )
 
 
 async def read_front(
@@ -179,7 +230,12 @@ async def claim_under_locks(
 
 async def claims_of(connection: Connection, node_id: int, tasks: Sequence[str]) -> set[tuple[int, int]]:
     rows = await connection.fetch(
-        "select id, claim from lanes.jobs where state = 'running' and node_id = $1 and task = any($2)",
+        """
+        select id, claim from lanes.jobs where state = 'running' and node_id = $1 and task = any($2)
+        union all
+        select job, claim from lanes.reservations, unnest(jobs) job
+        where node_id = $1 and task = any($2) and (select state from lanes.jobs where id = job) = 'waiting'
+        """,
         node_id,
         tasks,
     )

@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from time import monotonic
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 import asyncpg
 
-from lanes.model.task import AnyTask
 from lanes.model.window import Window
-from lanes.store.settle import settle
+from lanes.store.settle import Attempt, end_attempts
 from lanes.store.types import DirectConnection
 from lanes.store.writes.apply import HasWrites, WriteApplier
 
@@ -22,14 +21,9 @@ _BATCH_STATEMENT_MS = 10_000
 _LONGEST_STATEMENT_MS = 2**31 - 1
 
 
-class Ended(HasWrites, Protocol):
-    @property
-    def task(self) -> AnyTask: ...
-
+class Ended(Attempt, HasWrites, Protocol):
     @property
     def write_tries(self) -> int: ...
-
-    def settlement(self, now: float, write_seconds: float) -> tuple[Any, ...]: ...
 
 
 E = TypeVar("E", bound=Ended)
@@ -49,35 +43,33 @@ class Committer(Generic[E]):
         await connection.execute(f"set lock_timeout = {_BATCH_LOCK_MS}")
         await self._applier.prepare(connection)
 
-    async def commit(self, connection: DirectConnection, batch: Sequence[E]) -> tuple[list[float], list[E]]:
-        """Returns the seconds that each job's writes took, and the jobs whose claims were gone.
+    async def commit(self, connection: DirectConnection, batch: Sequence[E]) -> list[E]:
+        """Sets each job's `write_seconds`, and returns the jobs whose claims were gone.
 
         The fence is checked last, and almost always holds. If it does not, the transaction is rolled
         back and made again without the jobs that it refused.
         """
-        shares: dict[int, float] = {}
         refused: list[E] = []
-        held = list(batch)
-        while held:
-            if writing := [job for job in held if job.writes]:
-                await connection.execute(_begin(held, self._sessions))
-                shares = dict(
-                    zip(map(id, writing), await self._applier.apply(connection, writing), strict=True)
-                )
-            now = monotonic()
-            closing = self._closing_seconds / max(self._closing_jobs, len(held))
-            rows = [job.settlement(now, closing + shares.get(id(job), 0.0)) for job in held]
-            gone = set(await settle(connection, self._node, rows))
-            refused += [held[index] for index in gone]
-            if any(held[index].writes for index in gone):
+        while batch:
+            if writing := [job for job in batch if job.writes]:
+                await connection.execute(_begin(batch, self._sessions))
+                await self._applier.apply(connection, writing)
+            elif any(job.reserved for job in batch):
+                await connection.execute("begin")
+            began = monotonic()
+            closing = self._closing_seconds / max(self._closing_jobs, len(batch))
+            gone = await end_attempts(connection, self._node, batch, closing)
+            refused += gone
+            if any(job.writes for job in gone):
                 await connection.execute("rollback")
-                held = [job for index, job in enumerate(held) if index not in gone]
+                left_out = set(gone)
+                batch = [job for job in batch if job not in left_out]
                 continue
-            if writing:
+            if connection.is_in_transaction():
                 await connection.execute("commit")
-            self._closing_seconds, self._closing_jobs = monotonic() - now, len(held)
+            self._closing_seconds, self._closing_jobs = monotonic() - began, len(batch)
             break
-        return [shares.get(id(job), 0.0) for job in batch], refused
+        return refused
 
 
 def _begin(batch: Sequence[Ended], sessions: int) -> str:

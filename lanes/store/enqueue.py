@@ -8,11 +8,13 @@ import msgspec
 from lanes.model.job import Enqueued, Job
 from lanes.store.types import Connection
 
-STATEMENT = (
-    "select place, id, outcome, state::text, finished_at from lanes.enqueue_batch({}::text::jsonb, {})"
-)
+_STATEMENT = "select place, id, outcome, state::text, finished_at from lanes.{}({}::text::jsonb, {})"
 
 _encode = msgspec.json.Encoder().encode
+
+
+def statement_for(jobs: Sequence[Job], placeholders: tuple[str, str] = ("$1", "$2")) -> str:
+    return _STATEMENT.format("enqueue_lone" if len(jobs) == 1 else "enqueue_batch", *placeholders)
 
 
 def batch_text(jobs: Sequence[Job]) -> str:
@@ -30,5 +32,5 @@ async def enqueue_batch(
     connection: Connection, jobs: Sequence[Job], report_new: bool = False
 ) -> list[Enqueued]:
     """Answers for each job whose key was taken, and with `report_new` for all."""
-    rows = await connection.fetch(STATEMENT.format("$1", "$2"), batch_text(jobs), report_new)
+    rows = await connection.fetch(statement_for(jobs), batch_text(jobs), report_new)
     return read_answers(jobs, map(tuple, rows))

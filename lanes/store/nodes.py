@@ -115,8 +115,8 @@ async def bury_dead(connection: Connection, own_id: int, in_contact_for: float) 
             select id from lanes.nodes d
             where id <> $1 and case
                 when stopped_at is null then heartbeat_at + lease < now() and lease <= make_interval(secs => $2)
-                else
-                    exists (select from lanes.jobs where state = 'running' and node_id = d.id) end
+                else exists (select from lanes.jobs where state = 'running' and node_id = d.id)
+                     or id in (select node_id from lanes.reservations) end
             for update skip locked
         ))
         returning name, lanes.take_back(id, format('Node %s stopped answering while it held this job.', name))

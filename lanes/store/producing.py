@@ -16,7 +16,7 @@ from lanes.model.errors import InvalidJob, SchemaMismatch
 from lanes.model.job import Conflict, Enqueued, EnqueueOptions, EnqueueReport, Job, option_fields
 from lanes.model.window import Window
 from lanes.store import schema
-from lanes.store.enqueue import STATEMENT, batch_text, read_answers
+from lanes.store.enqueue import batch_text, read_answers, statement_for
 
 CHUNK_JOBS = 5_000
 CHUNK_BYTES = 4 * 2**20
@@ -60,7 +60,7 @@ async def insert(
     session: Session, jobs: list[Job], window: Window, now: datetime, report_new: bool
 ) -> Answers:
     jobs = [job.in_night(window, now) if job.once_per_window else job for job in jobs]
-    rows = await session.fetch(STATEMENT.format(*session.placeholders), batch_text(jobs), report_new)
+    rows = await session.fetch(statement_for(jobs, session.placeholders), batch_text(jobs), report_new)
     return read_answers(jobs, rows)
 
 

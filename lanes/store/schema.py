@@ -1,7 +1,6 @@
 """Numbered migrations. Each is a folder of SQL files, applied in one transaction."""
 
-from importlib import resources
-from importlib.resources.abc import Traversable
+from pathlib import Path
 
 import asyncpg
 
@@ -13,9 +12,10 @@ _MIGRATION_LOCK = 0x6C616E6573
 MISSING = "The database has no lanes schema. Run `lanes migrate`."
 
 
-def migrations() -> dict[int, Traversable]:
-    folders = resources.files("lanes.store").joinpath("migrations").iterdir()
-    return {int(folder.name[:4]): folder for folder in sorted(folders, key=lambda folder: folder.name)}
+def migrations() -> dict[int, Path]:
+    return {
+        int(folder.name[:4]): folder for folder in sorted(Path(__file__).with_name("migrations").iterdir())
+    }
 
 
 async def installed_version(connection: Connection) -> int:
@@ -47,11 +47,13 @@ async def migrate(connection: Connection) -> list[int]:
             _refuse_newer(installed, max(known))
             # DDL that waits behind a backup would make every job wait behind it.
             await connection.execute("set local lock_timeout = '3s'")
+            missing = [version for version in known if version > installed]
             if not installed:
                 await _create_ledger(connection)
-            missing = [version for version in known if version > installed]
+            elif missing:
+                await _require_no_live_node(connection)
             for version in missing:
-                for script in sorted(known[version].iterdir(), key=lambda script: script.name):
+                for script in sorted(known[version].glob("*.sql")):
                     await connection.execute(script.read_text(encoding="utf-8"))
                 await connection.execute("insert into lanes.migrations (version) values ($1)", version)
             return missing
@@ -73,6 +75,18 @@ async def _create_ledger(connection: Connection) -> None:
         "create table if not exists lanes.migrations"
         " (version integer primary key, applied_at timestamptz not null default now())"
     )
+
+
+async def _require_no_live_node(connection: Connection) -> None:
+    """A node checks the schema only when it starts."""
+    if names := await connection.fetchval(
+        "select string_agg(name, ', ' order by name) from lanes.nodes"
+        " where stopped_at is null and heartbeat_at + lease > now()"
+    ):
+        raise SchemaMismatch(
+            f"The schema cannot be upgraded under running nodes: {names}. Nothing was changed. "
+            "Stop them, or wait out the lease of any that was killed, and migrate again."
+        )
 
 
 async def _require_fit_server(connection: Connection) -> None:

@@ -17,8 +17,8 @@ def soon(condition, seconds):
 
 def jobs_held(soak, life):
     return soak.cluster.value(
-        """select count(*) from lanes.jobs j join lanes.nodes n on n.id = node_id
-           where state = 'running' and n.pid = %s""",
+        """select count(*) from lanes.nodes where pid = %s and id in (
+               select node_id from lanes.jobs where state = 'running' union select node_id from lanes.reservations)""",
         [life.pid],
     )
 

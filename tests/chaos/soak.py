@@ -10,7 +10,6 @@ from tests.chaos.cluster import Cluster
 from tests.chaos.faults import AT_ONCE, Storm
 from tests.chaos.workload import Workload
 
-_FENCE = " and j.claim = g.claim"
 _STANDSTILL_SECONDS = 60
 
 
@@ -90,7 +89,9 @@ class Soak:
             raise RuntimeError("\n".join(["Not all nodes start.", *self.cluster.misbehaviour[-1:]]))
 
     def _take_out_fence(self):
-        self._rewrite("settle", _FENCE, "")
+        self._rewrite("settle", " and j.claim = g.claim", "")
+        self._rewrite("finish", "j.id = g.id and coalesce(", "j.id = g.id and coalesce(true, ")
+        self._rewrite("finish", "attempt = 1, node_id", "claim = null, attempt = 1, node_id")
         # This key is a second fence: a claim can be recorded only once.
         self.cluster.execute(
             "alter table lanes.attempts drop constraint attempts_pkey;"

@@ -15,7 +15,10 @@ NIGHT = date(2031, 3, 4)
 def finished(returned, wave=0):
     _, writes = pack(returned)
     received = msgspec.msgpack.decode(msgspec.msgpack.encode(writes), type=list[Packed])
-    return SimpleNamespace(writes=received, night=NIGHT, wave=wave, route="", id=0)
+    weight = sum(write.weight for write in received)
+    return SimpleNamespace(
+        writes=received, write_bytes=weight, write_seconds=0, night=NIGHT, wave=wave, route="", id=0
+    )
 
 
 async def committer(connection):
@@ -26,7 +29,8 @@ async def committer(connection):
     async def commit(*returned, wave=0):
         batch = [finished(value, wave) for value in returned]
         async with connection.transaction():
-            return await applier.apply(connection, batch)
+            await applier.apply(connection, batch)
+        return [job.write_seconds for job in batch]
 
     return commit
 

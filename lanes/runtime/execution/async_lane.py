@@ -23,6 +23,7 @@ from lanes.runtime.logs import current_job
 from lanes.runtime.meter import Meter
 from lanes.runtime.node import Node
 from lanes.runtime.run import UNSTARTED, Run
+from lanes.runtime.verdicts import conclude
 from lanes.store import claims
 
 log = logging.getLogger("lanes.lane")
@@ -61,6 +62,8 @@ class AsyncLane(Lane):
         self._facilities = facilities
         self._quarantine = quarantine
         self._free_numbers: list[int] = []
+        # Jobs that follow each other without waiting are passed on together.
+        self._concluded: list[Run] = []
         self._loop = asyncio.get_running_loop()
         # Each job gets a copy, so that none inherits the variables of the job that it follows.
         self._blank_context = contextvars.copy_context()
@@ -197,8 +200,17 @@ class AsyncLane(Lane):
         if outcome is not UNSTARTED:
             outcome.elapsed = monotonic() - run.started_at
             outcome.compute, outcome.stalled = slot.meter.compute, slot.meter.stalled
-        self.finish(run, outcome)
+        conclude(run, outcome)
+        if not self._concluded:
+            self._loop.call_soon(self._pass_on_concluded)
+        self._concluded.append(run)
+
+    def _pass_on_concluded(self) -> None:
+        if concluded := self._concluded:
+            self._concluded = []
+            self.pass_on(concluded)
 
     def _vacate(self, slot: _Slot) -> None:
+        self._pass_on_concluded()
         self._free_numbers.append(slot.number)
         self.dispatch()

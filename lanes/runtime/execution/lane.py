@@ -37,8 +37,6 @@ STALE_SECONDS = 2.0
 _UNWRITTEN_JOBS = 5000
 _UNWRITTEN_BYTES = 32 * 2**20
 _UNWRITTEN_SECONDS = 2.0
-# Of jobs that take under a millisecond, only one in this many is measured for the budget.
-_SAMPLED = 256
 
 
 class Lane(ABC):
@@ -146,12 +144,7 @@ class Lane(ABC):
             self.admission.lacking = 0
         was_busy = self.busy
         self.held.update(runs)
-        for run in runs:
-            if run.killed_at:
-                run.cost = None
-            self.load.add(run.cost)
-            if run.task.rules.partner:
-                self.partner_jobs[run.task.rules.partner] += 1
+        self._count(runs, 1)
         self.buffer.extend(runs)
         if runs and is_urgent(runs[0].order[0]) and self.load_before_urgent().tiny < self.load.tiny:
             self.recall()
@@ -168,38 +161,30 @@ class Lane(ABC):
     def refuse(self, run: Run, outcome: Outcome) -> None:
         """Ends a claimed run in place of accepting it."""
         self.held.add(run)
-        self.load.add(run.cost)
-        if run.task.rules.partner:
-            self.partner_jobs[run.task.rules.partner] += 1
+        self._count([run], 1)
         self.finish(run, outcome)
 
     def finish(self, run: Run, outcome: Outcome) -> None:
-        """The run's place is free from here on. The writer has the rest to do."""
-        run.ended, run.args = True, ""
-        self.load.add(run.cost, -1)
-        if run.task.rules.partner:
-            self.partner_jobs[run.task.rules.partner] -= 1
-        if outcome.kind == "done":
-            self.node.learner.observe(run.task.name, run.size, outcome.duration)
-            if run.cost is None or run.cost > 0.001 or run.id % _SAMPLED == 1:
-                self.node.learner.footprints.observe(run.task.name, run.size, outcome)
         conclude(run, outcome)
-        self.node.writer.submit(run)
-        self._unwritten += 1
-        self._unwritten_bytes += run.write_bytes
-        self._unwritten_seconds += run.write_estimate
+        self.pass_on([run])
+
+    def pass_on(self, concluded: list[Run]) -> None:
+        """Their places are free from here on. The writer has the rest to do."""
+        self._count(concluded, -1)
+        self.node.learner.observe(concluded)
+        self.node.writer.submit(concluded)
+        self._count_unwritten(concluded, 1)
         self.backed_up = self._writer_is_behind()
         self.room_changed.set()
 
-    def settled(self, run: Run) -> None:
-        self.held.remove(run)
-        if run.lock:
-            self.locked.remove(run)
-            self.spent_locks.add((run.lock, run.claim))
-            self.room_changed.set()
-        self._unwritten -= 1
-        self._unwritten_bytes -= run.write_bytes
-        self._unwritten_seconds -= run.write_estimate
+    def settled(self, runs: list[Run]) -> None:
+        self.held.difference_update(runs)
+        for run in runs if self.locked else ():
+            if run.lock:
+                self.locked.remove(run)
+                self.spent_locks.add((run.lock, run.claim))
+                self.room_changed.set()
+        self._count_unwritten(runs, -1)
         if self.backed_up and not self._writer_is_behind():
             self.backed_up = False
             self.room_changed.set()
@@ -244,6 +229,21 @@ class Lane(ABC):
             with meter.queuing():
                 return await self.node.marks.insist(claims.mark_start, run.id, run.claim, state)
         return True
+
+    def _count(self, runs: list[Run], sign: int) -> None:
+        tiny = [run.cost for run in runs if run.cost]
+        self.load.tiny += sign * len(tiny)
+        self.load.tiny_seconds += sign * sum(tiny)
+        if len(tiny) < len(runs):
+            self.load.long += sign * (len(runs) - len(tiny))
+            for run in runs:
+                if partner := run.task.rules.partner:
+                    self.partner_jobs[partner] += sign
+
+    def _count_unwritten(self, runs: list[Run], sign: int) -> None:
+        self._unwritten += sign * len(runs)
+        self._unwritten_bytes += sign * sum([run.write_bytes for run in runs])
+        self._unwritten_seconds += sign * sum([run.write_estimate for run in runs])
 
     def _has_memory_for(self, need: Need) -> bool:
         was_short, admitted = self.short_of_memory, self.admission.admits(need)

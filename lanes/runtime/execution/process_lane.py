@@ -17,6 +17,7 @@ from lanes.runtime.failures import outcome_of
 from lanes.runtime.meter import Meter
 from lanes.runtime.node import Node
 from lanes.runtime.run import UNSTARTED, Run
+from lanes.runtime.verdicts import conclude
 from lanes.runtime.workers.confinement import Confinement
 from lanes.runtime.workers.messages import Report
 from lanes.runtime.workers.pool import WorkerPool
@@ -70,7 +71,7 @@ class ProcessLane(Lane):
         if not self.load.tiny:
             self._tiny_need = Need(0, binding=True)
         # The runs come longest first, so this keeps the longest tiny job of each task.
-        for run in {run.task: run for run in runs[::-1] if run.cost and not run.killed_at}.values():
+        for run in {run.task: run for run in runs[::-1] if run.cost}.values():
             need, so_far = self.admission.need_of(run), self._tiny_need
             self._tiny_need = Need(max(need.memory, so_far.memory), need.binding and so_far.binding)
         self.steward.workers_busy.set()
@@ -152,19 +153,22 @@ class ProcessLane(Lane):
         now = monotonic()
         # They ran back to back, and the last has only just ended.
         started = now - sum([report.outcome.elapsed for report in reports])
+        ended: list[Run] = []
         for report in reports:
-            worker.cpu_so_far = report.cpu_so_far
+            outcome = report.outcome
             if not worker.ready:
-                self._on_first_report(worker, report.outcome)
+                self._on_first_report(worker, outcome)
             elif isinstance(order := worker.orders.popleft(), Run):
                 if worker.seen_peak:
-                    report.outcome.peak_memory = max(worker.seen_peak, report.outcome.peak_memory or 0)
-                self._end(worker, order, report.outcome, started)
+                    outcome.peak_memory = max(worker.seen_peak, outcome.peak_memory or 0)
+                ended.append(order)
+                self._end(worker, order, outcome, started)
             elif not order.answer.done():
                 order.answer.set_result(report)
-            started += report.outcome.elapsed
+            started += outcome.elapsed
             worker.seen_peak = 0
-        worker.front_since = now
+        worker.front_since, worker.cpu_so_far = now, reports[-1].cpu_so_far
+        self.pass_on(ended)
         if self.backed_up:
             self.recall()
         if worker.idle and (self._jobs_left_for(worker) <= 0 or len(self.pool.workers) > self.pool.size):
@@ -183,6 +187,7 @@ class ProcessLane(Lane):
         for order in worker.orders:
             if isinstance(order, Run):
                 self._end(worker, order, self._cut_off(worker, order, crash, status), worker.front_since)
+                self.pass_on([order])
             elif not order.answer.done():
                 order.answer.set_result(Report(crash, 0))
         worker.ready = False
@@ -211,13 +216,13 @@ class ProcessLane(Lane):
     def _end(self, worker: Worker, run: Run, outcome: Outcome, started: float) -> None:
         run.began, run.worker = True, worker.number
         worker.jobs_done += 1
-        if guard := self._guarded.pop(run, None):
+        if self._guarded and (guard := self._guarded.pop(run, None)):
             guard.cancel()
             outcome.stalled += max(0.0, started - run.started_at)
             outcome.elapsed += max(0.0, started - run.started_at)
         else:
-            run.started_at = max(started, run.claimed_at)
-        self.finish(run, outcome)
+            run.started_at = started if started > run.claimed_at else run.claimed_at
+        conclude(run, outcome)
 
     def _send_tiny(self, cost: float) -> bool:
         """Tops up the emptiest worker with its share of the buffer. False if all have enough."""

@@ -8,7 +8,7 @@ from typing import Any
 from lanes.model.routes import handed_down
 from lanes.model.split import attach_parts
 from lanes.model.task import AnyTask
-from lanes.policy.order import cost_ahead, order_key
+from lanes.policy.order import Stream, cost_ahead, order_key
 from lanes.runtime.execution.lane import Lane
 from lanes.runtime.run import Run
 from lanes.store import joins, settle
@@ -30,18 +30,34 @@ class RunMaker:
 
     def runs_of(self, rows: list[Any]) -> list[Run]:
         now, tasks, settled = monotonic(), self._lane.tasks, self._lane.settled
-        weigh = functools.cache(self.weigh)
         runs = []
         for (
             job_id, token, name, key, args, generation, attempt, failures, rank, size, given, suspect, wave,
             night, run_at, queued, killed_at, route, _,
         ) in rows:  # fmt: skip
             task = tasks[name]
-            estimate, cost = weigh(task, size, given)
+            estimate, cost = self.weigh(task, size, given)
             run = Run(
                 job_id, token, task, key, args, generation, attempt, failures, size, suspect, wave,
-                night or self._night_of(run_at), order_key(rank, estimate, size, job_id), cost,
-                now - queued, now, settled, killed_at, route and handed_down(route),
+                night or self._night_of(run_at), order_key(rank, estimate, size, job_id),
+                None if killed_at else cost, now - queued, now, settled, killed_at, route and handed_down(route),
+            )  # fmt: skip
+            runs.append(run)
+        return runs
+
+    def reserved_runs_of(self, stream: Stream, rows: list[Any]) -> list[Run]:
+        now, task, settled = monotonic(), self._lane.tasks[stream.task], self._lane.settled
+        route, alike, runs = handed_down(stream.route), None, []
+        for row in rows:
+            # Neighbours mostly differ in nothing else, and then share their place in the order.
+            if (traits := row[3:]) != alike:
+                token, rank, size, given, wave, night, run_at, queued = alike = traits
+                estimate, cost = self.weigh(task, size, given)
+                order, due_at = order_key(rank, estimate, size, row[0]), now - queued
+                night = night or self._night_of(run_at)
+            run = Run(
+                row[0], token, task, row[1], row[2], 1, 1, 0, size, False, wave, night, order, cost, due_at, now,
+                settled, None, route, True,
             )  # fmt: skip
             runs.append(run)
         return runs

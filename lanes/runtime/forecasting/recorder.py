@@ -37,23 +37,19 @@ class Recorder:
     def has_news(self) -> bool:
         return bool(self._timings)
 
-    def observe(self, runs: Sequence[Run], writes: Sequence[float]) -> None:
-        tiny: defaultdict[str, list[tuple[Run, float]]] = defaultdict(list)
-        for pair in zip(runs, writes, strict=True):
-            outcome = (run := pair[0]).outcome
-            if (
-                outcome.elapsed < TINY_SECONDS
-                and outcome.kind == "done"
-                and run.cost
-                and run.write_bytes < 4096
-            ):
-                tiny[run.task.name].append(pair)
-            elif outcome.kind != "unstarted":
-                self._add(run, pair[1], 1)
-        for pairs in tiny.values():
-            sample = pairs[:: len(pairs) // _SAMPLED | 1]
-            for run, write in sample:
-                self._add(run, write, len(pairs) / len(sample))
+    def observe(self, runs: Sequence[Run]) -> None:
+        """They are of one task, and ended in one way."""
+        if (kind := runs[0].outcome.kind) == "unstarted":
+            return
+        tiny = []
+        for run in runs:
+            if kind == "done" and run.cost and run.outcome.elapsed < TINY_SECONDS and run.write_bytes < 4096:
+                tiny.append(run)
+            else:
+                self._add(run, 1)
+        sample = tiny[:: len(tiny) // _SAMPLED | 1]
+        for run in sample:
+            self._add(run, len(tiny) / len(sample))
 
     def note(self, task: str, kind: HabitKind, name: str, band: int, times: float, amount: float) -> None:
         sums = self._habits[task, kind, name, band]
@@ -73,10 +69,10 @@ class Recorder:
         self._recent.clear()
         await timings.add(connection, rows, habits, recent)
 
-    def _add(self, run: Run, write: float, weight: float) -> None:
+    def _add(self, run: Run, weight: float) -> None:
         outcome, task, band, ended = run.outcome, run.task.name, band_of(run.size), _ended(run)
         # A job that computes on several cores at once is planned as one that keeps one core busy.
-        compute, wait = min(outcome.compute, outcome.duration), outcome.wait
+        compute, wait, write = min(outcome.compute, outcome.duration), outcome.wait, run.write_seconds
         key = task, run.route.startswith("backfill:"), ended, band, bucket_of(compute + wait)
         sums = self._timings.setdefault(key, [0.0] * 7)
         for place, amount in enumerate((1, run.size or 0, compute, wait, write)):

@@ -23,6 +23,9 @@ _KEEPS_SCHEMA = re.compile(r"\s*(?:insert|update|delete|merge|with|select)\b", r
 
 
 class HasWrites(Protocol):
+    write_bytes: int
+    write_seconds: float
+
     @property
     def writes(self) -> Sequence[Packed]: ...
     @property
@@ -55,25 +58,22 @@ class WriteApplier:
         for name in ("json", "jsonb"):
             await connection.set_type_codec(name, schema="pg_catalog", encoder=json_text, decoder=str)
 
-    async def apply(self, connection: Connection, batch: Sequence[HasWrites]) -> list[float]:
-        """Runs in the caller's transaction, which must roll back on an error. Returns each job's seconds."""
-        groups: defaultdict[tuple[str, ...], list[int]] = defaultdict(list)
-        for place, job in enumerate(batch):
-            if writes := job.writes:
-                shape = (_step(writes[0]),) if len(writes) == 1 else tuple(map(_step, writes))
-                groups[shape].append(place)
-        shares = [0.0] * len(batch)
+    async def apply(self, connection: Connection, batch: Sequence[HasWrites]) -> None:
+        """Runs in the caller's transaction, which must roll back on an error. Sets each job's `write_seconds`."""
+        groups: defaultdict[tuple[str, ...], list[HasWrites]] = defaultdict(list)
+        for job in batch:
+            if len(writes := job.writes) == 1 and type(writes[0]) is PackedRows:
+                groups[(writes[0].target,)].append(job)
+            elif writes:
+                groups[tuple(map(_step, writes))].append(job)
         run = _Run(connection, self._catalog, self._window, alone=len(batch) == 1)
         # Every connection takes the groups in one order, against deadlocks.
         for shape in sorted(groups):
-            began = time.perf_counter()
-            await run.group([batch[place] for place in groups[shape]])
-            share = (time.perf_counter() - began) / len(groups[shape])
-            weights = [_weight(batch[place].writes) for place in groups[shape]]
-            mean = sum(weights) / len(weights)
-            for place, weight in zip(groups[shape], weights, strict=True):
-                shares[place] = share * weight / mean
-        return shares
+            jobs, began = groups[shape], time.perf_counter()
+            await run.group(jobs)
+            per_byte = (time.perf_counter() - began) / sum([job.write_bytes for job in jobs])
+            for job in jobs:
+                job.write_seconds = per_byte * job.write_bytes
 
 
 def _step(write: Packed) -> str:
@@ -83,10 +83,6 @@ def _step(write: Packed) -> str:
     if isinstance(write, PackedSql):
         return write.statement
     return "\0split" if isinstance(write, PackedSplit) else ""
-
-
-def _weight(writes: Sequence[Packed]) -> int:
-    return writes[0].weight if len(writes) == 1 else sum(write.weight for write in writes)
 
 
 def _first_parameter(job: HasWrites) -> str:
@@ -107,6 +103,9 @@ class _Run:
     async def group(self, jobs: list[HasWrites]) -> None:
         """Applies jobs whose writes are the same steps in the same order."""
         model = jobs[0].writes
+        if len(model) == 1 and isinstance(model[0], PackedRows):
+            await self._rows([job.writes[0] for job in jobs])
+            return
         if needs_own_transaction(model):
             for job in jobs:
                 async with session_kept(self._connection):
@@ -140,8 +139,7 @@ class _Run:
             pairs = list(neighbours)
             like = [write for _, write in pairs]
             if isinstance(like[0], PackedRows):
-                table = await self._table(like[0])
-                await write_rows(self._connection, table, cast(list[PackedRows], like), self._alone)
+                await self._rows(like)
             elif isinstance(like[0], PackedSql):
                 await self._sql.run(cast(list[PackedSql], like))
                 if like[0].is_script or like[0].changes_session or not _KEEPS_SCHEMA.match(like[0].statement):
@@ -153,6 +151,10 @@ class _Run:
             else:
                 chunks = ((cast(PackedJobs, write), job.night, job.wave, job.route) for job, write in pairs)
                 await enqueue_follow_ups(self._connection, self._window, chunks)
+
+    async def _rows(self, like: list[Packed]) -> None:
+        chunks = cast(list[PackedRows], like)
+        await write_rows(self._connection, await self._table(chunks[0]), chunks, self._alone)
 
     async def _table(self, write: PackedRows) -> Table:
         name = read_target(write.target).table
