@@ -14,7 +14,7 @@ from lanes.model.units import counted, format_bytes
 from lanes.policy.budget import Budget, LaneBudget
 from lanes.runtime.budgeting.footprints import Footprints
 from lanes.runtime.budgeting.survey import take_survey
-from lanes.store.server_settings import node_on_host
+from lanes.store.nodes import pid_on_host
 from lanes.store.types import Connection
 
 
@@ -70,7 +70,7 @@ class BudgetReport(NamedTuple):
 
 async def report_budget(connection: Connection, config: Config, app: App) -> BudgetReport:
 
-    pid = await node_on_host(connection, host_identity(), config.node.name)
+    pid = await pid_on_host(connection, host_identity(), config.node.name)
     pid = pid if pid and psutil.pid_exists(pid) else None
     footprints = Footprints()
     await footprints.exchange(connection)

@@ -6,8 +6,8 @@ from typing import TypeVar
 
 from lanes.model.config import Config
 from lanes.model.errors import DatabaseUnavailable
-from lanes.store.client_errors import DATABASE_ERRORS, cause_of
 from lanes.store.connect import command_connection
+from lanes.store.errors import DATABASE_ERRORS, cause_of
 from lanes.store.types import Connection
 
 T = TypeVar("T")

@@ -13,7 +13,7 @@ from lanes.model.app_loading import load_app
 from lanes.model.config import Config, load_config
 from lanes.model.errors import LanesError
 from lanes.store import pauses
-from lanes.store.pauses import Target
+from lanes.store.pauses import Pause
 from lanes.store.reports import has_jobs, task_lanes
 from lanes.store.types import Connection
 
@@ -33,9 +33,9 @@ def pause(everything: bool, as_json: bool, config_path: Path | None, **named: Se
     targets = _targets("pause", everything, **named)
     config = load_config(config_path)
 
-    async def act(connection: Connection) -> tuple[list[Target], list[Target], list[Target]]:
+    async def act(connection: Connection) -> tuple[list[Pause], list[Pause], list[Pause]]:
         lanes = [*config.lanes, *(await task_lanes(connection)).values()] if everything else []
-        wanted = targets or [Target("lane", name) for name in dict.fromkeys(lanes)]
+        wanted = targets or [Pause("lane", name) for name in dict.fromkeys(lanes)]
         unseen = await _check_names(connection, config, wanted)
         return wanted, unseen, [] if unseen else await pauses.pause(connection, wanted)
 
@@ -58,7 +58,7 @@ def resume(everything: bool, as_json: bool, config_path: Path | None, **named: S
     targets = _targets("resume", everything, **named)
     config = load_config(config_path)
 
-    async def act(connection: Connection) -> tuple[list[Target], list[Target], list[Target]]:
+    async def act(connection: Connection) -> tuple[list[Pause], list[Pause], list[Pause]]:
         paused = await pauses.paused(connection)
         others = [target.name for target in targets if target.kind == "lane" and target not in paused]
         await filters.require_lanes(connection, config, others)
@@ -73,16 +73,16 @@ def resume(everything: bool, as_json: bool, config_path: Path | None, **named: S
 
 def _targets(
     verb: str, everything: bool, names: Sequence[str], lanes: Sequence[str], tasks: Sequence[str]
-) -> list[Target]:
+) -> list[Pause]:
     lanes = [*names, *lanes]
     if bool(lanes or tasks) == everything:
         raise LanesError(f"Say what to {verb}: either lanes and --task NAME, or --all.")
     require_utf8(*lanes, *tasks)
-    named = [*(Target("lane", name) for name in lanes), *(Target("task", name) for name in tasks)]
+    named = [*(Pause("lane", name) for name in lanes), *(Pause("task", name) for name in tasks)]
     return list(dict.fromkeys(named))
 
 
-async def _check_names(connection: Connection, config: Config, targets: list[Target]) -> list[Target]:
+async def _check_names(connection: Connection, config: Config, targets: list[Pause]) -> list[Pause]:
     """Refuses an unknown lane, and returns the tasks that the database has never heard of."""
 
     await filters.require_lanes(connection, config, [name for kind, name in targets if kind == "lane"])
@@ -94,7 +94,7 @@ async def _check_names(connection: Connection, config: Config, targets: list[Tar
     ]
 
 
-def _report(past: str, otherwise: str, wanted: list[Target], changed: list[Target], as_json: bool) -> None:
+def _report(past: str, otherwise: str, wanted: list[Pause], changed: list[Pause], as_json: bool) -> None:
     if as_json:
         unchanged = [target._asdict() for target in wanted if target not in changed]
         print_json({past: [target._asdict() for target in changed], "unchanged": unchanged})

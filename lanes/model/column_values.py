@@ -6,6 +6,7 @@ writer can refuse those which that type would silently alter.
 
 import ipaddress
 import math
+from collections.abc import Iterable
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -108,7 +109,7 @@ def convert(value: Any, depth: int = 0) -> tuple[Any, int]:
     raise ValueError(f"a value of type {type(value).__name__}, which has no form in PostgreSQL")
 
 
-def _convert_all(values: Any, depth: int) -> tuple[list[Any], int]:
+def _convert_all(values: Iterable[object], depth: int) -> tuple[list[Any], int]:
     items, kinds = [], 0
     for value in values:
         item, kind = convert(value, depth + 1)

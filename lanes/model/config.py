@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from lanes.model.alerts import AlertsConfig
+from lanes.model.alerts_config import AlertsConfig
 from lanes.model.errors import ConfigError
 from lanes.model.partner_config import PartnerConfig
 from lanes.model.schedule import Schedule

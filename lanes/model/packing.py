@@ -19,8 +19,6 @@ from lanes.model.sql_text import examine
 from lanes.model.task import Task
 from lanes.model.writes import RowWrite, Sql, named_fields
 
-__all__ = ["Packed", "pack"]
-
 CHUNK_JOBS = 2_000
 
 _WRITES = (RowWrite, Sql, Job, Split)

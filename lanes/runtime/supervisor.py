@@ -171,9 +171,9 @@ class Supervisor:
 
     def _hear(self, notice: str) -> None:
         if notice.startswith(notices.READY):
-            self.crew.announce(notice.removeprefix(notices.READY))
+            self.crew.hear_of(notice.removeprefix(notices.READY))
         elif notice.startswith(notices.URGENT):
-            self.crew.announce(notice.removeprefix(notices.URGENT), urgent=True)
+            self.crew.hear_of(notice.removeprefix(notices.URGENT), urgent=True)
         elif notice.startswith(notices.PARTNER):
             self._sharing.hear(notice.removeprefix(notices.PARTNER))
         elif notice == notices.DELAYED:

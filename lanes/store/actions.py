@@ -8,8 +8,8 @@ from typing import Any
 
 from lanes.model.errors import LanesError
 from lanes.model.job import State
-from lanes.store.client_errors import despite_deadlocks
 from lanes.store.selection import Selection
+from lanes.store.transactions import despite_deadlocks
 from lanes.store.types import Connection
 
 BATCH = 1_000

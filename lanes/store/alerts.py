@@ -3,7 +3,7 @@
 from datetime import date, datetime
 from typing import NamedTuple
 
-from lanes.store.snapshot import BACKFILL
+from lanes.store.conditions import IS_BACKFILL
 from lanes.store.types import Connection
 
 MOST_TRIES = 8
@@ -86,7 +86,7 @@ async def night_end(connection: Connection, night: date, since: datetime, deadli
                    max(finished_at) filter (where finished_at <= $3) as last
             from lanes.jobs
             where state in ('done', 'failed', 'uncertain') and finished_at > $2 and args is not null
-              and not {BACKFILL}
+              and not {IS_BACKFILL}
         ), unended as (
             select count(*) filter (where owed) as owed, count(*) filter (where not owed and put_off) as deferred
             from (
@@ -95,7 +95,7 @@ async def night_end(connection: Connection, night: date, since: datetime, deadli
                 select {owed}, route, false from lanes.jobs where state = 'waiting' and ready
                 union all
                 select {owed}, route, overdue > 0 from lanes.jobs where state = 'waiting' and not ready
-            ) jobs where not {BACKFILL}
+            ) jobs where not {IS_BACKFILL}
         )
         select done, failed, late + owed, owed, deferred, last from ended, unended
         """,

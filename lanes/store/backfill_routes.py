@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from lanes.model.routes import BACKFILL_NODE
+from lanes.store.conditions import IS_LIVE
 from lanes.store.types import Connection
 
-_LIVE = "n.stopped_at is null and n.heartbeat_at + n.lease > now()"
 _TAKE_OVER = f"""
     with moving as materialized (
         select j.id, j.route from lanes.backfill_shares s join lanes.jobs j on j.id = s.job_id
@@ -13,7 +13,7 @@ _TAKE_OVER = f"""
           and j.route not in ('backfill:' || $1, 'shared:' || $1) and not starts_with(j.route, 'node:')
           and j.route <> all(array(
               select unnest(array['backfill:' || b.id, 'shared:' || b.id])
-              from lanes.backfills b join lanes.nodes n on n.name = b.runner where {_LIVE}
+              from lanes.backfills b join lanes.nodes n on n.name = b.runner where {IS_LIVE}
           ))
         for update of j skip locked
     ), still_followed as (
@@ -49,7 +49,7 @@ class Server(NamedTuple):
 
 async def servers(connection: Connection) -> list[Server]:
     rows = await connection.fetch(
-        f"select id, name, host, tasks from lanes.nodes n where {_LIVE} and not starts_with(name, $1) order by name",
+        f"select id, name, host, tasks from lanes.nodes n where {IS_LIVE} and not starts_with(name, $1) order by name",
         BACKFILL_NODE,
     )
     return [Server(*row) for row in rows]
@@ -67,7 +67,7 @@ async def runner_here(connection: Connection, host: str, tasks: list[str]) -> st
     """The node that a backfill of one of these tasks runs on this host, if there is one."""
     name: str | None = await connection.fetchval(
         f"""select n.name from lanes.nodes n join lanes.backfills b on b.runner = n.name
-            where {_LIVE} and n.host = $1 and b.task = any($2)""",
+            where {IS_LIVE} and n.host = $1 and b.task = any($2)""",
         host,
         tasks,
     )

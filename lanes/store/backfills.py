@@ -9,8 +9,8 @@ import asyncpg
 
 from lanes.model.errors import LanesError
 from lanes.model.job import EnqueueReport, Job
-from lanes.store.client_errors import cause_of
 from lanes.store.enqueue import batch_text, enqueue_batch
+from lanes.store.errors import cause_of
 from lanes.store.types import Connection
 
 _OPENING_LOCK = 0x6C616E6562

@@ -17,9 +17,10 @@ from lanes.model.config import Config
 from lanes.model.errors import DatabaseUnavailable
 from lanes.model.job import Job
 from lanes.store import producing
-from lanes.store.client_errors import DATABASE_ERRORS, cause_of, despite_deadlocks
 from lanes.store.connect import CONNECT_SECONDS, close_connection, is_direct, open_connection
+from lanes.store.errors import DATABASE_ERRORS, cause_of
 from lanes.store.location import database_url
+from lanes.store.transactions import despite_deadlocks
 from lanes.store.types import Connection, DirectConnection
 
 CONNECTIONS = 4
@@ -91,8 +92,7 @@ class ClientPool:
         return bool(self._shelves)
 
     async def send(self, jobs: list[Job], report_new: bool) -> producing.Answers:
-        loop = asyncio.get_running_loop()
-        shelf = self._shelves.get(loop) or self._add_shelf(loop)
+        shelf = self._shelf()
         async with shelf.turns:
             session, now = await self._take(shelf, "Nothing was enqueued")
             window = self._config.window
@@ -112,8 +112,7 @@ class ClientPool:
 
     async def read(self, statement: str, parameters: Callable[[datetime], Sequence[object]]) -> Sequence[Any]:
         """`parameters` is given the database's time."""
-        loop = asyncio.get_running_loop()
-        shelf = self._shelves.get(loop) or self._add_shelf(loop)
+        shelf = self._shelf()
         async with shelf.turns:
             session, now = await self._take(shelf, "Nothing was read")
             try:
@@ -135,7 +134,9 @@ class ClientPool:
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._shelves))
             self._shelves = {}
 
-    def _add_shelf(self, loop: asyncio.AbstractEventLoop) -> _Shelf:
+    def _shelf(self) -> _Shelf:
+        if shelf := self._shelves.get(loop := asyncio.get_running_loop()):
+            return shelf
         for ended in [other for other in list(self._shelves) if other.is_closed()]:
             for session in self._shelves.pop(ended, _Shelf()).idle:
                 with suppress(RuntimeError):

@@ -2,7 +2,7 @@
 
 from datetime import date, datetime
 
-from lanes.store.snapshot import BACKFILL
+from lanes.store.conditions import IS_BACKFILL
 from lanes.store.types import Connection
 
 
@@ -18,7 +18,7 @@ async def defer(connection: Connection, task: str, jobs: int, night: date, until
             update lanes.jobs set {put_off}
             where id = any(array(
                 select id from lanes.jobs
-                where state = 'waiting' and ready and task = $1 and not urgent and failures = 0 and not {BACKFILL}
+                where state = 'waiting' and ready and task = $1 and not urgent and failures = 0 and not {IS_BACKFILL}
                 order by rank desc, shortness desc, id desc limit $2 for update skip locked
             ))
             returning id

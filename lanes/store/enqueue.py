@@ -21,7 +21,7 @@ def batch_text(jobs: Sequence[Job]) -> str:
     return _encode(jobs).decode()
 
 
-def read_answers(jobs: Sequence[Job], rows: Iterable[Sequence[Any]]) -> list[Enqueued]:
+def read_answers(jobs: Sequence[Job], rows: Iterable[Iterable[Any]]) -> list[Enqueued]:
     return [
         Enqueued(job_id, jobs[place - 1].task, jobs[place - 1].key, outcome, state, finished_at)
         for place, job_id, outcome, state, finished_at in sorted(map(tuple, rows))
@@ -33,4 +33,4 @@ async def enqueue_batch(
 ) -> list[Enqueued]:
     """Answers for each job whose key was taken, and with `report_new` for all."""
     rows = await connection.fetch(statement_for(jobs), batch_text(jobs), report_new)
-    return read_answers(jobs, map(tuple, rows))
+    return read_answers(jobs, rows)

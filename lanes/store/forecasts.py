@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, fields
 from datetime import date, datetime
-from typing import Any
 
+import asyncpg
 import msgspec
 
 from lanes.store.types import Connection
@@ -32,7 +32,7 @@ class StoredForecast:
         return not self.lanes and self.verdict == "fits"
 
 
-def _read(row: Any) -> StoredForecast:
+def _read(row: asyncpg.Record) -> StoredForecast:
     return StoredForecast(**dict(row) | {"lanes": msgspec.json.decode(row["lanes"])})
 
 

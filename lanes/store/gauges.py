@@ -8,6 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 from lanes.model.gauges import Gauges, TotalKey
+from lanes.store.conditions import IS_LIVE
 from lanes.store.types import Connection
 
 _KEEP_DAYS = 90
@@ -29,12 +30,12 @@ _PUBLISH = f"""
     on conflict (kind, name, label) do update set amount = old.amount + excluded.amount
 """
 
-_LIVE = """
+_LIVE_NODES = f"""
     select name, split_part(host, '/', 1), version, started_at, gauges::text
     from lanes.nodes n left join lateral (
         select * from lanes.gauges where node = n.name and node_id = n.id order by night desc limit 1
     ) latest on true
-    where stopped_at is null and heartbeat_at + lease > now() order by name
+    where {IS_LIVE} order by name
 """
 
 
@@ -66,7 +67,7 @@ async def publish(connection: Connection, news: Publication) -> None:
 async def live_nodes(connection: Connection) -> list[GaugedNode]:
     return [
         GaugedNode(name, host, version, started_at, gauges and _decode(gauges))
-        for name, host, version, started_at, gauges in await connection.fetch(_LIVE)
+        for name, host, version, started_at, gauges in await connection.fetch(_LIVE_NODES)
     ]
 
 

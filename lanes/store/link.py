@@ -5,7 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from datetime import datetime
 from time import monotonic
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Concatenate, ParamSpec, TypeVar
 
 from lanes.model.config import Config
 from lanes.model.errors import DatabaseUnavailable, LanesError
@@ -160,12 +160,12 @@ class Link:
             f"set idle_in_transaction_session_timeout = {abandoned}; set statement_timeout = 0;"
             "set default_transaction_isolation = 'read committed'"
         )
-        row: Any = await connection.fetchrow(
+        ((pid, started, is_standby),) = await connection.fetch(
             "select pid, backend_start, pg_is_in_recovery() from pg_stat_activity where pid = pg_backend_pid()"
         )
-        if row[2]:
+        if is_standby:
             raise DatabaseUnavailable("The database is a read-only standby.")
-        self.backend = row[0], row[1]
+        self.backend = pid, started
         await (self._setup(connection) if self._setup else connection.execute(INDEX_PLANS))
 
 

@@ -9,9 +9,10 @@ import asyncpg
 from lanes.model.gauges import Gauges
 from lanes.model.window import Window
 from lanes.store import alerts, failures, forecasts, gauges, nodes, timeline
-from lanes.store.reports import snapshot, task_lanes
-from lanes.store.snapshot import BACKFILL
+from lanes.store.conditions import IS_BACKFILL
+from lanes.store.reports import task_lanes
 from lanes.store.timeline import Stretch, WorkerRow
+from lanes.store.transactions import one_moment
 from lanes.store.types import Connection
 
 _DAY = timedelta(days=1)
@@ -35,7 +36,7 @@ _SUMS = f"""
 _CANCELLED = f"""
     select count(*) from lanes.jobs
     where state = 'cancelled' and finished_at > $1 and finished_at <= $2 and args is not null
-      and run_at < $2 and not {BACKFILL}
+      and run_at < $2 and not {IS_BACKFILL}
 """
 _UNFINISHED_LANES = """
     select distinct lane from lanes.tasks
@@ -95,7 +96,7 @@ async def read_night(connection: Connection, window: Window, night: date) -> Nig
     """A night runs from the deadline before it to its own, and on for as long as its jobs were late."""
     since, deadline = window.deadline_of(night - _DAY), window.deadline_of(night)
     opens, next_opening = window.opening_of(night), window.opening_of(night + _DAY)
-    async with snapshot(connection):
+    async with one_moment(connection):
         await connection.execute("set local max_parallel_workers_per_gather = 0; set local work_mem = '32MB'")
         now = await nodes.clock(connection)
         ending = await alerts.night_end(connection, night, since, deadline)

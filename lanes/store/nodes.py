@@ -11,6 +11,7 @@ import msgspec
 from lanes.model.app import App
 from lanes.model.load import NodeLoad
 from lanes.model.version import VERSION
+from lanes.store.conditions import IS_LIVE
 from lanes.store.types import Connection
 
 
@@ -40,6 +41,14 @@ async def namesake(connection: Connection, name: str) -> Namesake | None:
         name,
     )
     return Namesake(*row) if row else None
+
+
+async def pid_on_host(connection: Connection, host: str, name: str) -> int | None:
+    """The process id of the live node on this host, by preference the one of this name."""
+    pid: int | None = await connection.fetchval(
+        f"select pid from lanes.nodes where host = $1 and {IS_LIVE} order by name <> $2 limit 1", host, name
+    )
+    return pid
 
 
 async def join(

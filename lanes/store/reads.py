@@ -3,7 +3,6 @@
 import asyncio
 import json
 from collections.abc import Callable
-from typing import Any
 
 import asyncpg
 
@@ -40,7 +39,7 @@ class Reads:
         for connection in list(self._open):
             connection.terminate()
 
-    async def _connect(self, *_args: Any, **_options: Any) -> DirectConnection:
+    async def _connect(self, *_args: object, **_options: object) -> DirectConnection:
         while True:
             try:
                 connection = await self._database.open("reads")
@@ -50,8 +49,7 @@ class Reads:
         pid = connection.get_server_pid()
         connection.add_termination_listener(lambda _: self._closed(connection, pid))
         self._open.add(connection)
-        for name in ("json", "jsonb"):
-            await connection.set_type_codec(name, schema="pg_catalog", encoder=_to_json, decoder=json.loads)
+        await decode_json(connection)
         await connection.execute("set default_transaction_read_only = on")
         return connection
 
@@ -66,6 +64,11 @@ class Reads:
         self._open.discard(connection)
         if tell_borrower := self._borrowers.pop(pid, None):
             tell_borrower()
+
+
+async def decode_json(connection: DirectConnection) -> None:
+    for name in ("json", "jsonb"):
+        await connection.set_type_codec(name, schema="pg_catalog", encoder=_to_json, decoder=json.loads)
 
 
 def _to_json(value: object) -> str:

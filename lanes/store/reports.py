@@ -1,7 +1,5 @@
 """Reads jobs and their attempts for people."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from typing import Any, TypeAlias
 
 import msgspec
@@ -9,6 +7,7 @@ import msgspec
 from lanes.model.job import STATES
 from lanes.store.joins import relations
 from lanes.store.selection import Selection
+from lanes.store.transactions import one_moment
 from lanes.store.types import Connection
 
 Row: TypeAlias = dict[str, Any]
@@ -31,14 +30,6 @@ _ATTEMPTS = f"""
     select generation, number, outcome, charged, node, worker, started_at, {_TIMINGS}, peak_memory, error, traceback
     from lanes.attempts where job_id = $1 order by claim
 """
-
-
-@asynccontextmanager
-async def snapshot(connection: Connection) -> AsyncIterator[None]:
-    """Makes several statements describe one moment."""
-    async with connection.transaction(isolation="repeatable_read", readonly=True):
-        await connection.execute("set local jit = off")
-        yield
 
 
 async def task_lanes(connection: Connection) -> dict[str, str]:
@@ -64,7 +55,7 @@ async def list_jobs(connection: Connection, selection: Selection, limit: int) ->
 async def read_job(connection: Connection, selection: Selection) -> Row | None:
     """One job with its attempts. Its arguments and result stay JSON text, so that no number is rounded."""
     condition, parameters = selection.condition(STATES, pruned=True)
-    async with snapshot(connection):
+    async with one_moment(connection):
         row = await connection.fetchrow(
             f"""select {_SUMMARY}, night, case when claim is not null then claimed_at end as claimed_at,
                        replaced, args::text, result::text

@@ -1,12 +1,11 @@
 """The SQL behind `lanes.testing`: throw-away databases, and taking one job at a time."""
 
-import json
 from collections.abc import Collection
 from typing import Any
 
 import asyncpg
 
-from lanes.store.types import Connection, DirectConnection
+from lanes.store.types import Connection
 
 
 async def create_database(connection: Connection, name: str) -> None:
@@ -19,11 +18,6 @@ async def drop_database(connection: Connection, name: str) -> None:
 
 async def roll_back(connection: Connection) -> None:
     await connection.execute("rollback")
-
-
-async def decode_json(connection: DirectConnection) -> None:
-    for name in ("json", "jsonb"):
-        await connection.set_type_codec(name, schema="pg_catalog", encoder=_to_json, decoder=json.loads)
 
 
 async def claim_next(
@@ -50,7 +44,7 @@ async def claim_next(
 
 
 async def read_jobs(connection: Connection, job_id: int | None = None) -> list[dict[str, Any]]:
-    """Needs `decode_json`."""
+    """Needs `reads.decode_json`."""
     rows = await connection.fetch(
         """
         select id, task, key, args as arguments, state::text, result, error, attempt as attempts
@@ -59,7 +53,3 @@ async def read_jobs(connection: Connection, job_id: int | None = None) -> list[d
         job_id,
     )
     return [dict(row) for row in rows]
-
-
-def _to_json(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from lanes.model.schedule import Schedule
 from lanes.model.window import Window
+from lanes.store.conditions import IS_BACKFILL
 from lanes.store.types import Connection
 
 
@@ -64,7 +65,7 @@ async def night_has_drained(connection: Connection, window: Window, past_night: 
             where exists (select from lanes.nodes where stopped_at is null and t.name = any(tasks))
               and not exists (select from lanes.pauses p where (p.kind, p.name) in (('lane', t.lane), ('task', t.name)))
         )
-        select exists (select from lanes.jobs where state = 'running' and not starts_with(route, 'backfill:'))
+        select exists (select from lanes.jobs where state = 'running' and not {IS_BACKFILL})
             or exists (select from runnable r, lateral (
                    (select from lanes.jobs where state = 'waiting' and ready and task = r.name
                                              and route < 'backfill:' and {unheld} limit 1)
@@ -74,7 +75,7 @@ async def night_has_drained(connection: Connection, window: Window, past_night: 
                            or route = any(array(select 'node:' || name from lanes.serving_nodes)))
                     limit 1)) found)
             or exists (select from lanes.jobs where state = 'waiting' and not ready
-                       and not starts_with(route, 'backfill:') and task in (select name from runnable) and {unheld}
+                       and not {IS_BACKFILL} and task in (select name from runnable) and {unheld}
                        and case when awaits then lanes.join_status(id) = 'due'
                                 else lanes.is_soon(run_at, attempt, failures) end)
         """,

@@ -32,16 +32,3 @@ async def read_server_settings(connection: Connection, url: str) -> ServerSettin
     )
     local = bool(by_url) or server is None or server == client
     return ServerSettings(local, backend, work_mem, shared_buffers)
-
-
-async def node_on_host(connection: Connection, host: str, name: str) -> int | None:
-    """The process id of the live node on this host, by preference the one of this name."""
-    pid: int | None = await connection.fetchval(
-        """
-        select pid from lanes.nodes where host = $1 and stopped_at is null and heartbeat_at > now() - lease
-        order by name <> $2 limit 1
-        """,
-        host,
-        name,
-    )
-    return pid

@@ -4,17 +4,17 @@ from lanes.model.routes import PINNED
 from lanes.model.snapshot import Queued, Snapshot, Stint
 from lanes.model.window import Window
 from lanes.store import footprints, nodes, pauses, timings
-from lanes.store.reports import snapshot
+from lanes.store.conditions import IS_BACKFILL
+from lanes.store.transactions import one_moment
 from lanes.store.types import Connection
 
-BACKFILL = "starts_with(route, 'backfill:')"
 _STINT_JOBS = 1500
 # Where jobs have more different priorities than this, neighbours are taken as one.
 _RANKS = 32
 _PARTS_LOOKED_AT = 20
 # Only the longest lines for locks can decide a night.
 _LOCKS = 16
-_ALIKE = f"""task, count(*) as jobs, min(rank) as rank, {BACKFILL} as backfill,
+_ALIKE = f"""task, count(*) as jobs, min(rank) as rank, {IS_BACKFILL} as backfill,
              avg(size) as size, avg(estimate) as estimate"""
 _PIN = f"case when starts_with(route, '{PINNED}') then substr(route, {len(PINNED) + 1}) end"
 
@@ -25,7 +25,7 @@ def _band(per_doubling: int) -> str:
 
 _READY = f"""
     with alike as (
-        select task, rank, {BACKFILL} as backfill, estimate is null as sized, {_band(8)} as band,
+        select task, rank, {IS_BACKFILL} as backfill, estimate is null as sized, {_band(8)} as band,
                {_PIN} as pinned, count(*) as jobs, avg(size) as size, avg(estimate) as estimate, max(size) as largest
         from lanes.jobs where state = 'waiting' and ready group by 1, 2, 3, 4, 5, 6
     ), ranked as (select *, dense_rank() over (order by rank) as place from alike),
@@ -82,7 +82,7 @@ _LAST_FORECAST = """
 
 async def read_snapshot(connection: Connection, window: Window, trend: bool = False) -> Snapshot:
     """Jobs that are delayed past the next deadline belong to a later night, and are left out."""
-    async with snapshot(connection):
+    async with one_moment(connection):
         await connection.execute(
             "set local enable_seqscan = off; set local max_parallel_workers_per_gather = 0"
         )

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from datetime import date, datetime
 
-from lanes.store.reports import snapshot, task_lanes
+from lanes.store.reports import task_lanes
+from lanes.store.transactions import one_moment
 from lanes.store.types import Connection
 
 PHASES = ("compute", "wait", "write")
@@ -65,7 +66,7 @@ class TaskStats:
 
 
 async def read_stats(connection: Connection, first_night: date, since: datetime) -> dict[str, TaskStats]:
-    async with snapshot(connection):
+    async with one_moment(connection):
         lanes = await task_lanes(connection)
         exact = await connection.fetch(_ATTEMPTS, since)
         rough = await connection.fetch(_ROUGH, first_night, [row[0] for row in exact if row[1]])

@@ -8,9 +8,11 @@ from typing import Literal
 from lanes.model.job import STATES, State
 from lanes.model.routes import PINNED
 from lanes.store import joins, pauses, schedules
+from lanes.store.conditions import IS_LIVE
 from lanes.store.forecasts import StoredForecast
 from lanes.store.joins import Blocked
-from lanes.store.reports import snapshot, task_lanes
+from lanes.store.reports import task_lanes
+from lanes.store.transactions import one_moment
 from lanes.store.types import Connection
 
 # Each part matches one partial index, so pruned jobs cost nothing however many there are.
@@ -35,10 +37,10 @@ _PINNED = f"""
     where route <> '' and route ^@ '{PINNED}' and state = 'waiting' group by route, task order by route, task
 """
 
-_LIVE_NODES = """
+_LIVE_NODES = f"""
     select name, host, pid, version, started_at, heartbeat_at, tasks,
            (select count(*) from lanes.jobs j where j.state = 'running' and j.node_id = n.id) as running, draining
-    from lanes.nodes n where stopped_at is null and heartbeat_at + lease > now() order by name
+    from lanes.nodes n where {IS_LIVE} order by name
 """
 
 
@@ -108,7 +110,7 @@ class Status(Counts):
 
 
 async def read_status(connection: Connection, configured_lanes: Iterable[str] = ()) -> Status:
-    async with snapshot(connection):
+    async with one_moment(connection):
         await connection.execute("set local enable_seqscan = off")
         counts = await connection.fetch(_COUNTS)
         nodes = [LiveNode(*row) for row in await connection.fetch(_LIVE_NODES)]

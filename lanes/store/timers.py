@@ -2,6 +2,7 @@
 
 from datetime import date, datetime
 
+from lanes.store.conditions import IS_BACKFILL
 from lanes.store.types import Connection
 
 BATCH = 5000
@@ -41,7 +42,7 @@ async def mark_overdue(
     The arguments are those of `policy.holding.Ageing`. With a plain flag, long jobs that were overdue too would
     starve the short ones all over again.
     """
-    missed = "(run_at < $4 or night <= $3) and not starts_with(route, 'backfill:')"
+    missed = f"(run_at < $4 or night <= $3) and not {IS_BACKFILL}"
     windows = f"least(greatest(floor(date_part('epoch', $1 - run_at) / $2), ({missed})::int), 32767)"
     marked = await connection.fetchval(
         f"""

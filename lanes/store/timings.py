@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from lanes.model.snapshot import Habit, NightTotal, Sample, Timing
+from lanes.store.conditions import IS_LIVE
 from lanes.store.types import Connection
 
 RECENT_JOBS = 32
@@ -107,9 +108,9 @@ async def save_setup(connection: Connection, node: str, setup: str) -> None:
 
 async def live_setups(connection: Connection) -> list[str]:
     rows = await connection.fetch(
-        """select (s.setup || jsonb_build_object('draining', n.draining))::text
+        f"""select (s.setup || jsonb_build_object('draining', n.draining))::text
            from lanes.nodes n join lanes.setups s on s.node = n.name
-           where n.stopped_at is null and n.heartbeat_at + n.lease > now() order by n.name"""
+           where {IS_LIVE} order by n.name"""
     )
     return [row[0] for row in rows]
 

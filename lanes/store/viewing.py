@@ -7,8 +7,9 @@ from typing import NamedTuple
 from lanes.model.gauges import TotalKey
 from lanes.model.window import Window
 from lanes.store import forecasts, gauges, nodes
-from lanes.store.reports import Row, snapshot
+from lanes.store.reports import Row
 from lanes.store.status import Status, read_status
+from lanes.store.transactions import one_moment
 from lanes.store.types import Connection
 
 MOST_FOUND = 50
@@ -66,7 +67,7 @@ async def make_read_only(connection: Connection, timeout_seconds: int) -> None:
 
 
 async def read_pulse(connection: Connection, window: Window) -> Pulse:
-    async with snapshot(connection):
+    async with one_moment(connection):
         now = await nodes.clock(connection)
         forecast = await forecasts.latest(connection, window.night_of(now))
         live = await gauges.live_nodes(connection)
@@ -84,7 +85,7 @@ async def read_backlog(connection: Connection) -> Backlog:
 
 async def search(connection: Connection, text: str) -> list[Row]:
     """The job with that id, keys that start with the text, then keys that hold it. One too many if there are more."""
-    async with snapshot(connection):
+    async with one_moment(connection):
         await connection.execute("set local enable_seqscan = off; set local enable_bitmapscan = off")
         rows = await connection.fetch(_BY_PREFIX, text)
         if text.isascii() and text.isdigit() and len(text) < 19:

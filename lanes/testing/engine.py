@@ -26,7 +26,7 @@ from lanes.store.commit import Committer
 from lanes.store.connect import connected
 from lanes.store.enqueue import enqueue_batch
 from lanes.store.link import Database
-from lanes.store.reads import Reads
+from lanes.store.reads import Reads, decode_json
 from lanes.testing.database import configured_for, empty_database
 from lanes.testing.partner import FakePartner
 from lanes.testing.services import SandboxServices
@@ -77,7 +77,7 @@ class Engine:
             self._window = config.window
             self.connection = await resources.enter_async_context(connected(self.url, "sandbox"))
             await schema.migrate(self.connection)
-            await sandbox.decode_json(self.connection)
+            await decode_json(self.connection)
             self._writes = await resources.enter_async_context(connected(self.url, "sandbox"))
             self._committer = Committer[Run]("sandbox", config.window)
             await self._committer.prepare(self._writes)

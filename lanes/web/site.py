@@ -17,7 +17,7 @@ from lanes.model.errors import LanesError
 from lanes.model.redaction import redact
 from lanes.model.window import Window
 from lanes.store import viewing
-from lanes.store.client_errors import DATABASE_ERRORS, cause_of
+from lanes.store.errors import DATABASE_ERRORS, cause_of
 from lanes.store.night_record import NightRecord
 from lanes.store.reports import read_job
 from lanes.store.selection import Selection

@@ -1,12 +1,11 @@
 import asyncio
 
 import lanes
-from tests.support.pgbouncer import needs_pgbouncer, pooler
+from tests.support.pgbouncer import pooler
 from tests.support.postgres import query
 from tests.support.producers import nightly, render, write_config
 
 
-@needs_pgbouncer
 async def test_the_client_works_in_transaction_mode(database_url, tmp_path):
     with pooler(database_url, "transaction") as url:
         async with lanes.connect(write_config(tmp_path, url)) as queue:

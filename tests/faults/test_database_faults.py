@@ -3,7 +3,7 @@ import signal
 import pytest
 
 from tests.support.counting import effects, start_pair, wait_for_leases, wait_until_done, write_counting
-from tests.support.pgbouncer import needs_pgbouncer, pooler
+from tests.support.pgbouncer import pooler
 
 
 @pytest.mark.parametrize("mode", ["fast", "immediate"])
@@ -98,7 +98,6 @@ def test_a_write_that_takes_long_is_not_taken_for_a_dead_connection(project):
     assert "writer connection has gone silent" not in project.drain().log
 
 
-@needs_pgbouncer
 def test_pgbouncer_works_in_session_mode_and_is_refused_in_transaction_mode(project):
     write_counting(project)
     job = project.enqueue("in_loop", 1, {"n": 1})

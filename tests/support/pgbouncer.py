@@ -1,23 +1,20 @@
 """A real PgBouncer in front of a test's database."""
 
 import os
-import shutil
 import subprocess
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
-import pytest
 
+from tests.support.programs import program
 from tests.support.waiting import wait_for
-
-PGBOUNCER = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
-needs_pgbouncer = pytest.mark.skipif(not PGBOUNCER, reason="PgBouncer is not installed")
 
 
 @contextmanager
 def pooler(database_url, mode, size=2):
+    pgbouncer = program("pgbouncer")
     with psycopg.connect(database_url) as direct, tempfile.TemporaryDirectory() as folder:
         # PgBouncer refuses root, so it runs as the server's user, with a link to the socket that it can reach.
         info = direct.info
@@ -31,7 +28,7 @@ def pooler(database_url, mode, size=2):
             f"[databases]\npooled = {target}\n[pgbouncer]\nunix_socket_dir = {folder}\nauth_type = any\n"
             f"pool_mode = {mode}\ndefault_pool_size = {size}\nserver_round_robin = 1\n"
         )
-        with subprocess.Popen([PGBOUNCER, "-q", settings], user=owner) as process:
+        with subprocess.Popen([pgbouncer, "-q", settings], user=owner) as process:
             try:
                 wait_for(Path(folder, ".s.PGSQL.6432").exists)
                 yield f"postgresql://any@/pooled?host={folder}&port=6432"

@@ -5,7 +5,8 @@ from types import SimpleNamespace
 
 import msgspec
 
-from lanes.model.packing import Packed, pack
+from lanes.model.packed import Packed
+from lanes.model.packing import pack
 from lanes.model.window import Window
 from lanes.store.writes.apply import WriteApplier
 

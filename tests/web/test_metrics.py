@@ -10,8 +10,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from lanes.model.gauges import Gauges, Use
 from lanes.store import gauges
 from lanes.testing.partner import FakePartner
-from tests.support.browser import program
 from tests.support.nights import Night, fetch
+from tests.support.programs import program
 
 RULES = Path(__file__).parents[2] / "config" / "prometheus-rules.yml"
 LEDGER = {"ledger": {"in_use": 4, "permits": 6, "breaker": "open", "median": 0.2, "p95": None}}

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from lanes.model.snapshot import Queued
 from lanes.planning.forecast import bottleneck, forecast
 from lanes.policy.estimates import NO_SIZE, band_of
+from lanes.runtime.backfill.repeats import Repeats
 from lanes.runtime.backfill.request import Request
 from lanes.runtime.forecasting.current import read_alone
 from lanes.store import backfills, nodes
-from lanes.store.tally import Tally
 from lanes.store.types import Connection
 
 _NEWEST_WAVE = 2**63 - 1
@@ -43,7 +43,7 @@ async def preview(connection: Connection, request: Request) -> Preview:
     else:
         batches = request.batches(0, night, _NEWEST_WAVE if request.replace else 0)
     counts, to_run = Counter[str](), _Sizes()
-    with closing(Tally()) as seen:
+    with closing(Repeats()) as seen:
         for jobs in batches:
             for job, (outcome, unfinished) in zip(
                 jobs, await backfills.foresee(connection, jobs), strict=True

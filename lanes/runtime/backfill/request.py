@@ -14,7 +14,7 @@ from lanes.model.config import Config
 from lanes.model.job import Job
 from lanes.model.routes import backfill_route
 from lanes.model.task import AnyTask
-from lanes.store.tally import Tally
+from lanes.runtime.backfill.repeats import Repeats
 
 _UNUSED_TIME = datetime.min.replace(tzinfo=UTC)
 
@@ -49,7 +49,7 @@ class Request:
     def batches(self, backfill: int, night: date, wave: int) -> Iterator[list[Job]]:
         """The same jobs, with the same keys, each time that a backfill is loaded."""
         fields = {"route": backfill_route(backfill), "wave": wave, "priority": self.priority}
-        with closing(Tally()) as repeats:
+        with closing(Repeats()) as repeats:
             for batch in self.rows.batches():
                 for place, job in enumerate(batch):
                     if self.task.keyless:

@@ -18,10 +18,10 @@ from lanes.runtime.mode import Mode
 from lanes.runtime.supervisor import Supervisor
 from lanes.store import actions, backfill_routes, backfills, nodes
 from lanes.store.backfills import Backfill
-from lanes.store.client_errors import despite_deadlocks
 from lanes.store.leftovers import Leftover, leftovers
 from lanes.store.link import Database
 from lanes.store.selection import Selection
+from lanes.store.transactions import despite_deadlocks
 from lanes.store.types import DirectConnection
 
 _CONFLICTS_SHOWN = 5

@@ -16,8 +16,8 @@ from lanes.runtime.execution.lane import Lane
 from lanes.runtime.execution.metering import meter_child_tasks
 from lanes.runtime.execution.process_lane import ProcessLane
 from lanes.runtime.execution.quarantine import Quarantine
-from lanes.runtime.execution.sampling import Sampler
 from lanes.runtime.execution.services import Facilities, note_borrower
+from lanes.runtime.execution.worker_watch import WorkerWatch
 from lanes.runtime.node import Node
 from lanes.runtime.partners.call_record import CallRecord
 from lanes.store.reads import Reads
@@ -33,11 +33,14 @@ class Crew:
         self.process_lanes = {
             c.name: ProcessLane(c, node, steward, guardian) for c in configs if c.kind == "process"
         }
-        facilities = Facilities(node.partners, CallRecord(node.marks), self._reads.pool, self.process_lanes)
+        self.facilities = Facilities(
+            node.partners, CallRecord(node.marks), self._reads.pool, self.process_lanes
+        )
         quarantine = Quarantine()
-        self.facilities = facilities
         self.async_lanes = {
-            c.name: AsyncLane(c, node, steward, facilities, quarantine) for c in configs if c.kind == "async"
+            c.name: AsyncLane(c, node, steward, self.facilities, quarantine)
+            for c in configs
+            if c.kind == "async"
         }
         self.lanes: list[Lane] = [*self.process_lanes.values(), *self.async_lanes.values()]
         self._feeders = {lane.name: Feeder(lane) for lane in self.lanes if lane.tasks}
@@ -78,14 +81,14 @@ class Crew:
             for feeder in self._feeders.values():
                 duties.start_soon(feeder.serve)
             duties.start_soon(self.steward.serve)
-            duties.start_soon(Sampler(self.lanes, self.steward).serve)
+            duties.start_soon(WorkerWatch(self.lanes, self.steward).serve)
             duties.start_soon(self._poll)
 
     async def close(self) -> None:
         self._reads.cut()
         await asyncio.gather(*(lane.pool.close(seconds=2) for lane in self.process_lanes.values()))
 
-    def announce(self, task: str, urgent: bool = False) -> None:
+    def hear_of(self, task: str, urgent: bool = False) -> None:
         if known := self._node.app.tasks.get(task):
             self._feeders[known.lane].hear_of(task, urgent)
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from time import monotonic
-from typing import Any
+
+import asyncpg
 
 from lanes.model.errors import InvalidJob
 from lanes.model.outcome import Outcome
@@ -35,7 +36,7 @@ class Locking:
 
     async def claim(
         self, connection: DirectConnection, task: AnyTask, front: Sequence[Waiting], most: int
-    ) -> list[Any]:
+    ) -> list[asyncpg.Record]:
         names = [self._name_of(task, job) for job in front]
         return await claims.claim_under_locks(connection, self._node.id, most, front, names)
 

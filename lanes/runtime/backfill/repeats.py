@@ -4,7 +4,7 @@ import hashlib
 import sqlite3
 
 
-class Tally:
+class Repeats:
     def __init__(self) -> None:
         self._scratch = sqlite3.connect("")  # a temporary file with a small cache
         self._scratch.execute("create table seen (digest blob primary key, times integer) without rowid")

@@ -17,7 +17,7 @@ _SEARCH_SECONDS = 0.5
 _SETTLED_SECONDS = 0.1
 
 
-class Sampler:
+class WorkerWatch:
     def __init__(self, lanes: Collection[Lane], steward: Steward) -> None:
         self._pools = [lane for lane in lanes if isinstance(lane, ProcessLane)]
         self._others = [lane for lane in lanes if lane not in self._pools]

@@ -1,0 +1,29 @@
+"""Ways to run a transaction."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import TypeVar
+
+import asyncpg
+
+from lanes.store.types import Connection
+
+T = TypeVar("T")
+
+_DEADLOCK_RETRIES = 5
+
+
+@asynccontextmanager
+async def one_moment(connection: Connection) -> AsyncIterator[None]:
+    """Makes several statements see the same state of the database."""
+    async with connection.transaction(isolation="repeatable_read", readonly=True):
+        await connection.execute("set local jit = off")
+        yield
+
+
+async def despite_deadlocks(transaction: Callable[[], Awaitable[T]]) -> T:
+    """Runs it again if the server rolled it back to let another one through."""
+    for _ in range(_DEADLOCK_RETRIES):
+        with suppress(asyncpg.DeadlockDetectedError, asyncpg.SerializationError):
+            return await transaction()
+    return await transaction()
