@@ -128,6 +128,8 @@ class Task(Generic[Call, Arguments, Result]):
         try:
             key = self._key(values)
             size = self._size(values) if self._size else None
+            if size is not None and not (isinstance(size, int | float | Decimal) and 0 <= size <= 1e18):
+                raise InvalidJob(f"{self.name}: its size must be a number from 0 to 10^18, not {size!r:.60}.")
             if self.lock or self.shard:
                 self._check_names(values)
         except InvalidJob:
@@ -135,10 +137,6 @@ class Task(Generic[Call, Arguments, Result]):
         except Exception as error:
             raise InvalidJob(f"{self.name}: its key or size cannot be worked out: {error!r}.") from error
         check_key(self.name, key, self._key_room)
-        if size is not None and not (
-            isinstance(size, int | float | Decimal) and 0 <= float(min(size, 1e19)) <= 1e18
-        ):
-            raise InvalidJob(f"{self.name}: its size must be a number from 0 to 10^18, not {size!r:.60}.")
         size = None if size is None else float(size)
         return Job(self.name, key, msgspec.Raw(stored), size, self.rules.once_per is not None)
 

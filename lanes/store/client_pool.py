@@ -16,6 +16,7 @@ from asyncpg.prepared_stmt import PreparedStatement
 from lanes.model.config import Config
 from lanes.model.errors import DatabaseUnavailable
 from lanes.model.job import Job
+from lanes.model.units import format_seconds
 from lanes.store import producing
 from lanes.store.connect import CONNECT_SECONDS, close_connection, is_direct, open_connection
 from lanes.store.errors import DATABASE_ERRORS, cause_of
@@ -170,11 +171,20 @@ class ClientPool:
 @contextmanager
 def _bounded(connection: DirectConnection, seconds: float) -> Iterator[None]:
     """Drops the connection on any error or after `seconds`. A plain timeout hangs when packets vanish."""
-    timer = asyncio.get_running_loop().call_later(seconds, connection.terminate)
+    timed_out = False
+
+    def time_out() -> None:
+        nonlocal timed_out
+        timed_out = True
+        connection.terminate()
+
+    timer = asyncio.get_running_loop().call_later(seconds, time_out)
     try:
         yield
-    except BaseException:
+    except BaseException as error:
         connection.terminate()
+        if timed_out and isinstance(error, Exception):
+            raise TimeoutError(f"no answer in {format_seconds(seconds)}") from None
         raise
     finally:
         timer.cancel()

@@ -11,10 +11,12 @@ from lanes.model.config import Config
 from lanes.model.errors import DatabaseUnavailable
 from lanes.model.redaction import keep_url_secret, redact
 from lanes.store import schema
+from lanes.store.errors import DATABASE_ERRORS
 from lanes.store.location import UNREADABLE_URL, database_url
 from lanes.store.types import Connection, DirectConnection
 
 CONNECT_SECONDS = 10
+_OF_TLS = re.compile("`ssl|root certificate")
 
 
 async def open_connection(
@@ -29,11 +31,11 @@ async def open_connection(
             statement_cache_size=100 if cache_statements else 0,
             server_settings={"application_name": f"lanes {role}"},
         )
-    except ValueError:
-        # The parser's own message may quote a part of the password.
-        raise DatabaseUnavailable(UNREADABLE_URL) from None
-    except (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError) as error:
-        cause = str(error).rstrip(".") or f"no answer in {timeout:g} s"
+    except (ValueError, *DATABASE_ERRORS) as error:
+        # The parser's own message may quote a part of the password. A refused certificate is a ValueError too.
+        if isinstance(error, ValueError) and not (isinstance(error, OSError) or _OF_TLS.match(str(error))):
+            raise DatabaseUnavailable(UNREADABLE_URL) from None
+        cause = str(error).partition("\n")[0].rstrip(".") or f"no answer in {timeout:g} s"
         raise DatabaseUnavailable(
             f"Cannot connect to {describe_url(url)}: {redact(cause)}. "
             "Check that PostgreSQL is running, and [database] url or LANES_DATABASE_URL."

@@ -16,7 +16,9 @@ _MEMBERS = """
                 when not draining then 'live' when running > 0 then 'draining' else 'drained' end,
            draining, load::text
     from (select distinct on (name) * from lanes.nodes order by name, stopped_at is null desc, id desc) n,
-         lateral (select count(*) as running from lanes.jobs where state = 'running' and node_id = n.id) held
+         lateral (select count(*) + (select coalesce(sum(cardinality(jobs)), 0) from lanes.reservations
+                                     where node_id = n.id) as running
+                  from lanes.jobs where state = 'running' and node_id = n.id) held
     where stopped_at is null or draining order by name
 """
 
@@ -31,6 +33,7 @@ class Member:
     tasks: list[str]
     started_at: datetime
     heartbeat_at: datetime
+    # With the jobs that it has reserved, which other counts have as waiting.
     running: int
     state: Literal["live", "draining", "drained", "silent", "stopped"]
     draining: bool

@@ -1,7 +1,9 @@
 import asyncio
+import ssl
 import subprocess
 import sys
 from datetime import timedelta
+from unittest.mock import AsyncMock
 
 import asyncpg
 import pytest
@@ -10,7 +12,7 @@ import lanes
 from lanes.model.config import load_config
 from lanes.model.errors import DatabaseUnavailable, InvalidJob, SchemaMismatch
 from lanes.store import client_pool, producing
-from tests.support.producers import nightly, note, render
+from tests.support.producers import nightly, note, render, write_config
 
 CLIENTS = "from pg_stat_activity where application_name = 'lanes client' and datname = current_database()"
 
@@ -117,7 +119,7 @@ async def test_a_stuck_enqueue_ends_and_leaves_the_client_usable(queue, db, monk
         await queue.enqueue(render.job(1), conn=db)
         with pytest.raises(TimeoutError):
             await asyncio.wait_for(queue.enqueue_many([render.job(1)]), 0.2)
-        with monkeypatch.context() as patch, pytest.raises(DatabaseUnavailable, match="did not confirm"):
+        with monkeypatch.context() as patch, pytest.raises(DatabaseUnavailable, match="no answer in 100 ms"):
             patch.setattr(client_pool, "INSERT_SECONDS", 0.1)
             await queue.enqueue(render.job(1))
     assert (await queue.enqueue(render.job(1))).outcome == "duplicate"
@@ -142,6 +144,30 @@ async def test_an_unreachable_database_is_named_without_its_password(unreachable
     with pytest.raises(DatabaseUnavailable, match="Cannot connect") as raised:
         await lanes.connect(unreachable_config).enqueue(render.job(1))
     assert "hunter22" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("rest", "said"),
+    [
+        ("&sslmode=verify-full", "root certificate file"),
+        ("&sslmode=on", "sslmode"),
+        ("&port=x", "cannot be read"),
+    ],
+)
+async def test_a_wrong_tls_setting_is_told_from_a_wrong_url(tmp_path, monkeypatch, rest, said):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    with pytest.raises(DatabaseUnavailable) as raised:
+        await lanes.connect(write_config(tmp_path, f"postgresql:///db?host={tmp_path}{rest}")).enqueue(
+            render.job(1)
+        )
+    assert said in str(raised.value).rpartition(rest)[2]
+
+
+async def test_a_refused_certificate_is_named(unreachable_config, monkeypatch):
+    refusal = ssl.SSLCertVerificationError(1, "certificate has expired")
+    monkeypatch.setattr(asyncpg, "connect", AsyncMock(side_effect=refusal))
+    with pytest.raises(DatabaseUnavailable, match="certificate has expired"):
+        await lanes.connect(unreachable_config).enqueue(render.job(1))
 
 
 def test_one_client_serves_one_loop_after_another(config):

@@ -5,6 +5,7 @@ import pytest
 import lanes
 from lanes.model.version import VERSION
 from tests.cluster.support import QUICK, node_of, slots, start_nodes, wait_until_all_done
+from tests.support.producers import add_node
 
 TASKS = """
     @app.task(lane="external", key="{n}")
@@ -64,6 +65,17 @@ def test_a_drained_node_finishes_its_jobs_and_takes_no_more_even_after_a_restart
     project.wait_for_state(waiting, "done")
     refused = cli("nodes", "--drain", "b")
     assert (refused.status, "There is no node named 'b'" in refused.err) == (2, True)
+
+
+def test_a_node_is_not_drained_while_it_has_reserved_jobs(project, cli):
+    project.write(TASKS, slots(1))
+    jobs = [project.enqueue("plain", n, {"n": n}) for n in range(3)]
+    project.query(
+        "insert into lanes.reservations values (1, %s, now(), %s, 'plain', %s)",
+        [add_node(project.url, "a", ["plain"]), max(jobs), jobs],
+    )
+    (node,) = cli("nodes", "--drain", "a", "--json").json["nodes"]
+    assert (node["state"], node["running"]) == ("draining", 3)
 
 
 def test_a_node_takes_no_more_long_jobs_than_it_can_start(project):

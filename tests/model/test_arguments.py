@@ -92,6 +92,15 @@ def test_what_would_be_changed_or_lost_is_refused(hint, value, said):
         taking(hint).job(value)
 
 
+@pytest.mark.parametrize("size", [Decimal("NaN"), Decimal("Infinity"), Decimal(10**400)])
+def test_a_size_that_is_no_finite_number_is_refused(size):
+    @lanes.App().task(lane="light", key=None, size="amount")
+    def book(amount: Decimal): ...
+
+    with pytest.raises(InvalidJob, match="size"):
+        book.job(size)
+
+
 def test_binding():
     @lanes.App().task(lane="light", key="{doc}", size="pages")
     def render(ctx: lanes.Context, doc: int, *, pages: int = 3): ...
