@@ -1,5 +1,7 @@
 """Reads the queue for planning: like jobs as one row, so that a million come as a few hundred."""
 
+import asyncpg
+
 from lanes.model.routes import PINNED
 from lanes.model.snapshot import Queued, Snapshot, Stint
 from lanes.model.window import Window
@@ -23,15 +25,17 @@ def _band(per_doubling: int) -> str:
     return f"floor({per_doubling} / ln(2::float8) * ln(greatest(-shortness, 1e-9)))"
 
 
+# The first step sees every job, so it does as little as it can.
 _READY = f"""
     with alike as (
-        select task, rank, {IS_BACKFILL} as backfill, estimate is null as sized, {_band(8)} as band,
-               {_PIN} as pinned, count(*) as jobs, avg(size) as size, avg(estimate) as estimate, max(size) as largest
-        from lanes.jobs where state = 'waiting' and ready group by 1, 2, 3, 4, 5, 6
+        select task, rank, route, estimate is null as sized, {_band(8)} as band, count(*) as jobs,
+               sum(size) as sizes, count(size) as with_size, sum(estimate) as estimates, max(size) as largest
+        from lanes.jobs where state = 'waiting' and ready group by 1, 2, 3, 4, 5
     ), ranked as (select *, dense_rank() over (order by rank) as place from alike),
     levels as (select *, place * {_RANKS} / greatest(max(place) over (), {_RANKS}) as level from ranked)
-    select task, sum(jobs)::bigint as jobs, min(min(rank)) over (partition by level) as rank, backfill, pinned,
-           sum(size * jobs) / sum(jobs) as size, sum(estimate * jobs) / sum(jobs) as estimate, max(largest) as largest
+    select task, sum(jobs)::bigint as jobs, min(min(rank)) over (partition by level) as rank,
+           {IS_BACKFILL} as backfill, {_PIN} as pinned, sum(sizes) / sum(with_size) as size,
+           sum(estimates) / sum(jobs) as estimate, max(largest) as largest
     from levels group by task, level, backfill, pinned, sized, band order by 1, 3, band, sized
 """
 # Moments are told apart to a fiftieth of their distance.
@@ -80,6 +84,14 @@ _LAST_FORECAST = """
 """
 
 
+async def _ready(connection: Connection) -> list[asyncpg.Record]:
+    # PostgreSQL expects a band for each size, and would sort all the jobs on disk to group them.
+    await connection.execute("set local enable_sort = off")
+    rows = await connection.fetch(_READY)
+    await connection.execute("set local enable_sort to default")
+    return rows
+
+
 async def read_snapshot(connection: Connection, window: Window, trend: bool = False) -> Snapshot:
     """Jobs that are delayed past the next deadline belong to a later night, and are left out."""
     async with one_moment(connection):
@@ -90,7 +102,7 @@ async def read_snapshot(connection: Connection, window: Window, trend: bool = Fa
         deadline = window.deadline_of(window.night_of(now))
         rows = [
             *await connection.fetch(_RUNNING),
-            *await connection.fetch(_READY),
+            *await _ready(connection),
             *await connection.fetch(_DELAYED, deadline),
             *await connection.fetch(_JOINS, deadline),
         ]

@@ -11,7 +11,6 @@ from lanes.store import joins, pauses, schedules
 from lanes.store.conditions import IS_LIVE
 from lanes.store.forecasts import StoredForecast
 from lanes.store.joins import Blocked
-from lanes.store.reports import task_lanes
 from lanes.store.transactions import one_moment
 from lanes.store.types import Connection
 
@@ -101,7 +100,7 @@ class Status(Counts):
     tasks: dict[str, TaskStatus] = field(default_factory=dict)
     nodes: list[LiveNode] = field(default_factory=list)
     pauses: list[dict[str, str]] = field(default_factory=list)
-    # Waiting jobs of each task that no live node can run.
+    # The untaken jobs of each task that no live node knows.
     unknown_tasks: dict[str, int] = field(default_factory=dict)
     # The waiting jobs that are joins, and those of them that a part holds up for good.
     joins: int = 0
@@ -114,13 +113,14 @@ async def read_status(connection: Connection, configured_lanes: Iterable[str] = 
         await connection.execute("set local enable_seqscan = off")
         counts = await connection.fetch(_COUNTS)
         nodes = [LiveNode(*row) for row in await connection.fetch(_LIVE_NODES)]
-        lane_of = await task_lanes(connection)
+        tasks = await connection.fetch("select name, lane, tags from lanes.tasks")
         paused = await pauses.paused(connection)
-        waiting_joins, blocked = await joins.count_waiting(connection), await joins.blocked(connection)
+        waiting_joins = await joins.count_waiting(connection)
+        blocked = await joins.blocked(connection) if waiting_joins else []
         held_ticks = await schedules.held_ticks(connection)
         pinned = await connection.fetch(_PINNED)
-        tags = {row[0]: row[1] for row in await connection.fetch("select name, tags from lanes.tasks")}
 
+    lane_of, tags = {name: lane for name, lane, _ in tasks}, {name: tags for name, _, tags in tasks}
     status = Status(nodes=nodes, pauses=[target._asdict() for target in paused])
     status.joins, status.blocked, status.held_ticks = waiting_joins, blocked, held_ticks
     status.next_due = min((row["next_due"] for row in counts if row["next_due"]), default=None)
@@ -141,11 +141,9 @@ async def read_status(connection: Connection, configured_lanes: Iterable[str] = 
     status.backlog_age = max([0.0, *(row["age"] or 0.0 for row in counts)])
     status.untaken = list(_untaken(status, tags, [tuple(row) for row in pinned]))
     known = {task for node in nodes for task in node.tasks}
-    status.unknown_tasks = {
-        name: task.jobs["waiting"]
-        for name, task in status.tasks.items()
-        if task.jobs["waiting"] and name not in known
-    }
+    for each in status.untaken:
+        if each.task not in known:
+            status.unknown_tasks[each.task] = status.unknown_tasks.get(each.task, 0) + each.jobs
     return status
 
 
