@@ -8,6 +8,7 @@ from sys import getrefcount
 from time import monotonic
 from weakref import getweakrefcount
 
+from lanes.host.usage import INSTANT_SECONDS
 from lanes.model.config import LaneConfig
 from lanes.model.context import Context
 from lanes.model.outcome import Outcome
@@ -64,6 +65,8 @@ class AsyncLane(Lane):
         self._free_numbers: list[int] = []
         # Jobs that follow each other without waiting are passed on together.
         self._concluded: list[Run] = []
+        # A job that is unlikely to wait has been started. Its slot has this turn of the event loop to itself.
+        self._sprinting = False
         self._loop = asyncio.get_running_loop()
         # Each job gets a copy, so that none inherits the variables of the job that it follows.
         self._blank_context = contextvars.copy_context()
@@ -90,12 +93,19 @@ class AsyncLane(Lane):
         while self.buffer and not self.backed_up:
             if self.buffer[0].suspect:
                 quarantine.admit(self, self.buffer.popleft())
-            elif quarantine.active or not self._has_room_for(self.buffer[0]):
+            elif quarantine.active or self._sprinting or not self._has_room_for(self.buffer[0]):
                 break
             else:
-                self.start(self.buffer.popleft(), alone=False)
+                self.start(run := self.buffer.popleft(), alone=False)
+                if run.cost and run.cost < INSTANT_SECONDS:
+                    self._sprinting = True
+                    self._loop.call_soon(self._end_sprint)
         if quarantine.active:
             quarantine.advance()
+
+    def _end_sprint(self) -> None:
+        self._sprinting = False
+        self.dispatch()
 
     def _has_room_for(self, run: Run) -> bool:
         if len(self.running) >= self.slots:
@@ -134,7 +144,7 @@ class AsyncLane(Lane):
 
     async def _work(self, run: Run, slot: _Slot, alone: bool) -> None:
         """Goes on to the next job if this one never waited, since a new asyncio task costs more than it did."""
-        turn_ends = monotonic() + _TURN_SECONDS / (self.slots or 1)
+        turn_ends = monotonic() + _TURN_SECONDS / (1 if self._sprinting else self.slots or 1)
         task = slot.task
         holders = getrefcount(task) + getweakrefcount(task)
         while True:
