@@ -27,8 +27,8 @@ from lanes.store.types import Connection, DirectConnection
 CONNECTIONS = 4
 # An insert rightly waits for another producer's open transaction that holds the same key.
 INSERT_SECONDS = 300
-# A greeting vouches this long for the schema, the clock and a connection that has not been seen to close.
-_VOUCHED_SECONDS = 1.0
+# A greeting is not repeated for so long, as long as the connection has answered just before.
+_GREETED_SECONDS, _ANSWERED_SECONDS = 30.0, 1.0
 
 
 class AsyncpgSession:
@@ -51,13 +51,15 @@ class _OwnSession(AsyncpgSession):
         super().__init__(connection)
         self._prepared: dict[str, PreparedStatement[Any] | None] = {}
         self._greeted: tuple[float, datetime] | None = None
+        self.answered_at = 0.0
 
     async def greet(self) -> datetime:
         """Returns the database's time."""
         with _bounded(self.connection, CONNECT_SECONDS):
-            if self._greeted and (age := monotonic() - self._greeted[0]) < _VOUCHED_SECONDS:
+            if self._greeted and monotonic() - self.answered_at < _ANSWERED_SECONDS:
                 await asyncio.sleep(0)  # lets in the news of a hang-up
-                if not self.connection.is_closed():
+                age = monotonic() - self._greeted[0]
+                if age < _GREETED_SECONDS and not self.connection.is_closed():
                     return self._greeted[1] + timedelta(seconds=age)
             now = await producing.greet(self)
         self._greeted = monotonic(), now
@@ -146,6 +148,7 @@ class ClientPool:
 
     async def _put_back(self, shelf: _Shelf, session: _OwnSession) -> None:
         if self._shelves.get(asyncio.get_running_loop()) is shelf:
+            session.answered_at = monotonic()
             shelf.idle.append(session)
         else:
             await close_connection(session.connection)

@@ -7,7 +7,6 @@ import logging
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import cache
 from typing import Any, Protocol, TypeAlias
 
 import msgspec
@@ -48,11 +47,7 @@ async def greet(session: Session) -> datetime:
         if _sqlstate(error) in _NO_SUCH_TABLE_OR_SCHEMA:
             raise SchemaMismatch(schema.MISSING) from None
         raise
-    if version != (latest := _latest_version()):
-        mend = "Run `lanes migrate`." if version < latest else "Upgrade lanes."
-        raise SchemaMismatch(
-            f"The lanes schema is at version {version}, and this lanes needs {latest}. {mend}"
-        )
+    schema.check_version(version)
     return datetime.fromtimestamp(epoch, UTC)
 
 
@@ -150,11 +145,6 @@ def _warn_of_conflicts(report: EnqueueReport) -> None:
         log.warning(
             "Jobs left out for a conflict: %d. The first: %s", report.conflicts, first.describe_conflict()
         )
-
-
-@cache
-def _latest_version() -> int:
-    return max(schema.migrations())
 
 
 def _sqlstate(error: BaseException) -> str | None:

@@ -42,6 +42,7 @@ _DROP_NODES = """
         select id from lanes.nodes n
         where stopped_at < now() - make_interval(secs => $1)
           and not exists (select from lanes.jobs j where j.state = 'running' and j.node_id = n.id)
+          and id not in (select node_id from lanes.reservations)
         limit $2 for update skip locked
     ))
 """

@@ -1,10 +1,12 @@
 """Numbered migrations. Each is a folder of SQL files, applied in one transaction."""
 
+from functools import cache
 from pathlib import Path
 
 import asyncpg
 
 from lanes.model.errors import DatabaseUnavailable, SchemaMismatch
+from lanes.store.conditions import IS_LIVE
 from lanes.store.types import Connection
 
 OLDEST_POSTGRESQL = 14
@@ -12,6 +14,7 @@ _MIGRATION_LOCK = 0x6C616E6573
 MISSING = "The database has no lanes schema. Run `lanes migrate`."
 
 
+@cache
 def migrations() -> dict[int, Path]:
     return {
         int(folder.name[:4]): folder for folder in sorted(Path(__file__).with_name("migrations").iterdir())
@@ -25,7 +28,12 @@ async def installed_version(connection: Connection) -> int:
 
 
 async def require_current(connection: Connection) -> int:
-    installed, latest = await installed_version(connection), max(migrations())
+    check_version(installed := await installed_version(connection))
+    return installed
+
+
+def check_version(installed: int) -> None:
+    latest = max(migrations())
     _refuse_newer(installed, latest)
     if not installed:
         raise SchemaMismatch(MISSING)
@@ -33,7 +41,6 @@ async def require_current(connection: Connection) -> int:
         raise SchemaMismatch(
             f"The lanes schema is at version {installed}, and this lanes needs {latest}. Run `lanes migrate`."
         )
-    return installed
 
 
 async def migrate(connection: Connection) -> list[int]:
@@ -80,8 +87,7 @@ async def _create_ledger(connection: Connection) -> None:
 async def _require_no_live_node(connection: Connection) -> None:
     """A node checks the schema only when it starts."""
     if names := await connection.fetchval(
-        "select string_agg(name, ', ' order by name) from lanes.nodes"
-        " where stopped_at is null and heartbeat_at + lease > now()"
+        f"select string_agg(name, ', ' order by name) from lanes.nodes where {IS_LIVE}"
     ):
         raise SchemaMismatch(
             f"The schema cannot be upgraded under running nodes: {names}. Nothing was changed. "
