@@ -44,7 +44,6 @@ _REVOKE = """
     from lanes.jobs where id = any($1::bigint[]) and claim is not null
     group by node_id
 """
-_RESERVED = "select unnest($1::bigint[]) intersect select unnest(jobs) from lanes.reservations"
 
 
 @dataclass(frozen=True)
@@ -92,6 +91,9 @@ async def _change_batch(
     async with connection.transaction(isolation="read_committed"):
         await connection.execute("set local enable_seqscan = off; set local jit = off")
         ids = await connection.fetchval(lock, *parameters)
+        if await connection.fetchval("select lanes.firm_up_jobs($1)", ids):
+            # Those that were reserved are running now, which the selection may rule out.
+            ids = await connection.fetchval(lock, *parameters[:-1], ids)
         return await action.change(connection, ids) if ids else []
 
 
@@ -108,8 +110,7 @@ async def _cancel(connection: Connection, ids: list[int]) -> list[State]:
            select array_agg(id) from cleared""",
         ids,
     )
-    revoked = await connection.fetch(_REVOKE, ids)
-    if revoked or await connection.fetch(_RESERVED, ids):
+    if await connection.fetch(_REVOKE, ids):
         await connection.execute("select pg_notify('lanes', 'revoked')")
     if replaced:
         # They hold new arguments, which a retry must not send under the old idempotency key.

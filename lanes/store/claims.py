@@ -233,8 +233,7 @@ async def claims_of(connection: Connection, node_id: int, tasks: Sequence[str]) 
         """
         select id, claim from lanes.jobs where state = 'running' and node_id = $1 and task = any($2)
         union all
-        select job, claim from lanes.reservations, unnest(jobs) job
-        where node_id = $1 and task = any($2) and (select state from lanes.jobs where id = job) = 'waiting'
+        select unnest(jobs), claim from lanes.reservations where node_id = $1 and task = any($2)
         """,
         node_id,
         tasks,

@@ -19,6 +19,7 @@ async def defer(connection: Connection, task: str, jobs: int, night: date, until
             where id = any(array(
                 select id from lanes.jobs
                 where state = 'waiting' and ready and task = $1 and not urgent and failures = 0 and not {IS_BACKFILL}
+                  and id not in (select lanes.reserved(array[$1]))
                 order by rank desc, shortness desc, id desc limit $2 for update skip locked
             ))
             returning id

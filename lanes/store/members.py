@@ -7,18 +7,17 @@ from typing import Literal
 import msgspec
 
 from lanes.model.load import NodeLoad
+from lanes.store.conditions import JOBS_HELD
 from lanes.store.types import Connection
 
 # A drained node stays in the list while it is stopped, since it will come back drained.
-_MEMBERS = """
+_MEMBERS = f"""
     select name, split_part(host, '/', 1), pid, version, tags, tasks, started_at, heartbeat_at, running,
            case when stopped_at is not null then 'stopped' when heartbeat_at + lease < now() then 'silent'
                 when not draining then 'live' when running > 0 then 'draining' else 'drained' end,
            draining, load::text
     from (select distinct on (name) * from lanes.nodes order by name, stopped_at is null desc, id desc) n,
-         lateral (select count(*) + (select coalesce(sum(cardinality(jobs)), 0) from lanes.reservations
-                                     where node_id = n.id) as running
-                  from lanes.jobs where state = 'running' and node_id = n.id) held
+         lateral (select {JOBS_HELD} as running offset 0) held
     where stopped_at is null or draining order by name
 """
 
@@ -33,7 +32,6 @@ class Member:
     tasks: list[str]
     started_at: datetime
     heartbeat_at: datetime
-    # With the jobs that it has reserved, which other counts have as waiting.
     running: int
     state: Literal["live", "draining", "drained", "silent", "stopped"]
     draining: bool

@@ -8,7 +8,7 @@ from typing import Literal
 from lanes.model.job import STATES, State
 from lanes.model.routes import PINNED
 from lanes.store import joins, pauses, schedules
-from lanes.store.conditions import IS_LIVE
+from lanes.store.conditions import IS_LIVE, JOBS_HELD
 from lanes.store.forecasts import StoredForecast
 from lanes.store.joins import Blocked
 from lanes.store.transactions import one_moment
@@ -27,6 +27,9 @@ _COUNTS = """
     union all
     select task, 'running', count(*), 0, null, 0, null from lanes.jobs where state = 'running' group by task
     union all
+    select task, moved.*, 0, null, 0, null
+    from lanes.reservations, lateral (values ('running', cardinality(jobs)), ('waiting', -cardinality(jobs))) moved
+    union all
     select task, state::text, count(*), 0, null, 0, null
     from lanes.jobs where finished_at is not null and args is not null group by task, state
 """
@@ -37,8 +40,7 @@ _PINNED = f"""
 """
 
 _LIVE_NODES = f"""
-    select name, host, pid, version, started_at, heartbeat_at, tasks,
-           (select count(*) from lanes.jobs j where j.state = 'running' and j.node_id = n.id) as running, draining
+    select name, host, pid, version, started_at, heartbeat_at, tasks, {JOBS_HELD} as running, draining
     from lanes.nodes n where {IS_LIVE} order by name
 """
 
@@ -153,7 +155,7 @@ def _untaken(
     free = {name: task.jobs["waiting"] for name, task in status.tasks.items()}
     for task, _, jobs in pinned:
         free[task] -= jobs
-    for task, node, jobs in (*((task, None, jobs) for task, jobs in free.items() if jobs), *pinned):
+    for task, node, jobs in (*((task, None, jobs) for task, jobs in free.items() if jobs > 0), *pinned):
         allowed = [each for each in status.nodes if node in (None, each.name)]
         able, needs = [each for each in allowed if task in each.tasks], tags.get(task, [])
         if node and not allowed:

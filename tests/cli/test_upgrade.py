@@ -47,6 +47,10 @@ def test_a_queue_of_version_1_is_upgraded_once_its_nodes_have_stopped(
         project.write(TASKS)
         project.enqueue_range("double", 1000, estimate=0.0001)
         project.query(USE_OF_VERSION_1)
+        role = project.value("select current_database()")
+        project.query(f"""create role {role} login; grant usage on schema lanes to {role};
+                          grant all on all tables in schema lanes to {role};
+                          grant all on all sequences in schema lanes to {role}""")
         refused = project.command("migrate")
         assert refused.returncode == 2 and "running nodes: old" in refused.stderr
 
@@ -58,7 +62,7 @@ def test_a_queue_of_version_1_is_upgraded_once_its_nodes_have_stopped(
         assert project.command("migrate").returncode == 0
         assert project.query(stored) == before
 
-        project.drain()
+        project.drain(LANES_DATABASE_URL=project.url.replace("//postgres@", f"//{role}@"))
         assert project.states() == {"done": 999, "failed": 1}
         assert project.value("select sum(result::int) from lanes.jobs") == 2 * (sum(range(1000)) - 1)
         assert [attempt.outcome for attempt in project.attempts(4)] == ["lost", "done"]

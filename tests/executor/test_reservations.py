@@ -2,22 +2,24 @@
 
 import asyncio
 import json
-from datetime import date
+from datetime import UTC, date, datetime
 from time import monotonic
 
 import asyncpg
 import pytest
 
 import lanes
+from lanes.model.errors import InvalidResult
 from lanes.model.outcome import Outcome
 from lanes.model.packing import pack
 from lanes.model.window import Window
 from lanes.policy.order import Stream
 from lanes.runtime.run import Run
 from lanes.runtime.verdicts import conclude
-from lanes.store import actions, claims, nodes, settle
+from lanes.store import actions, claims, deferring, nodes, settle
 from lanes.store.commit import Committer
 from lanes.store.selection import Selection
+from lanes.store.status import read_status
 
 STREAM = Stream("add", False)
 app = lanes.App()
@@ -165,20 +167,69 @@ async def test_a_replaced_job_ends_its_attempt_and_then_runs_anew(queue):
     ) == [("waiting", 2, 0, '{"n": 9}')]
 
 
-async def test_a_cancelled_job_writes_nothing_and_its_node_is_told(queue):
+@pytest.mark.parametrize("revive", ["retry", "replace"])
+async def test_a_cancelled_attempt_never_writes_though_its_job_runs_again(queue, revive):
     runs, heard = await reserve(queue, 1, 2), asyncio.Queue()
     await queue.add_listener("lanes", lambda *notice: heard.put_nowait(notice[-1]))
-    await actions.apply(queue, actions.CANCEL, Selection(ids=[1]))
+    assert await actions.apply(queue, actions.CANCEL, Selection(ids=[1])) == {"cancelled": 1}
     assert await heard.get() == "revoked"
     assert await claims.claims_of(queue, 1, ["add"]) == {(2, runs[1].claim)}
+    assert await column(queue, "select job_id, outcome from lanes.attempts") == [(1, "cancelled")]
+    if revive == "retry":
+        await actions.apply(queue, actions.RETRY, Selection(ids=[1]))
+    else:
+        await queue.execute("select lanes.enqueue('add', '1', replace => true)")
+    assert await reserve(queue, 1, 1) == []
     assert await commit(queue, runs) == [1]
     assert await column(queue, "select job from effects") == [2]
+    assert await claim(queue, 1, 1) == [1]
 
-    await claims.firm_up_old(queue, 1, 0)
-    await actions.apply(queue, actions.RETRY, Selection(ids=[1]))
-    again = await reserve(queue, 2, 1)
-    assert (await commit(queue, runs[:1]), await commit(queue, again)) == ([1], [])
-    assert await column(queue, "select job from effects order by 1") == [1, 2]
+
+async def test_of_two_runs_of_a_job_in_one_commit_only_the_holders_counts(queue):
+    (stale,) = await reserve(queue, 1, 1)
+    await settle.give_back(queue, [(stale.id, stale.claim)])
+    assert await commit(queue, [stale, *await reserve(queue, 1, 1)]) == [1]
+    assert await column(queue, "select job from effects") == [1]
+
+
+async def test_they_count_as_running_and_are_neither_deferred_nor_cancelled_as_waiting(queue):
+    await claim(queue, 2, 3)
+    runs = await reserve(queue, 1, 2)
+    status = await read_status(queue)
+    assert (status.jobs["waiting"], status.jobs["running"], status.nodes[0].running) == (1, 5, 2)
+    assert await deferring.defer(queue, "add", 3, date(2031, 1, 1), datetime(2031, 1, 2, tzinfo=UTC)) == 1
+    assert await actions.apply(queue, actions.CANCEL, Selection(states=["waiting"])) == {"cancelled": 1}
+    assert await commit(queue, runs) == []
+
+
+async def test_the_split_of_a_replaced_job_does_not_stand_for_its_new_arguments(queue):
+    runs = await reserve(queue, 1, 1)
+    await queue.execute("select lanes.enqueue('add', '1', replace => true)")
+    split = Outcome("done", *pack(lanes.Split([add.job(100)], then=add.job(101))))
+    assert await commit(queue, runs, job1=split) == []
+    assert await column(queue, "select lanes.final_job(1)") == [1]
+
+
+async def test_a_job_that_a_split_names_as_its_join_has_begun(queue):
+    named, parent = await reserve(queue, 1, 2)
+    with pytest.raises(InvalidResult, match="has already run"):
+        await commit(queue, [parent], job2=Outcome("done", *pack(lanes.Split([add.job(9)], then=add.job(1)))))
+    await queue.execute("rollback")
+    assert await commit(queue, [named]) == []
+
+
+async def test_a_join_is_not_reserved(queue):
+    await queue.execute("update lanes.jobs set is_join = true where id = 1")
+    assert [run.id for run in await reserve(queue, 1, 2)] == [2]
+
+
+async def test_a_commit_that_fails_half_way_ends_no_job(queue):
+    runs = await reserve(queue, 1, 2)
+    await queue.execute("alter table lanes.attempts add check (outcome <> 'error')")
+    with pytest.raises(asyncpg.CheckViolationError):
+        await commit(queue, runs, job1=Outcome("done"), job2=Outcome("error"))
+    await queue.execute("rollback")
+    assert await column(queue, "select id from lanes.jobs where state <> 'waiting'") == []
 
 
 async def test_jobs_that_take_long_are_marked_as_running_and_still_commit(queue):

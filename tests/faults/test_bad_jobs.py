@@ -176,3 +176,17 @@ def test_a_write_that_always_breaks_its_connection_is_found(project):
     project.enqueue_range("job", 3)
     project.drain(status=1)
     assert project.query("select key from lanes.jobs where state <> 'done'") == [("1",)]
+
+
+def test_a_forked_child_that_returns_too_reports_for_no_job(project):
+    project.write("""
+        @app.task(lane="light", key="{n}")
+        def echo(n: int):
+            if n == 0 and (child := ctypes.CDLL(None).fork()):
+                os.waitpid(child, 0)
+                return "parent"
+            return n
+    """)
+    project.enqueue_range("echo", 3)
+    project.drain()
+    assert project.query("select result from lanes.jobs order by id") == [("parent",), (1,), (2,)]

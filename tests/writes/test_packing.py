@@ -3,12 +3,15 @@ import itertools
 from dataclasses import dataclass
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import lanes
 from lanes import Sql, Update, Upsert
 from lanes.model import limits
 from lanes.model.errors import InvalidResult
 from lanes.model.packing import pack
+from lanes.model.row_packing import pack_plain_row
 from lanes.store.writes.apply import needs_own_transaction
 
 app = lanes.App()
@@ -128,3 +131,22 @@ def test_transaction_control_is_refused(statement):
 )
 def test_only_sql_that_changes_the_session_goes_alone(statement, alone):
     assert needs_own_transaction(pack(Sql(statement))[1]) is alone
+
+
+_VALUES = st.one_of(
+    *(st.none(), st.booleans(), st.integers(), st.floats(), st.decimals(), st.dates(), st.datetimes()),
+    st.sampled_from(["", "a", ":null", "\0", "\\u0000", "\ud800", float("nan"), [1]]),
+)
+
+
+def _packed(rows):
+    try:
+        return pack(Upsert("t", rows, key="a"))
+    except InvalidResult as error:
+        return str(error)
+
+
+@given(st.fixed_dictionaries({"b": _VALUES}, optional={"a": _VALUES, "c": _VALUES}))
+def test_one_row_is_packed_as_a_list_of_it_is(row):
+    assert _packed(row) == _packed([row])
+    assert pack_plain_row(Upsert("t", [row], key="a")) is None and pack_plain_row(ROW)

@@ -10,7 +10,6 @@ import signal
 import sys
 from collections import deque
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -37,8 +36,7 @@ class Channel:
         self._reader = os.fdopen(orders, "rb")
         self._tickets = tickets
         self._reports = reports
-        self._forked = False
-        os.register_at_fork(after_in_child=partial(setattr, self, "_forked", True))
+        self._pid = os.getpid()
 
     def receive(self) -> bytes:
         if not (header := self._reader.read(LENGTH.size)):
@@ -46,7 +44,7 @@ class Channel:
         return self._reader.read(LENGTH.unpack(header)[0])
 
     def send(self, report: Report) -> None:
-        if self._forked:
+        if os.getpid() != self._pid:
             os._exit(0)  # a task forked, and its child returned too
         unsent = frame(report)
         while unsent:

@@ -53,6 +53,7 @@ async def enqueue_split(
 
     parts = [answer.id for chunk in split.parts for answer in await enqueue(chunk)]
     (join,) = await enqueue(split.then)
+    await connection.execute("select lanes.firm_up_jobs($1)", [parent, join.id])
     fault = await connection.fetchval(
         "select lanes.record_split($1, $2, $3, $4, $5)",
         *(parent, join.id, parts, split.allow_failed, join.outcome != "duplicate"),
