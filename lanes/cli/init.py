@@ -22,7 +22,7 @@ _NEXT = (
 
 
 @click.command()
-@click.argument("folder", type=PATH, default=".", help="Where to write them.")
+@click.argument("folder", type=PATH, default=".", help="Where to write them. Else here.")
 @json_option
 def init(folder: Path, as_json: bool) -> None:
     require_utf8(str(folder))

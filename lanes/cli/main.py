@@ -98,8 +98,9 @@ def main() -> NoReturn:
     except click.ClickException as error:
         error.show()
         sys.exit(2)
-    except (click.Abort, KeyboardInterrupt):
-        sys.exit(128 + signal.SIGINT)
+    except (click.Abort, KeyboardInterrupt) as error:
+        # Click also aborts when the input ends at a question, which is a no.
+        sys.exit(1 if isinstance(error.__context__, EOFError) else 128 + signal.SIGINT)
     except BrokenPipeError:
         # Python flushes once more as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

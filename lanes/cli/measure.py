@@ -42,7 +42,7 @@ _KEYS_SHOWN = 3
 @click.option(
     "--write-sessions", is_flag=True, help="Run no jobs: find where more write sessions stop helping."
 )
-@click.option("--seconds", default=2.0, help="For each number of write sessions.")
+@click.option("--seconds", default=2.0, help="For each number of write sessions, from 0.01 to 60.")
 @json_option
 @config_option
 def measure(

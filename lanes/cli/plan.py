@@ -69,8 +69,13 @@ def plan(
     else:
         # Only the live queue needs the database's driver, which is slow to import.
         from lanes.cli.database import with_database
+        from lanes.model.app_loading import load_app
         from lanes.runtime.forecasting.current import read_live
+        from lanes.store.timings import live_setups
 
+        if not with_database(config, live_setups):
+            # The plan will need the app, which may start an event loop of its own as it is imported.
+            load_app(config)
         tasks = [pair.rpartition("=")[0].strip() for pair in pairs["count"]]
         night, frame, snapshot = with_database(
             config, lambda connection: read_live(connection, config, tasks)

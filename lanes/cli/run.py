@@ -42,9 +42,10 @@ def run(drain: bool, node: str | None, as_json: bool, config_path: Path | None) 
         from lanes.web.server import serving_beside_node
 
         dashboard = serving_beside_node
-    # Async tasks print in this process.
+    # Async tasks print in this process, also through log handlers that were given sys.stdout at import.
+    app = load_app(config, keep_stdout=not as_json)
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
-        summary = run_node(config, load_app(config), Mode(drain), node, dashboard)
+        summary = run_node(config, app, Mode(drain), node, dashboard)
     if as_json:
         print_json({**vars(summary), "left": [leftover._asdict() for leftover in summary.left]})
     elif drain:

@@ -21,7 +21,7 @@ _LONGEST_DATA_PATH = 90
 @click.argument(
     "name",
     default="lanes.service",
-    help="lanes.service, lanes@.service for ad hoc runs, or lanes-db.service.",
+    help="lanes.service (the default), lanes@.service for ad hoc runs, or lanes-db.service.",
 )
 @click.option("--writable", type=PATH, multiple=True, help="A folder that tasks write to. May be repeated.")
 @click.option("--user", default="lanes", help="The account that the service runs as.")

@@ -3,7 +3,7 @@
 import importlib
 import sys
 import traceback
-from contextlib import redirect_stdout
+from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 
 from lanes.model.app import App
@@ -12,13 +12,18 @@ from lanes.model.errors import ConfigError, LanesError, suggest
 from lanes.model.schedule import tick_jobs
 
 _PACKAGE = Path(__file__).parents[1]
+# An app may wrap sys.stdout anew, and a wrapper that is collected closes the stream under it.
+_wrappers: set[object] = set()
 
 
-def load_app(config: Config) -> App:
+def load_app(config: Config, *, keep_stdout: bool = False) -> App:
+    """What the app prints as it is imported goes to standard error, so that it does not end up in a report."""
     try:
-        # What the app prints as it is imported must not end up in a report.
-        with redirect_stdout(sys.stderr):
-            app = import_app(config.app, config.folder)
+        with nullcontext() if keep_stdout else redirect_stdout(sys.stderr):
+            try:
+                app = import_app(config.app, config.folder)
+            finally:
+                _wrappers.add(sys.stdout)
         check_app(app, config)
     except ConfigError as error:
         raise ConfigError(f"{config.path.name}: {error}") from None

@@ -86,3 +86,25 @@ def test_json_is_not_spoilt_by_what_the_app_prints_and_a_decimal_keeps_its_digit
         ran = project.command(*arguments, "--json")
         assert json.loads(ran.stdout) and "imported" in ran.stderr
     assert f"paid {amount}\n" in ran.stderr
+
+
+def test_an_app_may_run_a_loop_wrap_standard_output_and_log_to_it(project):
+    project.write("""
+        import io, logging, signal, sys
+        asyncio.run(asyncio.sleep(0))
+        signal.signal(signal.SIGUSR2, signal.SIG_IGN)
+        sys.stdout = io.TextIOWrapper(sys.stdout.buffer, encoding="utf-8")
+
+        @app.task(lane="external", key="{n}")
+        async def note(n: int):
+            log.warning("noted")
+
+        log = logging.getLogger("mine")
+        if "run" in sys.argv:  # a handler would keep the wrapper alive
+            log.addHandler(logging.StreamHandler(sys.stdout))
+    """)
+    refused = project.command("enqueue", "nope")
+    assert (refused.returncode, "nope" in refused.stderr) == (2, True)
+    project.enqueue("note", 1, {"n": 1})
+    assert json.loads(project.command("plan", "--json").stdout)["unknown"] == {"note": 1}
+    assert project.command("run", "--drain").stdout.startswith("noted\nDrained: 1 done")

@@ -1,9 +1,11 @@
 """Measuring, planning, holding and alerting with real nodes."""
 
+import io
 import json
 import sys
 from contextlib import chdir
 from datetime import UTC, datetime, timedelta
+from unittest.mock import patch
 
 import pytest
 
@@ -29,7 +31,7 @@ def test_measure_then_stats_and_plan(project, command):
     with FakePartner(Answer(delay=0.1)) as partner:
         project.write(
             """
-            asyncio.run(asyncio.sleep(0))  # `plan` imports it too, and must allow this
+            asyncio.run(asyncio.sleep(0))  # `measure` imports it too, and must allow this
 
             @app.task(lane="external", key="{n}")
             async def send(ctx: lanes.Context, n: int):
@@ -53,6 +55,9 @@ def test_measure_then_stats_and_plan(project, command):
         refused = command("measure")
         assert (refused.status, project.states()) == (2, {"waiting": 116})
         assert "to 200" in refused.out
+        with patch("sys.stdin", io.StringIO()) as ctrl_d:
+            ctrl_d.isatty = lambda: True
+            assert (command("measure").status, project.states()) == (1, {"waiting": 116})
         measured = json.loads(project.command("measure", "--yes", "--jobs", 6, "--json").stdout)
     assert measured["jobs"] == {"done": 12}
     assert project.states() == {"done": 12, "waiting": 104 + 6}

@@ -1,6 +1,5 @@
 """The plan for the live queue."""
 
-import asyncio
 import os
 import platform
 import re
@@ -75,15 +74,5 @@ async def _setups(connection: Connection, config: Config, snapshot: Snapshot) ->
     footprints = Footprints()
     await footprints.exchange(connection)
     survey = await take_survey(connection, config)
-    app = _load_outside_the_loop(config).for_tags(config.node.tags)
+    app = load_app(config).for_tags(config.node.tags)
     return [describe_node(config.node.name, config, app, survey, footprints)]
-
-
-def _load_outside_the_loop(config: Config) -> App:
-    """As a node imports it: an app may call asyncio.run, and on a thread it could set no signal handler."""
-    loop = asyncio.get_running_loop()
-    asyncio._set_running_loop(None)
-    try:
-        return load_app(config)
-    finally:
-        asyncio._set_running_loop(loop)
