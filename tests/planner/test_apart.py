@@ -17,6 +17,7 @@ from lanes.runtime.chores import surviving
 from lanes.runtime.forecasting.apart import plan_apart
 from lanes.store.snapshot import read_snapshot
 from tests.planner.support import NAP
+from tests.support.project import alive
 
 pytestmark = pytest.mark.anyio
 
@@ -40,6 +41,23 @@ async def test_a_forecast_gives_way_only_while_its_patience_lasts(project, db):
 
     assert (await nice_values(patience=100))[-1] > os.nice(0)
     assert (await nice_values(patience=0.001))[-1] == os.nice(0)
+
+
+def test_a_forecast_ends_with_its_node(project):
+    project.write(NAP)
+    project.enqueue_range("nap", 1, start=-1)
+    node = project.start()
+
+    def forecast_that_gives_way():
+        for child in psutil.Process(node.pid).children():
+            with suppress(psutil.NoSuchProcess):
+                if child.nice() > os.nice(0):
+                    child.suspend()
+                    return child
+
+    child = project.wait_for(forecast_that_gives_way)
+    node.kill()
+    project.wait_for(lambda: not alive(child.pid))
 
 
 def test_a_failed_chore_names_an_error_that_has_no_message(caplog):

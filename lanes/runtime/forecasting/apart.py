@@ -1,5 +1,6 @@
 """Has a plan made in a child process, where it cannot hold this one's interpreter lock."""
 
+import os
 import pickle
 import sys
 from dataclasses import replace
@@ -14,8 +15,18 @@ from lanes.planning.setups import Setup
 from lanes.runtime.forecasting.child import Answer
 
 _LONGEST_SECONDS = 120
-_PLAN = "from lanes.runtime.forecasting.child import main; main()"
-_GIVE_WAY = "from lanes.host.priority import give_way; give_way()"
+# The imports come last, since they are slow in a process that gives way.
+_PROGRAM = """
+import os, sys
+from lanes.host.own_process import end_with_parent, give_way
+end_with_parent()
+if os.getppid() != {parent}:
+    sys.exit()
+if {gives_way}:
+    give_way()
+from lanes.runtime.forecasting.child import main
+main()
+"""
 
 
 async def plan_apart(config: Config, snapshot: Snapshot, setups: list[Setup], patience: float = 0) -> Answer:
@@ -23,13 +34,14 @@ async def plan_apart(config: Config, snapshot: Snapshot, setups: list[Setup], pa
     question = pickle.dumps((replace(config, schedules={}), snapshot, setups))
     if patience:
         with anyio.move_on_after(patience):
-            return await _ask(f"{_GIVE_WAY}; {_PLAN}", question)
+            return await _ask(question, gives_way=True)
     with anyio.move_on_after(_LONGEST_SECONDS):
-        return await _ask(_PLAN, question)
+        return await _ask(question, gives_way=False)
     raise LanesError(f"The forecast was not done after {format_seconds(_LONGEST_SECONDS)}.")
 
 
-async def _ask(program: str, question: bytes) -> Answer:
+async def _ask(question: bytes, gives_way: bool) -> Answer:
+    program = _PROGRAM.format(parent=os.getpid(), gives_way=gives_way)
     # In its own session, it is spared the terminal's Ctrl-C.
     ended = await anyio.run_process(
         [sys.executable, "-P", "-c", program], input=question, check=False, start_new_session=True

@@ -1,12 +1,10 @@
 """The worker process. It takes a ticket, runs that order, and reports, until its channel closes."""
 
 import contextvars
-import ctypes
 import faulthandler
 import os
 import pickle
 import select
-import signal
 import sys
 from collections import deque
 from collections.abc import Iterator
@@ -14,6 +12,7 @@ from pathlib import Path
 
 import msgspec
 
+from lanes.host.own_process import end_with_parent
 from lanes.host.usage import Usage
 from lanes.model.app import App
 from lanes.model.app_loading import import_app
@@ -25,7 +24,6 @@ from lanes.runtime.failures import outcome_of
 from lanes.runtime.logs import current_job, set_up_logging
 from lanes.runtime.workers.messages import LENGTH, TICKET, CallOrder, JobOrder, Report, Setup, frame
 
-_PR_SET_PDEATHSIG = 1
 _UNKNOWN_TASK_SECONDS = 30
 
 
@@ -119,7 +117,7 @@ def run_call(order: CallOrder) -> tuple[Outcome, bytes]:
 
 
 def main() -> None:
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    end_with_parent()
     faulthandler.enable()
     channel = Channel(*map(int, sys.argv[1:]))
     setup = msgspec.msgpack.decode(channel.receive(), type=Setup)
