@@ -54,6 +54,7 @@ def test_a_forecast_ends_with_its_node(project):
                 if child.nice() > os.nice(0):
                     child.suspend()
                     return child
+        return None
 
     child = project.wait_for(forecast_that_gives_way)
     node.kill()
