@@ -11,7 +11,7 @@ import msgspec
 from lanes.model.app import App
 from lanes.model.load import NodeLoad
 from lanes.model.version import VERSION
-from lanes.store.conditions import IS_LIVE
+from lanes.store.conditions import HOLDS_JOBS, IS_LIVE
 from lanes.store.types import Connection
 
 
@@ -118,14 +118,13 @@ async def bury_dead(connection: Connection, own_id: int, in_contact_for: float) 
     The condition is checked again under the row lock, so a heartbeat that gets in first wins.
     """
     rows = await connection.fetch(
-        """
-        update lanes.nodes n set stopped_at = coalesce(stopped_at, now())
+        f"""
+        update lanes.nodes set stopped_at = coalesce(stopped_at, now())
         where id = any(array(
-            select id from lanes.nodes d
+            select id from lanes.nodes n
             where id <> $1 and case
                 when stopped_at is null then heartbeat_at + lease < now() and lease <= make_interval(secs => $2)
-                else exists (select from lanes.jobs where state = 'running' and node_id = d.id)
-                     or id in (select node_id from lanes.reservations) end
+                else {HOLDS_JOBS} end
             for update skip locked
         ))
         returning name, lanes.take_back(id, format('Node %s stopped answering while it held this job.', name))

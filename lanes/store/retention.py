@@ -1,5 +1,6 @@
 """Empties finished jobs once they have been kept long enough. Their keys stay."""
 
+from lanes.store.conditions import HOLDS_JOBS
 from lanes.store.types import Connection
 
 _SHORTEST_NODE_KEEP_SECONDS = 86_400
@@ -37,12 +38,10 @@ _PRUNE_JOBS = """
     select count(*) from pruned
 """
 
-_DROP_NODES = """
+_DROP_NODES = f"""
     delete from lanes.nodes where id = any(array(
         select id from lanes.nodes n
-        where stopped_at < now() - make_interval(secs => $1)
-          and not exists (select from lanes.jobs j where j.state = 'running' and j.node_id = n.id)
-          and id not in (select node_id from lanes.reservations)
+        where stopped_at < now() - make_interval(secs => $1) and not {HOLDS_JOBS}
         limit $2 for update skip locked
     ))
 """
