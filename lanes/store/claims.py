@@ -88,8 +88,8 @@ _CLAIM_LONE = f"""
 _RESERVE = f"""
     with locked as materialized (
         select h.* from {_STREAMS}, lateral (
-            select j.id, j.key, j.args, j.rank, j.size, j.estimate, j.wave, j.night, j.run_at, j.args_bytes,
-                   j.generation = 1 and j.attempt = 0 and not j.is_join as untried
+            select j.id, j.key, j.args, j.rank, j.shortness, j.size, j.estimate, j.wave, j.night, j.run_at,
+                   j.args_bytes, j.generation = 1 and j.attempt = 0 and not j.is_join as untried
             {_FRONT_OF_STREAM} for update skip locked
         ) h
         where {_NODE_SERVES.format(node="$8")}
@@ -100,7 +100,7 @@ _RESERVE = f"""
         from taken having count(*) > 0
         returning claim
     )
-    select id, key, args::text, (select claim from token), rank, size, estimate, wave, night,
+    select id, key, args::text, (select claim from token), rank, shortness, size, estimate, wave, night,
            date_part('epoch', run_at), date_part('epoch', now() - run_at)
     from taken
 """
@@ -198,8 +198,7 @@ async def reserve(
 
 
 def place_after(reserved: asyncpg.Record) -> Cursor:
-    measure = reserved["size"] if reserved["estimate"] is None else reserved["estimate"]
-    return reserved["rank"], -math.inf if measure is None else -measure, reserved["id"] + 1
+    return reserved["rank"], reserved["shortness"], reserved["id"] + 1
 
 
 async def firm_up_old(connection: Connection, node_id: int, seconds: float) -> bool:

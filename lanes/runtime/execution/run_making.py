@@ -51,7 +51,7 @@ class RunMaker:
         for row in rows:
             # Neighbours mostly differ in nothing else, and then share their place in the order.
             if (traits := row[3:]) != alike:
-                token, rank, size, given, wave, night, run_at, queued = alike = traits
+                token, rank, _, size, given, wave, night, run_at, queued = alike = traits
                 estimate, cost = self.weigh(task, size, given)
                 order, due_at = order_key(rank, estimate, size, row[0]), now - queued
                 night = night or self._night_of(run_at)
