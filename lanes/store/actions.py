@@ -91,7 +91,7 @@ async def _change_batch(
     async with connection.transaction(isolation="read_committed"):
         await connection.execute("set local enable_seqscan = off; set local jit = off")
         ids = await connection.fetchval(lock, *parameters)
-        if await connection.fetchval("select lanes.firm_up_jobs($1)", ids):
+        if "waiting" in action.states and await connection.fetchval("select lanes.firm_up_jobs($1)", ids):
             # Those that were reserved are running now, which the selection may rule out.
             ids = await connection.fetchval(lock, *parameters[:-1], ids)
         return await action.change(connection, ids) if ids else []
