@@ -64,11 +64,11 @@ class Claimer:
             if len(runs) < jobs:
                 wanted[stream] = jobs - len(runs)
         if wanted:
-            rows += (
-                plain := await claims.claim(connection, self._node.id, wanted, self.cursors, self.passing)
-            )
-            for stream in () if plain or reserved else wanted:
-                del self.cursors[stream]  # others have them, and the next poll looks again
+            plain = await claims.claim(connection, self._node.id, wanted, self.cursors, self.passing)
+            rows += plain
+            if not plain and not reserved:
+                for stream in wanted:
+                    del self.cursors[stream]  # others have them, and the next poll looks again
         await self._hand_over(connection, rows, reserved)
 
     async def _reserve(self, connection: DirectConnection, stream: Stream, most: int) -> list[Run]:

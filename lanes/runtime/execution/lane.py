@@ -179,7 +179,7 @@ class Lane(ABC):
 
     def settled(self, runs: list[Run]) -> None:
         self.held.difference_update(runs)
-        for run in runs if self.locked else ():
+        for run in runs:
             if run.lock:
                 self.locked.remove(run)
                 self.spent_locks.add((run.lock, run.claim))
