@@ -13,10 +13,10 @@ from lanes.runtime.budgeting.survey import Survey
 from lanes.runtime.execution.async_lane import AsyncLane
 from lanes.runtime.execution.feeder import Feeder
 from lanes.runtime.execution.lane import Lane
-from lanes.runtime.execution.metering import meter_child_tasks
+from lanes.runtime.execution.metering import meter_child_tasks, note_borrower
 from lanes.runtime.execution.process_lane import ProcessLane
 from lanes.runtime.execution.quarantine import Quarantine
-from lanes.runtime.execution.services import Facilities, note_borrower
+from lanes.runtime.execution.services import Facilities
 from lanes.runtime.execution.worker_watch import WorkerWatch
 from lanes.runtime.node import Node
 from lanes.runtime.partners.call_record import CallRecord

@@ -17,6 +17,11 @@ T = TypeVar("T")
 current_account: ContextVar[tuple[Context, Meter] | None] = ContextVar("current_account", default=None)
 
 
+def note_borrower() -> Callable[[], None] | None:
+    account = current_account.get()
+    return account[1].note_outage if account else None
+
+
 class _Stepping:
     def __init__(self) -> None:
         # Read from another thread, to name the job that blocks the loop.

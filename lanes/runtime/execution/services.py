@@ -10,7 +10,6 @@ import msgspec
 from lanes.model.context import Context
 from lanes.model.errors import LanesError, suggest
 from lanes.model.partner import Partner
-from lanes.runtime.execution.metering import current_account
 from lanes.runtime.execution.process_lane import ProcessLane
 from lanes.runtime.logs import current_job
 from lanes.runtime.meter import Meter
@@ -43,11 +42,6 @@ class Facilities:
         if name not in lanes:
             raise LanesError(f"ctx.compute: there is no process lane {name!r}. {suggest(name, lanes)}")
         return lanes[name]
-
-
-def note_borrower() -> Callable[[], None] | None:
-    account = current_account.get()
-    return account[1].note_outage if account else None
 
 
 class AttemptServices(msgspec.Struct, eq=False):
