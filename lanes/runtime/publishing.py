@@ -12,6 +12,7 @@ from time import monotonic
 import anyio
 
 from lanes.host.family import all_processes, family_of, memory_of
+from lanes.host.threads import in_thread
 from lanes.model.errors import DatabaseUnavailable
 from lanes.model.gauges import Gauges, LaneGauge, PartnerGauge, Underway, Use
 from lanes.runtime.chores import surviving
@@ -74,7 +75,7 @@ class Publisher:
     async def _measure(self) -> None:
         pools = (lane.pool for lane in self._crew.process_lanes.values())
         workers = [worker.process.pid for pool in pools for worker in pool.workers]
-        cpu_seconds, memory = await asyncio.to_thread(_use_of, workers)
+        cpu_seconds, memory = await in_thread(_use_of, workers)
         now = monotonic()
         if self._cpu_seconds is not None:
             # Rounded, so that an idle node has nothing new to say.

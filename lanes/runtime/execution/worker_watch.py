@@ -5,6 +5,7 @@ from collections.abc import Collection
 from time import monotonic
 
 from lanes.host.family import all_processes, family_of, held_bytes, memory_of
+from lanes.host.threads import in_thread
 from lanes.policy.footprints import choose_victim
 from lanes.runtime.budgeting.steward import Steward
 from lanes.runtime.execution.lane import Lane
@@ -43,7 +44,7 @@ class WorkerWatch:
     async def _search(self, workers: Collection[Worker]) -> None:
         settled_in = monotonic() - _SETTLED_SECONDS
         fronts = {w: w.orders[0] for w in workers if w.orders and w.front_since < settled_in}
-        samples = await asyncio.to_thread(_measure, [w.process.pid for w in fronts]) if fronts else []
+        samples = await in_thread(_measure, [w.process.pid for w in fronts]) if fronts else []
         self._families = {}
         for (worker, front), (cpu, (resident, held), members) in zip(fronts.items(), samples, strict=True):
             if worker.orders and worker.orders[0] is front:
