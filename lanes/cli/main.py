@@ -15,6 +15,7 @@ import click
 from lanes.cli.completion import completion_options
 from lanes.cli.options import config_option
 from lanes.model.errors import LanesError
+from lanes.model.redaction import hide_secrets_in
 from lanes.model.version import VERSION
 
 # Each command with its module and its summary, in the order of --help.
@@ -90,6 +91,7 @@ def _lanes(config_path: Path | None) -> None:
 def main() -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    hide_secrets_in(sys.stderr)
     try:
         try:
             sys.exit(_lanes(prog_name="lanes", standalone_mode=False) or 0)

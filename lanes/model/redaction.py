@@ -1,15 +1,21 @@
 """Keeps passwords and tokens out of logs and stored errors."""
 
+import json
+import os
 import re
-from urllib.parse import unquote
+from contextlib import suppress
+from functools import wraps
+from typing import Any
+from urllib.parse import quote, quote_plus, unquote
 
 _HIDDEN = "***"
 _SHORTEST_SECRET = 4
 _NAMES = "password|passwd|secret|token|(?:api|secret|access)[_-]?key"
+# Text may pass through several times, also as a string inside JSON, which must stay well formed.
 _PATTERNS = re.compile(
     rf"""(://[^/\s:@]{{0,256}}:)[^/\s]{{1,512}}(?=@)
       | (\b(?:Bearer|Basic)\ )(?=[\w.~+/-]{{0,64}}[\d=_])[\w.~+/=-]{{8,}}
-      | ((?:{_NAMES}|signature)=)(?!b['"])[^\s&'"]+
+      | ((?:{_NAMES}|signature)=)(?!b?\\?['"]|\*\*\*)(?:\\(?!['"])|[^\s&'"\\])+
       | ((?:{_NAMES})['"]?\ ?[=:]\ ?b?")(?:\\.|[^"\\\n])+
       | ((?:{_NAMES})['"]?\ ?[=:]\ ?b?')(?:\\.|[^'\\\n])+""",
     re.IGNORECASE | re.VERBOSE,
@@ -18,16 +24,25 @@ _secrets: list[str] = []
 
 
 def keep_secret(secret: str) -> None:
-    """From now on, this process hides `secret` wherever it appears."""
+    """From now on, this process hides `secret` wherever it appears, also as a URL, JSON or `repr` spells it."""
     if len(secret) >= _SHORTEST_SECRET and secret not in _secrets:
-        _secrets.append(secret)
-        _secrets.sort(key=len, reverse=True)
+        encoded = secret.encode(errors="replace")
+        spellings = {
+            secret,
+            quote(encoded),
+            quote_plus(encoded),
+            json.dumps(secret)[1:-1],
+            repr(secret)[1:-1],
+        }
+        # In one step, since another thread may be reading the list.
+        _secrets[:] = sorted(spellings.union(_secrets), key=len, reverse=True)
 
 
 def keep_url_secret(url: str) -> None:
     for password in re.findall(r"://[^/:@]*:(.*)@", url) + re.findall(r"[?&]password=([^&]*)", url):
-        keep_secret(password)
         keep_secret(unquote(password))
+        keep_secret(password)
+    keep_secret(os.environ.get("PGPASSWORD", ""))
 
 
 def known_secrets() -> list[str]:
@@ -38,3 +53,20 @@ def redact(text: str) -> str:
     for secret in _secrets:
         text = text.replace(secret, _HIDDEN)
     return _PATTERNS.sub(lambda found: found[found.lastindex or 0] + _HIDDEN, text)
+
+
+def hide_secrets_in(stream: Any) -> None:
+    """Filters `print`, and the tracebacks and warnings that Python itself writes to a text stream.
+
+    The stream is changed in place, since others may hold it already. `write.__wrapped__` does not filter.
+    """
+    with suppress(AttributeError):  # there is no stream, or it is one that cannot be changed
+        write = stream.write
+
+        @wraps(write)
+        def write_redacted(text: str) -> int:
+            write(redact(text) if isinstance(text, str) else text)
+            return len(text)
+
+        if not hasattr(write, "__wrapped__"):
+            stream.write = write_redacted

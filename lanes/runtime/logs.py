@@ -1,5 +1,6 @@
 """Log lines that name their job, as text or JSON, with secrets taken out."""
 
+import inspect
 import json
 import logging
 import re
@@ -9,7 +10,8 @@ from datetime import datetime
 
 from lanes.model.config import LogConfig
 from lanes.model.context import Context
-from lanes.model.redaction import redact
+from lanes.model.redaction import hide_secrets_in, redact
+from lanes.runtime import log_routing
 
 current_job: ContextVar[Context | None] = ContextVar("current_job", default=None)
 
@@ -17,13 +19,32 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def set_up_logging(config: LogConfig, node: str) -> None:
-    handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(_Formatter(config.format == "json", node))
-    root = logging.getLogger()
-    # A console handler from the app's own basicConfig would print each line again, with its secrets.
-    root.handlers = [handler, *(other for other in root.handlers if type(other) is not logging.StreamHandler)]
-    root.setLevel(config.level.upper())
+    """It holds whatever the app does to `logging`, before or after."""
+    hide_secrets_in(sys.stdout)
+    hide_secrets_in(sys.stderr)
+    console = _Console(config.level.upper())
+    console.setFormatter(_Formatter(config.format == "json", node))
+    log_routing.print_through(console)
+    root, own = logging.getLogger(), logging.getLogger("lanes")
+    root.setLevel(min(root.level, console.level))
+    own.setLevel(own.level or console.level)
     logging.captureWarnings(True)
+
+
+class _Console(logging.Handler):
+    def __init__(self, level: str) -> None:
+        super().__init__(level)
+        self._stream = sys.stderr
+        # The formatter has hidden what is secret. A second pass might take a short password out of JSON's names.
+        self._write = inspect.unwrap(sys.stderr.write)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            assert self.formatter
+            self._write(self.formatter.format(record) + "\n")
+            self._stream.flush()
+        except Exception:
+            self.handleError(record)
 
 
 class _Formatter(logging.Formatter):
