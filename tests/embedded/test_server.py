@@ -220,3 +220,12 @@ def test_root_does_not_take_over_another_users_database(tmp_path):
     os.chown(server.data.parent, 4321, 4321)
     with pytest.raises(DatabaseUnavailable, match="belongs to user 4321"):
         server.start()
+
+
+def test_a_long_log_is_cut_to_its_end_while_the_server_writes_on(own_server):
+    with own_server.log.open("a") as log:
+        log.write("an old line\n" * 2**20 + "the last line\n")
+    query(own_server.start(), "do $$ begin raise log 'a new line'; end $$")
+    text = own_server.log.read_text()
+    assert len(text) < 2 * 2**20 and text.startswith("an old line\n") and "\0" not in text
+    assert text.index("the last line") < text.index("a new line")

@@ -16,6 +16,7 @@ from lanes.model.errors import DatabaseUnavailable
 from lanes.store.embedded import address, cluster, postmaster
 
 PATIENCE_SECONDS = 60
+_LONGEST_LOG_BYTES = 10 * 2**20
 _STOP_SIGNALS = {"fast": signal.SIGINT, "immediate": signal.SIGQUIT}
 _OLD_SESSIONS_REMAIN = "pre-existing shared memory block"
 _IGNORE_ALL = "# Written by lanes.\n*\n"
@@ -51,6 +52,7 @@ class EmbeddedServer:
                     if not self.data.exists():
                         cluster.create(self.data, lock, durable=self.settings.get("fsync") != "off")
                     self._bring_up()
+            self._trim_log()
             return address.url(self.data)
 
     def stop(self, mode: Literal["fast", "immediate"] = "fast") -> None:
@@ -74,6 +76,16 @@ class EmbeddedServer:
             if list(self.folder.iterdir()) == [ignore] and ignore.read_bytes() == _IGNORE_ALL.encode():
                 ignore.unlink()
             self.folder.rmdir()
+
+    def _trim_log(self) -> None:
+        """In place, since the server holds it open and appends."""
+        with suppress(OSError):
+            if self.log.stat().st_size > _LONGEST_LOG_BYTES:
+                with self.log.open("a+b") as log:
+                    log.seek(-_LONGEST_LOG_BYTES // 10, os.SEEK_END)
+                    last_lines = log.read().partition(b"\n")[2]
+                    log.truncate(0)
+                    log.write(last_lines)
 
     def _make_home(self) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
