@@ -4,12 +4,16 @@ import asyncio
 import logging
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from time import monotonic
 
+from lanes.model.errors import DatabaseUnavailable
 from lanes.model.load import NodeLoad
 from lanes.runtime.node import Node
 from lanes.store import nodes
+from lanes.store.errors import ServerRefused, cause_of
 from lanes.store.link import RECONNECT_SECONDS, Database
+from lanes.store.outages import outage_log
 from lanes.store.types import DirectConnection
 
 log = logging.getLogger("lanes.node")
@@ -19,21 +23,25 @@ _SURE_SHARE = 2 / 3
 
 
 class Heartbeat:
-    """The callbacks run on the supervisor's loop."""
+    """The callbacks run on the supervisor's loop.
+
+    `on_contact_changed` is given True for each beat that gets no answer, and False when contact is back.
+    """
 
     def __init__(
         self,
         node: Node,
         read_load: Callable[[], NodeLoad],
-        on_regained: Callable[[bool], None],
+        on_contact_changed: Callable[[bool], None],
         on_replaced: Callable[[], None],
     ) -> None:
         self._database = Database(node.config)
         self._node = node
         self._read_load = read_load
+        self._load = NodeLoad(0, 0, 0, 0, {})
         self._lease = node.config.node.lease
         self._interval = min(self._lease / 6, 5.0)
-        self._on_regained = on_regained
+        self._on_contact_changed = on_contact_changed
         self._on_replaced = on_replaced
         self._supervisor_loop = asyncio.get_running_loop()
         self._stopped = threading.Event()
@@ -59,17 +67,24 @@ class Heartbeat:
     async def _serve(self) -> None:
         link = self._database.link("heartbeat", _skip_flush, brief=True)
         while self._beating.acquire() and not self._stopped.is_set():
+            with suppress(Exception):  # out of descriptors, say. The lease matters more than a fresh figure.
+                self._load = self._read_load()
             try:
                 sent = monotonic()
-                self._heard(await link.call(nodes.beat, self._node.id, self._read_load()), sent)
+                self._heard(await link.call(nodes.beat, self._node.id, self._load), sent)
             except Exception as error:
-                if not self._away:
-                    log.warning("Lost contact with the database. Running jobs go on. %s", error)
-                self._away = True
+                self._missed(error)
             finally:
                 self._beating.release()
             self._stopped.wait(min(RECONNECT_SECONDS, self._interval) if self._away else self._interval)
         await link.close()
+
+    def _missed(self, error: Exception) -> None:
+        self._away = True
+        if not isinstance(error, DatabaseUnavailable):
+            outage_log.note_failure(ServerRefused(f"The node cannot renew its lease: {cause_of(error)}."))
+        elif not isinstance(error, ServerRefused):
+            self._supervisor_loop.call_soon_threadsafe(self._on_contact_changed, True)
 
     def _heard(self, lapsed: bool | None, sent: float) -> None:
         now = monotonic()
@@ -81,10 +96,8 @@ class Heartbeat:
         elif lapsed or self._away or now - self._last_beat > self._lease / 2:
             if lapsed:
                 log.warning("The lease had run out, and another node took this one's jobs back.")
-            elif self._away:
-                log.info("The database is back.")
             self._contact_since = now
-            self._supervisor_loop.call_soon_threadsafe(self._on_regained, self._away)
+            self._supervisor_loop.call_soon_threadsafe(self._on_contact_changed, False)
         self._last_beat, self._away = now, False
 
 

@@ -1,6 +1,6 @@
 """The time accounts of one attempt that runs in the supervisor."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from time import monotonic
 
@@ -8,16 +8,18 @@ import msgspec
 
 
 class Meter(msgspec.Struct, eq=False, gc=False):
-    """Keeps queuing for a permit or a core apart from waiting for an answer.
+    """Keeps queuing for a permit, a core or a connection apart from waiting for an answer.
 
     A job may have several calls under way. It is stalled while some are queuing and none is being served.
     """
 
     compute: float = 0.0
-    # Its `ctx.db` connection broke.
+    # The database broke off one of its `ctx.db` queries.
     met_outage: bool = False
     # It has given way to the event loop.
     suspended: bool = False
+    # To call when the job's function has ended, for the connections that it has not given back.
+    endings: tuple[Callable[[], object], ...] = ()
     _stalled: float = 0.0
     _since: float | None = None
     _queuing: int = 0
@@ -48,6 +50,14 @@ class Meter(msgspec.Struct, eq=False, gc=False):
             yield
         finally:
             self._shift(0, -1)
+
+    @contextmanager
+    def at_end(self, callback: Callable[[], object]) -> Iterator[None]:
+        self.endings += (callback,)
+        try:
+            yield
+        finally:
+            self.endings = tuple(other for other in self.endings if other is not callback)
 
     def _shift(self, queuing: int, served: int) -> None:
         self._stalled = self.stalled

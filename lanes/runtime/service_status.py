@@ -8,7 +8,14 @@ from lanes.model.errors import DatabaseUnavailable
 from lanes.runtime.execution.crew import Crew
 from lanes.runtime.heartbeat import Heartbeat
 from lanes.runtime.node import Node
-from lanes.store.connect import open_connection
+from lanes.store.connect import (
+    READ_ONLY,
+    STANDBY,
+    close_connection,
+    is_read_only,
+    is_standby,
+    open_connection,
+)
 from lanes.store.link import Database
 from lanes.store.types import DirectConnection
 
@@ -23,7 +30,11 @@ async def wait_for_database(notifier: Notifier, database: Database) -> DirectCon
     said = ""
     while True:
         try:
-            return await open_connection(database.url, "start", cache_statements=False)
+            connection = await open_connection(database.url, "start", cache_statements=False)
+            if not (unfit := STANDBY if is_standby(connection) else is_read_only(connection) and READ_ONLY):
+                return connection
+            await close_connection(connection)
+            raise DatabaseUnavailable(unfit)
         except DatabaseUnavailable as error:
             if not notifier.listening:
                 raise

@@ -22,7 +22,8 @@ from lanes.runtime.totals import AttemptTotals
 from lanes.runtime.verdicts import conclude, log_verdicts
 from lanes.store import settle
 from lanes.store.commit import Committer, is_passing, is_slow
-from lanes.store.link import RECONNECT_SECONDS, ConnectionDropped, Database, Link
+from lanes.store.errors import DRIVER_ERRORS, CannotWrite, ConnectionDropped, StatementStopped
+from lanes.store.link import RECONNECT_SECONDS, Database, Link
 from lanes.store.writes.apply import needs_own_transaction
 
 log = logging.getLogger("lanes.writer")
@@ -32,7 +33,7 @@ BATCH_BYTES = 4 * 2**20
 BATCH_SECONDS = 0.25
 # Runs gather behind a commit for this long before another session opens for them.
 GATHER_SECONDS = 0.05
-# A connection that breaks this often under the same jobs is being broken by one of them.
+# A commit that is broken off this often with the same jobs in it is being broken by one of them.
 _DROPS_BEFORE_SPLIT = 3
 _DROPS_BEFORE_BLAME = 20
 
@@ -51,7 +52,7 @@ class Writer:
         self._troubled: deque[list[Run]] = deque()
         self._troubled_sessions = 0
         self._troubled_turn = False
-        self._last_start = 0.0
+        self._last_start = self._last_outage = 0.0
         # For each task, the mean time of a job's writes in the last few commits, and how many jobs that covers.
         self._write_seconds: dict[str, float] = {}
         self._jobs_timed: dict[str, float] = {}
@@ -108,23 +109,26 @@ class Writer:
         return batch
 
     async def _commit(self, link: Link, batch: list[Run], troubled: bool) -> None:
+        usable = True
         try:
             refused = await link.call(self._committer.commit, batch)
         except DatabaseUnavailable as error:
+            usable = False
             await asyncio.sleep(RECONNECT_SECONDS)
             self._after_outage(batch, error)
         except Exception as error:
             self._after_failure(batch, error)
         else:
             await self._after_commit(link, batch, refused)
-        self._idle.append(link)
+        # When the server takes no new sessions, those that are open must get their turn.
+        self._idle.insert(len(self._idle) if usable else 0, link)
         self._troubled_sessions -= troubled
         self._flag.set()
 
     async def _after_commit(self, link: Link, batch: list[Run], refused: list[Run]) -> None:
         lost = set(refused)
         if unsure := {(run.id, run.claim): run for run in refused if run.dropped_connections}:
-            with suppress(DatabaseUnavailable):
+            with suppress(DatabaseUnavailable, *DRIVER_ERRORS):
                 lost -= {unsure[claim] for claim in await link.call(settle.was_recorded, unsure)}
         for run in lost:
             if run.outcome.kind != "unstarted":
@@ -152,15 +156,20 @@ class Writer:
 
     def _after_outage(self, batch: list[Run], error: DatabaseUnavailable) -> None:
         """The commit may have happened. The fence makes it safe to send again."""
-        for run in batch:
-            run.dropped_connections += isinstance(error, ConnectionDropped)
-        drops = max(run.dropped_connections for run in batch)
-        if drops < _DROPS_BEFORE_SPLIT or not isinstance(error, ConnectionDropped):
+        broken_off = isinstance(error, ConnectionDropped | StatementStopped)
+        if broken_off:
+            for run in batch:
+                run.dropped_connections += 1
+        else:
+            self._last_outage = monotonic()
+        drops = max(run.dropped_connections for run in batch) if broken_off else 0
+        # A disk with no room for one job's writes may have room for the others'.
+        if drops < _DROPS_BEFORE_SPLIT and not isinstance(error, CannotWrite):
             self._fresh.extendleft(reversed(batch))
         elif len(batch) > 1:
             self._split(batch, parts=2)
         elif drops >= _DROPS_BEFORE_BLAME and batch[0].writes:
-            self._blame(batch[0], error)
+            self._blame(batch[0], error.__cause__ or error)
         else:
             self._troubled.append(batch)
 
@@ -170,7 +179,7 @@ class Writer:
             return
         run = batch[0]
         run.write_tries += 1
-        waited = monotonic() - run.started_at - run.outcome.elapsed
+        waited = monotonic() - max(run.started_at + run.outcome.elapsed, self._last_outage)
         patient = is_passing(error) and waited < max(run.task.rules.timeout, 600)
         if run.outcome.kind == "done" and not patient:
             self._blame(run, error)
@@ -188,7 +197,7 @@ class Writer:
         self._troubled.append(batch)
         self._flag.set()
 
-    def _blame(self, run: Run, error: Exception) -> None:
+    def _blame(self, run: Run, error: BaseException) -> None:
         fault = outcome_of(error)
         outcome = msgspec.structs.replace(
             run.outcome,

@@ -1,12 +1,14 @@
 """One fenced transaction: the writes of a batch of jobs, and the end of their attempts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from time import monotonic
 from typing import Generic, Protocol, TypeVar
 
 import asyncpg
 
 from lanes.model.window import Window
+from lanes.store.errors import CannotWrite, cause_of, sqlstate_of
 from lanes.store.settle import Attempt, end_attempts
 from lanes.store.types import DirectConnection
 from lanes.store.writes.apply import HasWrites, WriteApplier
@@ -51,40 +53,64 @@ class Committer(Generic[E]):
         """
         refused: list[E] = []
         while batch:
-            if writing := [job for job in batch if job.writes]:
-                await connection.execute(_begin(batch, self._sessions))
-                await self._applier.apply(connection, writing)
-            elif any(job.reserved for job in batch):
-                await connection.execute("begin")
             began = monotonic()
-            closing = self._closing_seconds / max(self._closing_jobs, len(batch))
-            gone = await end_attempts(connection, self._node, batch, closing)
+            try:
+                gone = await self._try_commit(connection, batch)
+            except asyncpg.QueryCanceledError as error:
+                if 1000 * (monotonic() - began) < _statement_ms(batch):
+                    raise
+                raise TimeoutError(str(error)) from None  # known by the clock, in any language of the server
             refused += gone
-            if any(job.writes for job in gone):
-                await connection.execute("rollback")
-                left_out = set(gone)
-                batch = [job for job in batch if job not in left_out]
-                continue
-            if connection.is_in_transaction():
-                await connection.execute("commit")
-            self._closing_seconds, self._closing_jobs = monotonic() - began, len(batch)
-            break
+            if not any(job.writes for job in gone):
+                break
+            left_out = set(gone)
+            batch = [job for job in batch if job not in left_out]
         return refused
 
+    async def _try_commit(self, connection: DirectConnection, batch: Sequence[E]) -> list[E]:
+        """Returns the jobs whose claims were gone, and rolls back if any of them has writes."""
+        if writing := [job for job in batch if job.writes]:
+            lock_ms = _RETRY_LOCK_MS if len(batch) == 1 and batch[0].write_tries else _BATCH_LOCK_MS
+            with _no_fault_of_the_jobs():
+                await connection.execute(_BEGIN.format(self._sessions, lock_ms, _statement_ms(batch)))
+            await self._applier.apply(connection, writing)
+        elif any(job.reserved for job in batch):
+            await connection.execute("begin")
+        began = monotonic()
+        closing = self._closing_seconds / max(self._closing_jobs, len(batch))
+        with _no_fault_of_the_jobs():
+            gone = await end_attempts(connection, self._node, batch, closing)
+        if any(job.writes for job in gone):
+            await connection.execute("rollback")
+            return gone
+        if connection.is_in_transaction():
+            await connection.execute("commit")
+        self._closing_seconds, self._closing_jobs = monotonic() - began, len(batch)
+        return gone
 
-def _begin(batch: Sequence[Ended], sessions: int) -> str:
-    if len(batch) > 1:
-        return _BEGIN.format(sessions, _BATCH_LOCK_MS, _BATCH_STATEMENT_MS)
-    timeout = max(round(1000 * batch[0].task.rules.timeout), _BATCH_STATEMENT_MS)
-    lock = _RETRY_LOCK_MS if batch[0].write_tries else _BATCH_LOCK_MS
-    return _BEGIN.format(sessions, lock, min(timeout, _LONGEST_STATEMENT_MS))
+
+def _statement_ms(batch: Sequence[Ended]) -> int:
+    timeout = round(1000 * batch[0].task.rules.timeout) if len(batch) == 1 else 0
+    return min(max(timeout, _BATCH_STATEMENT_MS), _LONGEST_STATEMENT_MS)
+
+
+@contextmanager
+def _no_fault_of_the_jobs() -> Iterator[None]:
+    """For our own statements, when a right has been revoked or one of our tables is missing or unfit."""
+    try:
+        yield
+    except asyncpg.PostgresError as error:
+        if sqlstate_of(error).startswith(("42", "3F", "55000", "XX")):
+            raise CannotWrite(
+                f"The database refuses to record the end of jobs: {cause_of(error)}."
+            ) from error
+        raise
 
 
 def is_passing(error: Exception) -> bool:
-    """A deadlock, a lock held by someone else, or a server short of disk or memory: no job's fault."""
-    state = getattr(error, "sqlstate", None) or ""
-    return state in ("40001", "40P01", "55P03") or state.startswith(("53", "58"))
+    """A deadlock, a lock held by someone else, or a server short of memory: seldom the job's fault."""
+    return sqlstate_of(error).startswith(("40001", "40P01", "55P03", "53", "58"))
 
 
 def is_slow(error: Exception) -> bool:
-    return isinstance(error, asyncpg.QueryCanceledError)
+    return isinstance(error, TimeoutError | asyncpg.QueryCanceledError)

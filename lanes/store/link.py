@@ -3,14 +3,36 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from time import monotonic
 from typing import Concatenate, ParamSpec, TypeVar
 
+import asyncpg
+
 from lanes.model.config import Config
 from lanes.model.errors import DatabaseUnavailable, LanesError
-from lanes.store.connect import close_connection, open_connection
+from lanes.model.units import format_seconds
+from lanes.store.connect import (
+    READ_ONLY,
+    STANDBY,
+    close_connection,
+    ended_on_error,
+    is_read_only,
+    is_standby,
+    open_connection,
+)
+from lanes.store.errors import (
+    CannotWrite,
+    ConnectionDropped,
+    ServerRefused,
+    StatementStopped,
+    cause_of,
+    is_disk_fault,
+    was_cancelled,
+)
 from lanes.store.location import database_url
+from lanes.store.outages import outage_log
 from lanes.store.types import DirectConnection
 
 P = ParamSpec("P")
@@ -27,10 +49,6 @@ INDEX_PLANS = (
 )
 
 
-class ConnectionDropped(DatabaseUnavailable):
-    """The connection broke during a call, whose work may or may not have committed."""
-
-
 class Database:
     """Makes links, and cuts those whose server has gone silent."""
 
@@ -39,6 +57,8 @@ class Database:
         self.url = database_url(config)
         self.patience = min(max(config.node.lease / 3, 2.0), 10.0)
         self._links: list[Link] = []
+        # Jobs can fill the loop's own threads.
+        self._starter = ThreadPoolExecutor(1, "embedded database")
 
     def link(self, role: str, setup: Setup | None = None, *, brief: bool = False) -> "Link":
         """A `brief` link's calls are cut off after `patience`. The others may run while the server works."""
@@ -46,38 +66,65 @@ class Database:
         self._links.append(link)
         return link
 
-    async def open(self, role: str) -> DirectConnection:
+    async def open(self, role: str, prepare: Setup) -> DirectConnection:
+        """A connection to the primary. Whatever goes wrong, it raises DatabaseUnavailable."""
+        connection = await self._connect(role)
+        try:
+            with ended_on_error(connection):
+                if is_standby(connection):
+                    raise ServerRefused(STANDBY)
+                async with asyncio.timeout(self.patience):
+                    await prepare(connection)
+        except DatabaseUnavailable:
+            raise
+        except Exception as error:
+            raise DatabaseUnavailable(f"A new database session failed: {cause_of(error)}.") from None
+        return connection
+
+    async def watch(self) -> None:
+        """A fixed timeout would end honest long writes, so ask the server whether it is still at work."""
+        probe = self.link("probe", _act_as_login, brief=True)
+        while True:
+            await asyncio.sleep(self.patience / 2)
+            for link in self._links:
+                if (since := link.busy_since) is not None and monotonic() - since >= self.patience:
+                    await self._look_into(link, since, probe)
+
+    async def close(self) -> None:
+        await asyncio.gather(*(link.close() for link in self._links))
+
+    async def _connect(self, role: str) -> DirectConnection:
         try:
             return await open_connection(self.url, role, timeout=self.patience)
         except DatabaseUnavailable:
             if not self.config.database.embedded:
                 raise
-        try:
-            self.url = await asyncio.to_thread(database_url, self.config)  # starts it again
-        except LanesError as error:
+        try:  # starts it again
+            self.url = await asyncio.get_running_loop().run_in_executor(
+                self._starter, database_url, self.config
+            )
+        except (LanesError, RuntimeError) as error:  # the latter when there is no thread to be had
             raise DatabaseUnavailable(str(error)) from None
         return await open_connection(self.url, role, timeout=self.patience)
 
-    async def watch(self) -> None:
-        """A fixed timeout would end honest long writes, so ask the server whether it is still at work."""
-        probe = self.link("probe", brief=True)
-        while True:
-            await asyncio.sleep(self.patience / 2)
-            for link in self._links:
-                since = link.busy_since
-                if since is None or monotonic() - since < self.patience or link.backend is None:
-                    continue
-                try:
-                    silent = await probe.call(_end_if_silent, *link.backend, self.patience)
-                except DatabaseUnavailable:
-                    silent = link.doubted_since == since
-                    link.doubted_since = since
-                if silent and link.busy_since == since:
-                    log.warning("The %s connection has gone silent, and is being reopened.", link.role)
-                    link.cut()
-
-    async def close(self) -> None:
-        await asyncio.gather(*(link.close() for link in self._links))
+    async def _look_into(self, link: "Link", since: float, probe: "Link") -> None:
+        assert link.backend
+        try:
+            at_work, waits_for = await probe.call(_end_if_silent, *link.backend, self.patience)
+        except (ServerRefused, asyncpg.PostgresError):
+            return  # the server is there, and may well be at work
+        except DatabaseUnavailable:
+            at_work, waits_for = link.doubted_since != since, None
+            link.doubted_since = since
+        if link.busy_since != since:
+            return
+        if not at_work:
+            log.warning("The %s connection has gone silent, and is being reopened.", link.role)
+            link.cut()
+        elif waits_for and link.reported_since != since:
+            link.reported_since = since
+            waited = format_seconds(monotonic() - since)
+            log.warning("The %s connection has waited %s for %s.", link.role, waited, waits_for)
 
 
 class Link:
@@ -88,11 +135,14 @@ class Link:
         self.backend: tuple[int, datetime] | None = None
         self.busy_since: float | None = None
         self.doubted_since: float | None = None
+        self.reported_since: float | None = None
         self._database = database
         self._setup = setup
         self._limit = limit
         self._connection: DirectConnection | None = None
         self._turn = asyncio.Lock()
+        # Known from the first write that was refused. A link that only reads goes on in a read-only spell.
+        self._writes = False
 
     async def call(
         self,
@@ -100,16 +150,17 @@ class Link:
         *args: P.args,
         **kwargs: P.kwargs,
     ) -> T:
-        """Raises DatabaseUnavailable if the fault is the connection's. After other errors it rolls back."""
+        """Raises DatabaseUnavailable if the fault is the connection's or the server's. Any error rolls back."""
         async with self._turn:
-            if self._connection is None or self._connection.is_closed():
-                self._connection = await self._database.open(self.role)
-                try:
-                    await self._guard(self._prepare(self._connection), self._database.patience)
-                except Exception as error:
-                    self.cut()
-                    raise DatabaseUnavailable(str(error)) from None
-            return await self._guard(work(self._connection, *args, **kwargs), self._limit)
+            try:
+                if self._connection is None or self._connection.is_closed():
+                    self._connection = await self._database.open(self.role, self._prepare)
+                result = await self._guard(self._connection, work(self._connection, *args, **kwargs))
+            except DatabaseUnavailable as error:
+                outage_log.note_failure(error)
+                raise
+            outage_log.note_success()
+            return result
 
     async def insist(
         self,
@@ -132,9 +183,8 @@ class Link:
         if self._connection is not None:
             await close_connection(self._connection)
 
-    async def _guard(self, work: Awaitable[T], limit: float | None) -> T:
-        connection = self._connection
-        assert connection is not None
+    async def _guard(self, connection: DirectConnection, work: Awaitable[T]) -> T:
+        limit = self._limit
         timer = asyncio.get_running_loop().call_later(limit, connection.terminate) if limit else None
         self.busy_since = monotonic()
         try:
@@ -143,7 +193,18 @@ class Link:
             except Exception as error:
                 if not await _recovers(connection):
                     connection.terminate()
-                    raise ConnectionDropped(f"The database connection broke: {error}") from None
+                    raise ConnectionDropped(f"The database connection broke: {cause_of(error)}.") from None
+                if isinstance(error, asyncpg.ReadOnlySQLTransactionError):
+                    self._writes = True
+                    cause = (
+                        READ_ONLY if is_read_only(connection) else f"A write was refused: {cause_of(error)}."
+                    )
+                    connection.terminate()  # a session keeps the role's defaults from when it began
+                    raise StatementStopped(cause) from error
+                if was_cancelled(error):
+                    raise StatementStopped(f"The database stopped a statement: {cause_of(error)}.") from error
+                if is_disk_fault(error):
+                    raise CannotWrite(f"The database cannot write to its disk: {cause_of(error)}.") from error
                 raise
         except asyncio.CancelledError:
             connection.terminate()  # asyncpg would wait, with no limit, for the server to confirm
@@ -154,19 +215,22 @@ class Link:
                 timer.cancel()
 
     async def _prepare(self, connection: DirectConnection) -> None:
-        # A frozen node must not hold row locks past its lease, and the role's defaults are not ours.
-        abandoned = round(1000 * max(self._database.config.node.lease, 5))
-        await connection.execute(
-            f"set idle_in_transaction_session_timeout = {abandoned}; set statement_timeout = 0;"
-            "set default_transaction_isolation = 'read committed'"
+        if self._writes and is_read_only(connection):
+            raise ServerRefused(READ_ONLY)
+        await _act_as_login(connection)
+        ((pid, started),) = await connection.fetch(
+            "select pid, backend_start from pg_stat_activity where pid = pg_backend_pid()"
         )
-        ((pid, started, is_standby),) = await connection.fetch(
-            "select pid, backend_start, pg_is_in_recovery() from pg_stat_activity where pid = pg_backend_pid()"
-        )
-        if is_standby:
-            raise DatabaseUnavailable("The database is a read-only standby.")
         self.backend = pid, started
+        # A frozen node must not hold row locks past its lease.
+        abandoned = round(1000 * max(self._database.config.node.lease, 5))
+        await connection.execute(f"reset role; set idle_in_transaction_session_timeout = {abandoned}")
         await (self._setup(connection) if self._setup else connection.execute(INDEX_PLANS))
+
+
+async def _act_as_login(connection: DirectConnection) -> None:
+    """The role that a login takes on by default may neither see nor end that login's sessions."""
+    await connection.execute("set role none")
 
 
 async def _recovers(connection: DirectConnection) -> bool:
@@ -177,17 +241,22 @@ async def _recovers(connection: DirectConnection) -> bool:
     return True
 
 
-async def _end_if_silent(connection: DirectConnection, pid: int, started: datetime, patience: float) -> bool:
-    """True if the session is gone or only waits for us. It is then ended, to free its locks."""
-    at_work = await connection.fetchval(
+async def _end_if_silent(
+    connection: DirectConnection, pid: int, started: datetime, patience: float
+) -> tuple[bool, str | None]:
+    """Whether the session is at work, and who holds it up. One that only waits for us is ended, to free its locks."""
+    row = await connection.fetchrow(
         """
         select case when state = 'disabled' or (state = 'active' and wait_event_type is distinct from 'Client')
                          or greatest(state_change, query_start) > now() - make_interval(secs => $3) then true
-                    else pg_terminate_backend(pid) is null end
-        from pg_stat_activity where pid = $1 and backend_start is not distinct from $2
+                    else pg_terminate_backend(pid) is null end,
+               case when wait_event = 'SyncRep' then 'a synchronous standby to confirm its commit'
+                    when wait_event_type = 'Lock' and wait_event <> 'advisory'
+                    then 'a lock, behind database process ' || array_to_string(pg_blocking_pids(pid), ', ') end
+        from pg_stat_activity where pid = $1 and backend_start = $2
         """,
         pid,
         started,
         patience,
     )
-    return not at_work
+    return (row[0], row[1]) if row else (False, None)

@@ -1,6 +1,7 @@
 """Where a config's database is."""
 
 import re
+from itertools import cycle
 from urllib.parse import unquote
 
 from lanes.model.config import Config
@@ -26,6 +27,25 @@ def database_url(config: Config) -> str:
 
         return EmbeddedServer(config.data_dir).start()
     return config.database.url
+
+
+def one_for_each_host(url: str) -> list[str]:
+    """The URL itself, unless it lists several hosts, before the path or as `host=`."""
+    if not (parts := _URL.fullmatch(url)):
+        return [url]
+    start = parts.start("place")
+    if hosts := parts["place"].partition("/")[0]:
+        return [url[:start] + host + url[start + len(hosts) :] for host in hosts.split(",")]
+    pairs = [parameter.partition("=")[::2] for parameter in (parts["query"] or "").split("&")]
+    lists = {name: re.split("(?i),|%2C", value) for name, value in pairs if name in ("host", "port")}
+    names, ports = lists.get("host", []), lists.get("port", [""])
+    if len(names) < 2 or len(ports) not in (1, len(names)):
+        return [url]
+    rest = "".join(f"&{name}={value}" for name, value in pairs if name not in lists)
+    return [
+        f"{url[: parts.start('query')]}host={name}{port and f'&port={port}'}{rest}"
+        for name, port in zip(names, cycle(ports))
+    ]
 
 
 def split_password(url: str) -> tuple[str, str]:

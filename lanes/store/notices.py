@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable
 
 from lanes.model.errors import DatabaseUnavailable
+from lanes.store import session
 from lanes.store.connect import close_connection, is_direct, open_connection
 from lanes.store.types import Connection
 
@@ -42,3 +43,4 @@ async def require_own_session(connection: Connection, url: str) -> None:
         ) from None
     finally:
         await close_connection(sender)
+    await connection.execute(session.statement_to_set(session.FOR_THE_QUEUE))  # now known to be safe

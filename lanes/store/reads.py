@@ -2,68 +2,153 @@
 
 import asyncio
 import json
+import logging
 from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
+from typing import Any, NamedTuple, Protocol
 
 import asyncpg
 
 from lanes.model.errors import DatabaseUnavailable
+from lanes.store import session
+from lanes.store.errors import is_disk_fault, was_cancelled
 from lanes.store.link import RECONNECT_SECONDS, Database
+from lanes.store.outages import outage_log
 from lanes.store.types import Connection, DirectConnection, Pool
+
+log = logging.getLogger("lanes.database")
+
+_SETTINGS = session.statement_to_set(session.FOR_READS | {"default_transaction_read_only": "on"})
+# How long a connection may stay out after its job has ended, for a task that the job left running.
+_RECLAIM_SECONDS = 3.0
+
+
+class Borrower(Protocol):
+    """The attempt that asks for a connection."""
+
+    def queuing(self) -> AbstractContextManager[None]: ...
+
+    def served(self) -> AbstractContextManager[None]: ...
+
+    def note_outage(self) -> None: ...
+
+    def at_end(self, callback: Callable[[], object]) -> AbstractContextManager[None]: ...
+
+
+class _Loan(NamedTuple):
+    borrower: Borrower
+    accounts: ExitStack
 
 
 class Reads:
-    """Opens nothing until a task asks. While the database is away, a task waits for it.
+    """Opens nothing until a task asks. While the database is away, a task waits for it, off its own clock.
 
-    `on_lend` is called in the task that takes a connection. What it returns is called if that
-    connection breaks before it is given back.
+    `on_lend` is called in the task that asks for a connection, and says which attempt that is.
     """
 
-    def __init__(self, database: Database, on_lend: Callable[[], Callable[[], None] | None]) -> None:
+    def __init__(self, database: Database, on_lend: Callable[[], Borrower | None]) -> None:
         self._database = database
         self._on_lend = on_lend
         self._open: set[DirectConnection] = set()
-        self._borrowers: dict[int, Callable[[], None] | None] = {}
-        self.pool: Pool = asyncpg.create_pool(
+        self._loans: dict[int, _Loan] = {}
+        self.pool: Pool = _WaitingPool(
+            on_lend,
             min_size=0,
             max_size=database.config.database.read_sessions,
+            max_queries=50_000,
+            max_inactive_connection_lifetime=300,
             connect=self._connect,
             setup=self._lend,
             reset=self._take_back,
+            loop=None,
+            connection_class=asyncpg.Connection,
+            record_class=asyncpg.Record,
         )
 
     async def start(self) -> None:
         await self.pool
 
     def cut(self) -> None:
-        """After an outage, since a connection that lost packets in it would hang its next job."""
+        """In an outage, since a connection that loses packets would hang its job, or the next one."""
         for connection in list(self._open):
             connection.terminate()
 
     async def _connect(self, *_args: object, **_options: object) -> DirectConnection:
-        while True:
-            try:
-                connection = await self._database.open("reads")
-                break
-            except DatabaseUnavailable:
-                await asyncio.sleep(RECONNECT_SECONDS)
+        try:
+            connection = await self._database.open("reads", _prepare)
+        except DatabaseUnavailable as error:
+            outage_log.note_failure(error)
+            await asyncio.sleep(RECONNECT_SECONDS)  # here, so that the next in line does not try at once
+            raise
         pid = connection.get_server_pid()
         connection.add_termination_listener(lambda _: self._closed(connection, pid))
         self._open.add(connection)
-        await decode_json(connection)
-        await connection.execute("set default_transaction_read_only = on")
         return connection
 
     async def _lend(self, connection: Connection) -> None:
-        self._borrowers[connection.get_server_pid()] = self._on_lend()
+        if borrower := self._on_lend():
+            pid = connection.get_server_pid()
+            loan = self._loans[pid] = _Loan(borrower, ExitStack())
+            # The clock of a job that holds a connection runs, or jobs that each want a second would wait for ever.
+            loan.accounts.enter_context(borrower.served())
+            later = asyncio.get_running_loop().call_later
+            loan.accounts.enter_context(
+                borrower.at_end(lambda: later(_RECLAIM_SECONDS, self._reclaim, connection, pid, loan))
+            )
+
+    def _reclaim(self, connection: Connection, pid: int, loan: _Loan) -> None:
+        if self._loans.get(pid) is loan:
+            log.warning("The job ended with a ctx.db connection in hand. Use `async with ctx.db.acquire()`.")
+            with suppress(asyncpg.InterfaceError):  # it has just closed
+                connection.terminate()
 
     async def _take_back(self, connection: DirectConnection) -> None:
-        await connection.execute(f"{connection.get_reset_query()}\nset default_transaction_read_only = on")
-        self._borrowers.pop(connection.get_server_pid(), None)
+        await connection.execute(f"{connection.get_reset_query()}\n{_SETTINGS}")
+        if loan := self._loans.pop(connection.get_server_pid(), None):
+            loan.accounts.close()
 
     def _closed(self, connection: DirectConnection, pid: int) -> None:
         self._open.discard(connection)
-        if tell_borrower := self._borrowers.pop(pid, None):
-            tell_borrower()
+        if loan := self._loans.pop(pid, None):
+            loan.borrower.note_outage()
+            loan.accounts.close()
+
+
+class _WaitingPool(Pool):
+    """Every query of asyncpg's pool goes through `acquire`, and that through `_acquire`."""
+
+    def __init__(self, borrower: Callable[[], Borrower | None], **options: Any) -> None:
+        super().__init__(**options)
+        self.borrower = borrower
+
+    def acquire(self, *, timeout: float | None = None) -> Any:
+        return _Acquisition(self, timeout)
+
+    async def _acquire(self, timeout: float | None) -> Any:
+        borrower = self.borrower()
+        with borrower.queuing() if borrower else nullcontext():
+            async with asyncio.timeout(timeout):
+                while True:
+                    # Back in line, where it may get a connection that is open already.
+                    with suppress(DatabaseUnavailable):
+                        return await super()._acquire(None)  # type: ignore[misc]
+
+
+class _Acquisition(asyncpg.pool.PoolAcquireContext):
+    pool: _WaitingPool
+
+    async def __aexit__(self, *raised: Any) -> None:
+        error = raised[1]
+        unwell = was_cancelled(error) or is_disk_fault(error) or isinstance(error, asyncpg.SerializationError)
+        if unwell and (borrower := self.pool.borrower()):
+            borrower.note_outage()
+        await super().__aexit__(*raised)
+
+
+async def _prepare(connection: DirectConnection) -> None:
+    await decode_json(connection)
+    # A job's own transactions keep the isolation level that its role asks for.
+    await connection.execute(f"reset all; {_SETTINGS}")
 
 
 async def decode_json(connection: DirectConnection) -> None:

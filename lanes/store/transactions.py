@@ -1,5 +1,7 @@
 """Ways to run a transaction."""
 
+import asyncio
+import random
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import TypeVar
@@ -10,7 +12,8 @@ from lanes.store.types import Connection
 
 T = TypeVar("T")
 
-_DEADLOCK_RETRIES = 5
+# Behind a pooler a serializable default stands, and producers of the same keys then keep undoing each other.
+_RETRIES = 30
 
 
 @asynccontextmanager
@@ -23,7 +26,8 @@ async def one_moment(connection: Connection) -> AsyncIterator[None]:
 
 async def despite_deadlocks(transaction: Callable[[], Awaitable[T]]) -> T:
     """Runs it again if the server rolled it back to let another one through."""
-    for _ in range(_DEADLOCK_RETRIES):
+    for tries in range(_RETRIES):
         with suppress(asyncpg.DeadlockDetectedError, asyncpg.SerializationError):
             return await transaction()
+        await asyncio.sleep(random.uniform(0, 0.005 * tries))
     return await transaction()

@@ -4,9 +4,9 @@ import asyncio
 import re
 from contextlib import closing
 
-import asyncpg
 import pytest
 
+from lanes.model.errors import DatabaseUnavailable
 from lanes.web.cache import Cached
 from lanes.web.readings import Readings
 from tests.support.commands import lanes_command
@@ -50,7 +50,7 @@ async def test_it_answers_only_to_its_own_names_and_only_reads(project, caplog):
 async def test_its_sessions_cannot_write(project):
     Night(project, hours_ago=2)
     readings = Readings(config_of(project))
-    with pytest.raises(asyncpg.ReadOnlySQLTransactionError):
+    with pytest.raises(DatabaseUnavailable, match="read-only"):
         await readings.quick.call(lambda connection: connection.execute("delete from lanes.jobs"))
     await readings.close()
 

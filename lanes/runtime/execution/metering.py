@@ -17,9 +17,9 @@ T = TypeVar("T")
 current_account: ContextVar[tuple[Context, Meter] | None] = ContextVar("current_account", default=None)
 
 
-def note_borrower() -> Callable[[], None] | None:
+def note_borrower() -> Meter | None:
     account = current_account.get()
-    return account[1].note_outage if account else None
+    return account[1] if account else None
 
 
 class _Stepping:
@@ -39,7 +39,7 @@ def metered(
     meter: Meter,
     call: Callable[..., Any] = operator.call,
 ) -> Generator[Any, Any, T]:
-    """Each step goes through `call`, which may give it context variables of its own."""
+    """The steps of the job itself go through `call`, which gives it context variables of its own."""
     thrown: BaseException | None = None
     while True:
         stepping.job, started = context, monotonic()
@@ -49,6 +49,9 @@ def metered(
         try:
             awaited = call(coroutine.send, None) if thrown is None else call(coroutine.throw, thrown)
         except StopIteration as finished:
+            if meter.endings and call is not operator.call:
+                for ending in meter.endings:
+                    call(ending)
             result: T = finished.value
             return result
         except (SystemExit, KeyboardInterrupt) as error:  # asyncio would let these end the node
