@@ -117,6 +117,7 @@ def _remarks(found: Status, zone: tzinfo) -> list[str]:
         for name, tick in found.held_ticks.items()
     ]
     lines += [f"Paused: {pause['kind']} {pause['name']}." for pause in found.pauses]
+    lines += [group.describe() for group in found.suspects]
     lines += map(_describe_untaken, found.untaken)
     lines += [
         f"To list the {state} jobs: `lanes jobs --state {state}`."

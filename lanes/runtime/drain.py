@@ -34,7 +34,7 @@ async def wait_until_drained(node: Node, lanes: Collection[Lane]) -> list[Leftov
     pause = 0.02
     while True:
         await asyncio.sleep(pause)
-        if any(lane.held for lane in lanes):
+        if any(lane.held or lane.snoozes.any_stretched for lane in lanes):
             pause = 0.02
             continue
         stranded = node.partners.stranded_tasks(PARTNER_DOWN_SECONDS)

@@ -9,6 +9,7 @@ from lanes.host.node_lock import host_identity, try_lock
 from lanes.model.app import App
 from lanes.model.config import NodeConfig
 from lanes.model.errors import LanesError
+from lanes.runtime.takeover import log_suspects
 from lanes.store import nodes, permits
 from lanes.store.types import DirectConnection
 
@@ -37,6 +38,7 @@ async def join(connection: DirectConnection, name: str, settings: NodeConfig, ap
         if other.host == host or other.expired:
             jobs = await nodes.retire(connection, other.id, f"Node {name} died while it held this job.")
             log.warning("The last node of this name did not stop cleanly. Took back its %d jobs.", jobs)
+            await log_suspects(connection, other.id)
         elif first_seen is None:
             first_seen = other
             log.info("Waiting up to a lease, to see whether the other node named %s is alive.", name)

@@ -43,6 +43,8 @@ class Run(msgspec.Struct, eq=False, gc=False):
     lock: str | None = None
     started_at: float = 0.0
     began: bool = False
+    # It is a suspect that has the node to itself, and has committed that a death now is its doing.
+    proves_guilt: bool = False
     worker: int | None = None
     # Set when the node ends the attempt from outside: the outcome that it is to have.
     stopped_as: Outcome | None = None

@@ -15,6 +15,7 @@ from lanes.runtime.flag import Flag
 from lanes.runtime.heartbeat import Heartbeat
 from lanes.runtime.node import Node
 from lanes.runtime.scheduler import Scheduler
+from lanes.runtime.takeover import log_suspects
 from lanes.store import claims, joins, nodes, retention, timers
 from lanes.store.link import Link
 from lanes.store.types import DirectConnection
@@ -87,8 +88,11 @@ class Upkeep:
         return poll if next_due is None else min(next_due, poll)
 
     async def _bury_dead(self, connection: DirectConnection) -> float:
-        for name, jobs in await nodes.bury_dead(connection, self._node.id, self._heartbeat.in_contact_for):
+        for dead, name, jobs in await nodes.bury_dead(
+            connection, self._node.id, self._heartbeat.in_contact_for
+        ):
             log.warning("Node %s is gone. Took back its %d jobs.", name, jobs)
+            await log_suspects(connection, dead)
         return min(self._node.config.node.lease / 6, 5)
 
     async def _sweep_locks(self, connection: DirectConnection) -> float:

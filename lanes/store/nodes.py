@@ -112,7 +112,7 @@ async def retire(connection: Connection, node_id: int, reason: str) -> int:
     return int(taken or 0)
 
 
-async def bury_dead(connection: Connection, own_id: int, in_contact_for: float) -> list[tuple[str, int]]:
+async def bury_dead(connection: Connection, own_id: int, in_contact_for: float) -> list[tuple[int, str, int]]:
     """Takes back the jobs of stopped nodes, and of those silent for a lease that we were there to see.
 
     The condition is checked again under the row lock, so a heartbeat that gets in first wins.
@@ -127,9 +127,9 @@ async def bury_dead(connection: Connection, own_id: int, in_contact_for: float) 
                 else {HOLDS_JOBS} end
             for update skip locked
         ))
-        returning name, lanes.take_back(id, format('Node %s stopped answering while it held this job.', name))
+        returning id, name, lanes.take_back(id, format('Node %s stopped answering while it held this job.', name))
         """,
         own_id,
         in_contact_for,
     )
-    return [(name, taken) for name, taken in rows]
+    return [(dead, name, taken) for dead, name, taken in rows]

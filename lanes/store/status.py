@@ -7,10 +7,11 @@ from typing import Literal
 
 from lanes.model.job import STATES, State
 from lanes.model.routes import PINNED
-from lanes.store import joins, pauses, schedules
+from lanes.store import joins, pauses, schedules, suspects
 from lanes.store.conditions import IS_LIVE, JOBS_HELD
 from lanes.store.forecasts import StoredForecast
 from lanes.store.joins import Blocked
+from lanes.store.suspects import Suspects
 from lanes.store.transactions import one_moment
 from lanes.store.types import Connection
 
@@ -108,6 +109,7 @@ class Status(Counts):
     joins: int = 0
     blocked: list[Blocked] = field(default_factory=list)
     held_ticks: dict[str, datetime] = field(default_factory=dict)
+    suspects: list[Suspects] = field(default_factory=list)
 
 
 async def read_status(connection: Connection, configured_lanes: Iterable[str] = ()) -> Status:
@@ -121,9 +123,10 @@ async def read_status(connection: Connection, configured_lanes: Iterable[str] = 
         blocked = await joins.blocked(connection) if waiting_joins else []
         held_ticks = await schedules.held_ticks(connection)
         pinned = await connection.fetch(_PINNED)
+        suspected = await suspects.groups(connection)
 
     lane_of, tags = {name: lane for name, lane, _ in tasks}, {name: tags for name, _, tags in tasks}
-    status = Status(nodes=nodes, pauses=[target._asdict() for target in paused])
+    status = Status(nodes=nodes, pauses=[target._asdict() for target in paused], suspects=suspected)
     status.joins, status.blocked, status.held_ticks = waiting_joins, blocked, held_ticks
     status.next_due = min((row["next_due"] for row in counts if row["next_due"]), default=None)
     for lane in (*configured_lanes, *sorted(lane_of.values())):

@@ -1,5 +1,6 @@
 """What the passing of time does to waiting jobs."""
 
+from collections.abc import Collection
 from datetime import date, datetime
 
 from lanes.store.conditions import IS_BACKFILL
@@ -28,6 +29,22 @@ async def release_due(connection: Connection) -> float | None:
         """
     )
     return seconds
+
+
+async def bring_forward(connection: Connection, jobs: Collection[tuple[int, int, int, float]]) -> None:
+    """Takes each job's id, generation and last attempt, and the seconds from now at which it is to be due."""
+    await connection.execute(
+        f"""
+        with moved as (
+            update lanes.jobs j set run_at = least(run_at, now() + make_interval(secs => given.seconds))
+            from unnest($1::bigint[], $2::int[], $3::int[], $4::float8[]) given (id, generation, attempt, seconds)
+            where (j.id, j.generation, j.attempt) = (given.id, given.generation, given.attempt)
+              and coalesce({_DELAYED}, false)
+        )
+        select lanes.announce('', false)
+        """,
+        *(list(column) for column in zip(*jobs, strict=True)),
+    )
 
 
 async def mark_overdue(

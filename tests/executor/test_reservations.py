@@ -143,9 +143,9 @@ async def test_a_dead_nodes_reservation_is_taken_back_and_its_commit_refused(que
     await producer.execute("begin; select from lanes.jobs where id = 3 for update")
     assert await nodes.retire(queue, 1, "Gone.") == 2
     await producer.close()
-    while not (buried := await nodes.bury_dead(queue, 2, 60)) or buried == [("a", 0)]:
+    while not (buried := await nodes.bury_dead(queue, 2, 60)) or buried == [(1, "a", 0)]:
         assert await queue.fetchval("select count(*) from lanes.reservations")
-    assert buried == [("a", 1)]
+    assert buried == [(1, "a", 1)]
     assert await commit(queue, runs) == [1, 2, 3]
     assert await column(queue, "select job from effects") == []
     assert await column(queue, "select outcome, charged from lanes.attempts") == [("lost", False)] * 3

@@ -25,7 +25,6 @@ from lanes.runtime.meter import Meter
 from lanes.runtime.node import Node
 from lanes.runtime.run import UNSTARTED, Run
 from lanes.runtime.verdicts import conclude
-from lanes.store import claims
 
 log = logging.getLogger("lanes.lane")
 
@@ -56,12 +55,11 @@ class AsyncLane(Lane):
     def __init__(
         self, config: LaneConfig, node: Node, steward: Steward, facilities: Facilities, quarantine: Quarantine
     ) -> None:
-        super().__init__(config, node, steward)
+        super().__init__(config, node, steward, quarantine)
         self.slots = 0
         self._weighs_jobs = any(task.rules.memory for task in self.tasks.values())
         self.running: dict[Run, _Slot] = {}
         self._facilities = facilities
-        self._quarantine = quarantine
         self._free_numbers: list[int] = []
         # Jobs that follow each other without waiting are passed on together.
         self._concluded: list[Run] = []
@@ -70,11 +68,10 @@ class AsyncLane(Lane):
         self._loop = asyncio.get_running_loop()
         # Each job gets a copy, so that none inherits the variables of the job that it follows.
         self._blank_context = contextvars.copy_context()
-        quarantine.lanes.append(self)
 
     @property
-    def places(self) -> int:
-        return 0 if self._quarantine.active or self.short_of_memory else self.offer
+    def open_places(self) -> int:
+        return self.offer
 
     def demand(self) -> Demand:
         each = self.plan.memory
@@ -89,19 +86,11 @@ class AsyncLane(Lane):
             self._loop.call_soon(self.dispatch)
 
     def dispatch(self) -> None:
-        quarantine = self._quarantine
-        while self.buffer and not self.backed_up:
-            if self.buffer[0].suspect:
-                quarantine.admit(self, self.buffer.popleft())
-            elif quarantine.active or self._sprinting or not self._has_room_for(self.buffer[0]):
-                break
-            else:
-                self.start(run := self.buffer.popleft(), alone=False)
-                if run.cost and run.cost < INSTANT_SECONDS:
-                    self._sprinting = True
-                    self._loop.call_soon(self._end_sprint)
-        if quarantine.active:
-            quarantine.advance()
+        while not self._sprinting and self._may_go_on():
+            self._start(run := self.buffer.popleft())
+            if run.cost and run.cost < INSTANT_SECONDS:
+                self._sprinting = True
+                self._loop.call_soon(self._end_sprint)
 
     def _end_sprint(self) -> None:
         self._sprinting = False
@@ -112,15 +101,14 @@ class AsyncLane(Lane):
             return False
         return not self._weighs_jobs or self._has_memory_for(self.admission.need_of(run))
 
-    def start(self, run: Run, alone: bool) -> None:
+    def _start(self, run: Run) -> None:
         run.started_at = monotonic()
         slot = _Slot(self._free_numbers.pop() if self._free_numbers else len(self.running))
-        work = self._work(run, slot, alone)
-        slot.task = asyncio.Task(work, loop=self._loop, context=self._blank_context.copy())
+        slot.task = asyncio.Task(self._work(run, slot), loop=self._loop, context=self._blank_context.copy())
         self.running[run] = slot
 
     def recall(self) -> None:
-        self.buffer.extend(self._quarantine.release(self))
+        """It sends no job ahead."""
 
     def abort(self, run: Run) -> None:
         slot = self.running[run]
@@ -142,17 +130,17 @@ class AsyncLane(Lane):
         if self.short_of_memory:
             self.dispatch()
 
-    async def _work(self, run: Run, slot: _Slot, alone: bool) -> None:
+    async def _work(self, run: Run, slot: _Slot) -> None:
         """Goes on to the next job if this one never waited, since a new asyncio task costs more than it did."""
         turn_ends = monotonic() + _TURN_SECONDS / (1 if self._sprinting else self.slots or 1)
         task = slot.task
         holders = getrefcount(task) + getweakrefcount(task)
         while True:
             run.started_at, run.worker = monotonic(), slot.number
-            meter, rules = slot.meter, run.task.rules
+            meter = slot.meter
             context = run.context(AttemptServices(self._facilities, meter))
-            if guarded := alone or rules.partner or rules.at_most_once:
-                outcome = await self._call_when_cleared(run, context, meter, alone)
+            if guarded := self.needs_clearing(run):
+                outcome = await self._call_when_cleared(run, context, meter)
             else:
                 outcome = await self._call(run, context, meter)
             if run.stopped_as and outcome.kind != "done":
@@ -173,9 +161,7 @@ class AsyncLane(Lane):
             self.running[run] = slot
 
     def _may_go_on(self) -> bool:
-        if not self.buffer or self.backed_up or self._quarantine.active:
-            return False
-        return not self.buffer[0].suspect and self._has_room_for(self.buffer[0])
+        return bool(self.buffer) and not self.backed_up and self._has_room_for(self.buffer[0])
 
     async def _call(self, run: Run, context: Context, meter: Meter) -> Outcome:
         run.began = True
@@ -190,17 +176,13 @@ class AsyncLane(Lane):
                 outcome.kind, outcome.delay = "held", 1.0
         return outcome
 
-    async def _call_when_cleared(self, run: Run, context: Context, meter: Meter, alone: bool) -> Outcome:
+    async def _call_when_cleared(self, run: Run, context: Context, meter: Meter) -> Outcome:
         outcome = UNSTARTED
         current_job.set(context)
         try:
             async with AsyncExitStack() as permits:
-                if await self.clear_for_start(run, context, meter, permits, alone) and not self.node.stopping:
+                if await self.clear_for_start(run, context, meter, permits) and not self.node.stopping:
                     outcome = await self._call(run, context, meter)
-            if alone and not run.task.rules.at_most_once:
-                # It did no harm, and must not be charged if the next suspect does.
-                with meter.queuing():
-                    await self.node.marks.insist(claims.mark_start, run.id, run.claim, None)
         except BaseException as error:
             return outcome if run.began else outcome_of(error)
         return outcome

@@ -115,7 +115,11 @@ class Claimer:
             runs = self._locking.accept(runs)
         if runs and self._passed_over:
             self._forget_fronts({run.task.name for run in runs})
-        self._lane.accept(sorted(runs + reserved, key=attrgetter("order")))
+        has_suspects, quarantine = any(run.suspect for run in runs), self._lane.quarantine
+        runs = sorted(runs + reserved, key=attrgetter("order"))
+        if has_suspects or quarantine.isolated:
+            runs = await quarantine.screen(connection, self._lane, runs)
+        self._lane.accept(runs)
 
     def _forget_fronts(self, served: set[str]) -> None:
         """A deal that has brought this node work was deep enough."""

@@ -29,14 +29,16 @@ class Crew:
         self._node = node
         self._guardian = guardian
         self._reads = Reads(node.database, note_borrower)
+        self._quarantine = quarantine = Quarantine(node)
         configs = node.config.lanes.values()
         self.process_lanes = {
-            c.name: ProcessLane(c, node, steward, guardian) for c in configs if c.kind == "process"
+            c.name: ProcessLane(c, node, steward, guardian, quarantine)
+            for c in configs
+            if c.kind == "process"
         }
         self.facilities = Facilities(
             node.partners, CallRecord(node.marks), self._reads.pool, self.process_lanes
         )
-        quarantine = Quarantine()
         self.async_lanes = {
             c.name: AsyncLane(c, node, steward, self.facilities, quarantine)
             for c in configs
@@ -81,6 +83,7 @@ class Crew:
             for feeder in self._feeders.values():
                 duties.start_soon(feeder.serve)
             duties.start_soon(self.steward.serve)
+            duties.start_soon(self._quarantine.serve)
             duties.start_soon(WorkerWatch(self.lanes, self.steward).serve)
             duties.start_soon(self._poll)
 

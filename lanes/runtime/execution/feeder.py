@@ -28,6 +28,8 @@ log = logging.getLogger("lanes.lane")
 _ROUTES_SECONDS = 0.25
 # The window goes by the database's clock, which is read at least this often.
 _CLOCK_SECONDS = 60.0
+# A slower one met a fault, and says nothing of the next.
+_SLOWEST_CLAIM_SECONDS = 0.5
 
 
 class Feeder:
@@ -80,7 +82,10 @@ class Feeder:
                 elif monotonic() >= self._window_changes_at:
                     await self._link.call(self._look_at_window)
                 elif streams := self._streams_worth_reading():
-                    if not await self._link.call(self._feed, streams):
+                    began = monotonic()
+                    if await self._link.call(self._feed, streams):
+                        self.lane.snoozes.claim_seconds = min(monotonic() - began, _SLOWEST_CLAIM_SECONDS)
+                    else:
                         await self._rest()
                 else:
                     await self._rest()
@@ -101,7 +106,11 @@ class Feeder:
 
     async def _rest(self) -> None:
         """Looks for new routes only now, so that it never delays a job of a known one."""
-        if not self._routes_in_doubt:
+        lane = self.lane
+        has_room = not lane.busy or (lane.load.free(lane.places) and not lane.backed_up)
+        if has_room and lane.snoozes.can_waive(lane.held):
+            await self._link.call(lane.snoozes.waive, lane.held)
+        elif not self._routes_in_doubt:
             await self.lane.room_changed.wait()
         elif (pause := self._routes_read_at + _ROUTES_SECONDS - monotonic()) > 0:
             await self.lane.room_changed.wait(pause)

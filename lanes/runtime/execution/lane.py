@@ -10,6 +10,7 @@ from time import monotonic
 
 from lanes.model.config import LaneConfig
 from lanes.model.context import Context
+from lanes.model.job import State
 from lanes.model.outcome import Outcome
 from lanes.model.units import format_seconds
 from lanes.policy.budget import LaneBudget
@@ -17,9 +18,10 @@ from lanes.policy.footprints import Need
 from lanes.policy.lending import Demand
 from lanes.policy.order import AHEAD_SECONDS, Load
 from lanes.policy.ranks import is_urgent
-from lanes.policy.retry import if_cut_off
 from lanes.runtime.budgeting.admission import Admission
 from lanes.runtime.budgeting.steward import Steward
+from lanes.runtime.execution.quarantine import Quarantine
+from lanes.runtime.execution.snoozes import Snoozes
 from lanes.runtime.flag import Flag
 from lanes.runtime.meter import Meter
 from lanes.runtime.node import Node
@@ -40,11 +42,13 @@ _UNWRITTEN_SECONDS = 2.0
 
 
 class Lane(ABC):
-    def __init__(self, config: LaneConfig, node: Node, steward: Steward) -> None:
+    def __init__(self, config: LaneConfig, node: Node, steward: Steward, quarantine: Quarantine) -> None:
         self.name = config.name
         self.config = config
         self.node = node
         self.steward = steward
+        self.quarantine = quarantine
+        self.snoozes = Snoozes()
         # How many jobs it could run at once, if it had them.
         self.offer = 0
         self.admission = Admission(self.name, steward, node.learner.footprints)
@@ -64,11 +68,16 @@ class Lane(ABC):
         self._unwritten_seconds = 0.0
         self._busy = Flag()
         steward.tenants.append(self)
+        quarantine.lanes.append(self)
+
+    @property
+    def places(self) -> int:
+        """How many jobs it can run at once just now."""
+        return 0 if self.quarantine.isolated or self.short_of_memory else self.open_places
 
     @property
     @abstractmethod
-    def places(self) -> int:
-        """How many jobs it can run at once just now."""
+    def open_places(self) -> int: ...
 
     @abstractmethod
     def demand(self) -> Demand: ...
@@ -109,6 +118,13 @@ class Lane(ABC):
     def busy(self) -> bool:
         return self.unfinished > 0
 
+    def longest_running(self, but: Run | None = None) -> float:
+        """The seconds since the oldest of its unfinished jobs was claimed."""
+        now = monotonic()
+        return now - min(
+            (run.claimed_at for run in self.held if not run.ended and run is not but), default=now
+        )
+
     async def serve(self) -> None:
         while True:
             await self._busy.wait()
@@ -129,6 +145,9 @@ class Lane(ABC):
             for name, task in self.tasks.items()
             if (partner := task.rules.partner)
         }
+        if self.quarantine.on_trial:
+            # A death that a suspect brings about would leave them uncertain.
+            caps |= {name: 0 for name, task in self.tasks.items() if task.rules.at_most_once}
         return caps | dict.fromkeys(self.node.partners.held_tasks(), 0)
 
     def load_before_urgent(self) -> Load:
@@ -164,6 +183,14 @@ class Lane(ABC):
         self._count([run], 1)
         self.finish(run, outcome)
 
+    def put_off(self, run: Run, seconds: float | None) -> None:
+        """Gives a claimed run back in place of accepting it, to be due again after this long."""
+        self.held.add(run)
+        self._count([run], 1)
+        conclude(run, UNSTARTED)
+        run.verdict = run.verdict._replace(delay=seconds)
+        self.pass_on([run])
+
     def finish(self, run: Run, outcome: Outcome) -> None:
         conclude(run, outcome)
         self.pass_on([run])
@@ -171,6 +198,9 @@ class Lane(ABC):
     def pass_on(self, concluded: list[Run]) -> None:
         """Their places are free from here on. The writer has the rest to do."""
         self._count(concluded, -1)
+        for run in concluded:
+            if run.outcome.kind == "snooze" and run.verdict.state == "waiting":
+                self.snoozes.pace(run, self.offer)
         self.node.learner.observe(concluded)
         self.node.writer.submit(concluded)
         self._count_unwritten(concluded, 1)
@@ -185,6 +215,8 @@ class Lane(ABC):
                 self.spent_locks.add((run.lock, run.claim))
                 self.room_changed.set()
         self._count_unwritten(runs, -1)
+        if self.snoozes.any_stretched:
+            self.room_changed.set()
         if self.backed_up and not self._writer_is_behind():
             self.backed_up = False
             self.room_changed.set()
@@ -214,20 +246,32 @@ class Lane(ABC):
             self._stop(run, Outcome("interrupted", error=reason))
         self.dispatch()
 
-    async def clear_for_start(
-        self, run: Run, context: Context, meter: Meter, permits: AsyncExitStack, alone: bool = False
-    ) -> bool:
-        """Takes the task's permit, and commits the start where that is needed. False if the claim is gone."""
+    def needs_clearing(self, run: Run) -> bool:
         rules = run.task.rules
+        return bool(rules.partner or rules.at_most_once or run is self.quarantine.isolated)
+
+    async def clear_for_start(
+        self, run: Run, context: Context, meter: Meter, permits: AsyncExitStack
+    ) -> bool:
+        """Takes the task's permit, and commits the start where that is needed. False if it must not start."""
+        rules, alone = run.task.rules, run is self.quarantine.isolated
+        if alone:
+            with meter.queuing():
+                if not await self.quarantine.wait_until_alone(run):
+                    return False
         if rules.partner:
             self._awaiting_permit[run] = rules.partner, monotonic()
             try:
                 await permits.enter_async_context(self.node.partners.permit(rules.partner, context, meter))
             finally:
                 self._awaiting_permit.pop(run, None)
-        if state := if_cut_off(rules, run.failures, alone):
+        if rules.at_most_once or alone:
+            spent: State = "failed" if run.failures + 1 >= rules.attempts else "waiting"
+            if_cut_off: State = "uncertain" if rules.at_most_once else spent
             with meter.queuing():
-                return await self.node.marks.insist(claims.mark_start, run.id, run.claim, state)
+                if not await self.node.marks.insist(claims.mark_start, run.id, run.claim, if_cut_off):
+                    return False
+            run.proves_guilt = alone
         return True
 
     def _count(self, runs: list[Run], sign: int) -> None:

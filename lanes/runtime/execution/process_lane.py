@@ -13,6 +13,7 @@ from lanes.policy.footprints import Need
 from lanes.policy.lending import Demand
 from lanes.runtime.budgeting.steward import Steward
 from lanes.runtime.execution.lane import STALE_SECONDS, STUCK_SECONDS, Lane
+from lanes.runtime.execution.quarantine import Quarantine
 from lanes.runtime.failures import outcome_of
 from lanes.runtime.meter import Meter
 from lanes.runtime.node import Node
@@ -29,8 +30,10 @@ _SENT_AHEAD_SECONDS = 0.01
 
 
 class ProcessLane(Lane):
-    def __init__(self, config: LaneConfig, node: Node, steward: Steward, guardian: Guardian) -> None:
-        super().__init__(config, node, steward)
+    def __init__(
+        self, config: LaneConfig, node: Node, steward: Steward, guardian: Guardian, quarantine: Quarantine
+    ) -> None:
+        super().__init__(config, node, steward, quarantine)
         self.pool = WorkerPool(node.config, config, node.name, guardian, self)
         self._calls: deque[Call] = deque()
         self._guarded: dict[Run, asyncio.Task[None]] = {}
@@ -38,11 +41,11 @@ class ProcessLane(Lane):
         self._tiny_need = Need(0, binding=True)
 
     @property
-    def places(self) -> int:
+    def open_places(self) -> int:
         serving = sum(worker.serving for worker in self.pool.workers)
         calls = sum(isinstance(worker.orders[0], Call) for worker in self.pool.workers if worker.orders)
         workers = serving if serving < self.pool.size else self.offer
-        return 0 if self.short_of_memory else max(0, workers - calls - len(self._calls))
+        return max(0, workers - calls - len(self._calls))
 
     def demand(self) -> Demand:
         busy = [worker for worker in self.pool.workers if worker.orders or worker.reserved_for]
@@ -274,7 +277,7 @@ class ProcessLane(Lane):
         return self.config.recycle_after - worker.jobs_done - len(worker.orders)
 
     def _start_long(self, worker: Worker, run: Run) -> None:
-        if run.task.rules.partner or run.task.rules.at_most_once:
+        if self.needs_clearing(run):
             run.started_at, worker.reserved_for = monotonic(), run
             self._guarded[run] = asyncio.create_task(self._guard(worker, run))
         else:
