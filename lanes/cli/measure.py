@@ -15,12 +15,13 @@ from lanes.cli.options import config_option, json_option, read_option
 from lanes.cli.progress import showing_progress
 from lanes.cli.stats import print_stats, read_nights
 from lanes.cli.terminal import print_json, print_table, shorten
+from lanes.host.signals import take_signals
 from lanes.model.app import App
-from lanes.model.app_loading import load_app
 from lanes.model.config import Config, load_config
 from lanes.model.errors import LanesError, suggest
 from lanes.model.settings import number
 from lanes.model.units import counted, format_seconds
+from lanes.runtime.code_version import load_pinned_app
 from lanes.runtime.forecasting.measuring import run_sample, served_tasks
 from lanes.runtime.launch import exit_soon, run_loop
 from lanes.runtime.logs import set_up_logging
@@ -60,7 +61,7 @@ def measure(
         return
     served = with_database(config, served_tasks)
     # The app is loaded only if no live node can take the sample.
-    app = load_app(config).for_tags(config.node.tags) if served is None else None
+    app = load_pinned_app(config).for_tags(config.node.tags) if served is None else None
     known = sorted(app.tasks if app else served or ())
     for name in tasks:
         if name not in known:
@@ -100,8 +101,7 @@ def _run(config: Config, app: App | None, sample: list[Drawn], as_json: bool) ->
 
     async def main() -> int:
         ids, stop = [job.id for job in sample], asyncio.Event()
-        for each in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(each, stop.set)
+        take_signals({signal.SIGTERM: stop.set, signal.SIGINT: stop.set})
         async with command_connection(config) as connection:
             with showing_progress() as bar:
                 set_up_logging(config.log, "measure")

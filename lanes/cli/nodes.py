@@ -15,7 +15,18 @@ from lanes.store.members import Member, members, set_draining
 from lanes.store.types import Connection
 
 _LOOK_SECONDS = 0.25
-_HEADING = ("node", "state", "running", "free cores", "free memory", "places", "tags", "version", "host")
+_HEADING = (
+    "node",
+    "state",
+    "running",
+    "free cores",
+    "free memory",
+    "places",
+    "tags",
+    "version",
+    "app",
+    "host",
+)
 
 
 @click.command()
@@ -64,4 +75,5 @@ def _row(node: Member) -> list[str]:
             f"{format_bytes(load.free_memory)} of {format_bytes(load.memory)}",
             ", ".join(f"{lane} {places}" for lane, places in load.places.items()),
         ]
-    return [node.name, node.state, f"{node.running:,}", *sizes, ", ".join(node.tags), node.version, node.host]
+    versions = [node.version, node.app_version or ""]
+    return [node.name, node.state, f"{node.running:,}", *sizes, ", ".join(node.tags), *versions, node.host]

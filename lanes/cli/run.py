@@ -1,5 +1,6 @@
 """`lanes run`"""
 
+import os
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -8,9 +9,9 @@ import click
 
 from lanes.cli.options import config_option, json_option, require_utf8
 from lanes.cli.terminal import plain, print_json
-from lanes.model.app_loading import load_app
 from lanes.model.config import load_config
 from lanes.model.units import counted
+from lanes.runtime.code_version import load_pinned_app
 from lanes.runtime.drain import Summary
 from lanes.runtime.launch import exit_soon, run_node
 from lanes.runtime.mode import Mode
@@ -22,6 +23,7 @@ _REASONS = {
     "elsewhere": "left to other nodes",
     "untaken": "that no live node can take. `lanes status` says why",
     "partner": "held for a partner that is down",
+    "workers": "whose lane cannot start a worker. The log says why",
     "later": "not due yet",
     "parts": "waiting for parts",
     "blocked": "blocked by a part that ended badly",
@@ -35,6 +37,7 @@ _REASONS = {
 @config_option
 def run(drain: bool, node: str | None, as_json: bool, config_path: Path | None) -> None:
     require_utf8(node)
+    environment = dict(os.environ)
     config = load_config(config_path)
     dashboard = None
     if config.web.listen:
@@ -43,9 +46,12 @@ def run(drain: bool, node: str | None, as_json: bool, config_path: Path | None) 
 
         dashboard = serving_beside_node
     # Async tasks print in this process, also through log handlers that were given sys.stdout at import.
-    app = load_app(config, keep_stdout=not as_json)
+    app = load_pinned_app(config, keep_stdout=not as_json)
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
         summary = run_node(config, app, Mode(drain), node, dashboard)
+    if summary is None:
+        sys.stdout.flush()
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], environment)
     if as_json:
         print_json({**vars(summary), "left": [leftover._asdict() for leftover in summary.left]})
     elif drain:

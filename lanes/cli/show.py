@@ -81,9 +81,9 @@ def _print_attempt(attempt: Row, zone: tzinfo, *, generations: bool) -> None:
         f" of generation {attempt['generation']}" if generations else ""
     )
     outcome = attempt["outcome"] + (" (charged)" if attempt["charged"] else "")
-    print(
-        "\n" + plain(f"{title}: {outcome}, on {attempt['node']} at {local_time(attempt['started_at'], zone)}")
-    )
+    version = f", app version {attempt['app_version']}" if attempt["app_version"] else ""
+    started = local_time(attempt["started_at"], zone)
+    print("\n" + plain(f"{title}: {outcome}, on {attempt['node']} at {started}{version}"))
     measured = {phase: format_seconds(attempt[phase]) for phase in _PHASES if attempt[phase] is not None}
     if attempt["peak_memory"] is not None:
         measured["peak memory"] = format_bytes(attempt["peak_memory"])

@@ -97,6 +97,12 @@ def _remarks(found: Status, zone: tzinfo) -> list[str]:
         f"up since {local_time(node.started_at, zone)}{', draining' if node.draining else ''}."
         for node in found.nodes
     ] or ["No node is live. Start one with `lanes run`."]
+    lines += [
+        f"The lane {fault.lane} on node {fault.node} has no workers. The last could not start: {fault.cause}"
+        for fault in found.lane_faults
+    ]
+    if len(versions := {node.app_version for node in found.nodes}) > 1:
+        lines.append(f"The nodes run {len(versions)} versions of the app. `lanes nodes` lists them.")
     if found.backlog:
         locks = f" Waiting for a lock: {found.behind_locks:,}." if found.behind_locks else ""
         age = format_seconds(found.backlog_age)

@@ -27,10 +27,12 @@ def delegated_group(root: Path = ROOT) -> Path | None:
     if version != 2 or not groups or "memory" not in read(groups[0] / "cgroup.controllers").split():
         return None
     group = groups[0]
-    if not (_marked_as_delegated(group) or _given_to_this_user(group)):
+    # A node that has restarted itself is already in the leaf that it made.
+    delegated = group_managed_by(os.getpid(), root) or group
+    if not (_marked_as_delegated(delegated) or _given_to_this_user(delegated)):
         return None
     ours = {os.getpid(), *(process.pid for process in all_processes() if process.parent == os.getpid())}
-    return group if set(map(int, read(group / "cgroup.procs").split())) <= ours else None
+    return delegated if set(map(int, read(group / "cgroup.procs").split())) <= ours else None
 
 
 def group_managed_by(pid: int, root: Path = ROOT) -> Path | None:

@@ -7,6 +7,7 @@ It imports only the standard library, so that the guardian stays small.
 import os
 import signal
 import sys
+import time
 from collections.abc import Collection
 from contextlib import suppress
 from typing import NamedTuple
@@ -28,17 +29,20 @@ class Process(NamedTuple):
 
 
 def read_proc(pid: int | str, name: str) -> bytes:
-    """Empty if the process is gone, or is not ours to read."""
+    """Empty if the process is gone, or is not ours to read. It raises if this one is short of descriptors."""
     try:
         with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:  # noqa: PTH123
             return file.read()
-    except OSError:
+    except (FileNotFoundError, ProcessLookupError, PermissionError):
         return b""
 
 
 def held_bytes(pid: int) -> int:
-    """Without mapped files, whose pages the kernel can take back."""
-    return _amount(read_proc(pid, "status"), b"RssAnon", b"RssShmem")
+    """Without mapped files, whose pages the kernel can take back. 0 if it cannot be read just now."""
+    try:
+        return _amount(read_proc(pid, "status"), b"RssAnon", b"RssShmem")
+    except OSError:
+        return 0
 
 
 def _amount(text: bytes, *fields: bytes) -> int:
@@ -58,12 +62,14 @@ def all_processes() -> list[Process]:
 
 
 def family_of(processes: list[Process], leaders: Collection[int], marker: str | None = None) -> list[Process]:
-    """The leaders' sessions, the bearers of a marker that starts with `marker`, and their descendants."""
+    """The leaders with their sessions, the bearers of a marker that starts with `marker`, and their descendants."""
     mark = f"\0{MARKER}={marker}".encode()
     family = [
         process
         for process in processes
-        if process.session in leaders or (marker and mark in b"\0" + read_proc(process.pid, "environ"))
+        if process.session in leaders
+        or process.pid in leaders
+        or (marker and mark in b"\0" + read_proc(process.pid, "environ"))
     ]
     children: dict[int, list[Process]] = {}
     for process in set(processes).difference(family):
@@ -86,12 +92,25 @@ def kill_family(leaders: Collection[int], marker: str) -> None:
     """Freezes them all first, so that none can fork, or orphan a child, between the search and the kill."""
     frozen: set[int] = set()
     for _ in range(100):
-        found = {member.pid for member in family_of(all_processes(), leaders, marker)} - frozen
+        found = _find_family(leaders, marker) - frozen
         if not found:
             break
         _signal(found, signal.SIGSTOP)
         frozen |= found
     _signal(frozen, signal.SIGKILL)
+
+
+def _find_family(leaders: Collection[int], marker: str) -> set[int]:
+    while True:
+        try:
+            return {member.pid for member in family_of(all_processes(), leaders, marker)}
+        except OSError:
+            time.sleep(0.1)  # until descriptors are to be had again
+
+
+def _start_of(pid: int) -> list[bytes]:
+    """With its pid, this tells a process from any that comes later."""
+    return read_proc(pid, "stat").rpartition(b")")[2].split()[19:20]
 
 
 def _signal(pids: set[int], number: int) -> None:
@@ -101,16 +120,22 @@ def _signal(pids: set[int], number: int) -> None:
 
 
 def _guard(marker: str) -> None:
-    """Reads a worker's pid when it starts and its negative when it is gone, until the pipe closes."""
+    """Reads a line as a `worker` starts or is `gone`, and from each `fork` of the supervisor, until the pipe closes."""
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
     leaders: set[int] = set()
-    for pid in map(int, sys.stdin):
-        if pid > 0:
+    forks: dict[int, list[bytes]] = {}
+    for news, digits in map(str.split, sys.stdin):
+        pid = int(digits)
+        if news == "worker":
             leaders.add(pid)
-        else:
-            leaders.discard(-pid)
-    kill_family(leaders, marker)
+        elif news == "gone":
+            leaders.discard(pid)
+        elif start := _start_of(pid):
+            forks[pid] = start
+            if len(forks) % 1024 == 0:
+                forks = {fork: start for fork, start in forks.items() if _start_of(fork) == start}
+    kill_family(leaders | {fork for fork, start in forks.items() if _start_of(fork) == start}, marker)
 
 
 if __name__ == "__main__":

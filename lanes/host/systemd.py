@@ -11,6 +11,8 @@ class Notifier:
     def __init__(self) -> None:
         address = os.environ.pop("NOTIFY_SOCKET", "")
         self._address = "\0" + address[1:] if address.startswith("@") else address
+        # Opened now, since the watchdog must be fed even while jobs hold every descriptor.
+        self._channel = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) if address else None
         microseconds = int(os.environ.pop("WATCHDOG_USEC", 0))
         ours = int(os.environ.pop("WATCHDOG_PID", os.getpid())) == os.getpid()
         self.watchdog_seconds = microseconds / 1e6 if microseconds and ours else None
@@ -20,8 +22,10 @@ class Notifier:
         return bool(self._address)
 
     def send(self, **fields: object) -> None:
-        if not self._address:
+        if not self._channel:
             return
         lines = (f"{name}={' '.join(str(value).split())}" for name, value in fields.items())
-        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel, suppress(OSError):
-            channel.sendto("\n".join(lines).encode(errors="replace"), socket.MSG_DONTWAIT, self._address)
+        with suppress(OSError):
+            self._channel.sendto(
+                "\n".join(lines).encode(errors="replace"), socket.MSG_DONTWAIT, self._address
+            )

@@ -63,7 +63,10 @@ class Usage:
 
     def _read_peak(self) -> int:
         """Reads the high-water mark, and resets it for the next job."""
-        status = read_proc("self", "status")
+        try:
+            status = read_proc("self", "status")
+        except OSError:  # the job has kept every descriptor
+            return self._resident
         peak, self._resident = (int(status.partition(f)[2].split()[0]) * 1024 for f in (b"VmHWM:", b"VmRSS:"))
         if peak > self._resident:
             with contextlib.suppress(OSError):
@@ -75,7 +78,7 @@ def _cpu_of_living_children() -> float:
     """A pool that a task keeps open is never reaped, and so is missing from getrusage."""
     try:
         os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-    except ChildProcessError:
+        me = os.getpid()
+        return sum(member.cpu_seconds for member in family_of(all_processes(), [me]) if member.pid != me)
+    except OSError:  # it has no child, or no descriptor to spare
         return 0.0
-    me = os.getpid()
-    return sum(member.cpu_seconds for member in family_of(all_processes(), [me]) if member.pid != me)

@@ -92,6 +92,7 @@ class LaneConfig:
     max_cpus: Annotated[float | None, number(0.01, 4096)] = None
     cpu_weight: Annotated[int | None, whole(1, 10_000)] = None
     recycle_after: Annotated[int | None, whole(1, 10**9)] = None
+    start_timeout: Annotated[float, duration("100ms")] = 30.0
 
     def __post_init__(self) -> None:
         if self.kind == "process" and self.slots:

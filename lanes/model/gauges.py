@@ -21,6 +21,8 @@ class LaneGauge(msgspec.Struct, frozen=True):
     granted: int
     running: int
     is_async: bool
+    # Why it has no worker, if it should have some.
+    fault: str | None = None
 
 
 class PartnerGauge(msgspec.Struct, frozen=True):

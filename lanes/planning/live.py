@@ -173,6 +173,9 @@ class _Reader:
         able = [setup.site.name for setup in self._serving if row.task in setup.tasks]
         if not able:
             return "cannot start: each node that runs the task is draining. `lanes nodes` lists them"
+        working = {setup.site.name for setup in self._serving if task.lane not in setup.without_workers}
+        if not working.intersection([row.pinned] if row.pinned in able else able):
+            return f"cannot start: the lane {task.lane} has no workers. `lanes status` says why"
         if row.pinned and row.pinned not in able and self._snapshot.setups:
             return f"cannot start: they were sent to node {row.pinned}, which is not there to take them"
         paused = {("task", row.task), ("lane", task.lane)}.intersection(self._snapshot.paused)

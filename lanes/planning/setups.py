@@ -36,6 +36,8 @@ class Setup:
     # For how many seconds partners have been down.
     down: dict[str, float] = field(default_factory=dict)
     draining: bool = False
+    # The lanes that cannot start a worker.
+    without_workers: frozenset[str] = frozenset()
 
     def label(self, lane: str) -> str:
         """Timings carry it, to be told from those of other hardware or lane sizes."""

@@ -1,14 +1,14 @@
 """Tells when nothing that this node can run is left."""
 
 import asyncio
-from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from lanes.runtime.execution.lane import Lane
+from lanes.runtime.execution.crew import Crew
 from lanes.runtime.node import Node
-from lanes.store.leftovers import Leftover, leftovers
+from lanes.store.leftovers import Leftover, Reason, leftovers
 
-PARTNER_DOWN_SECONDS = 120
+# A partner that is down, or a lane with no workers, is waited for this long.
+PATIENCE_SECONDS = 120
 
 
 @dataclass
@@ -27,20 +27,23 @@ class Summary:
         return stuck or not self.drained or self.failed + self.uncertain > 0
 
 
-async def wait_until_drained(node: Node, lanes: Collection[Lane]) -> list[Leftover]:
+async def wait_until_drained(node: Node, crew: Crew) -> list[Leftover]:
     """Returns what is left. Jobs that run elsewhere count as work: they may come back, or bring follow-ups."""
     names, lane_names = list(node.app.tasks), [task.lane for task in node.app.tasks.values()]
     link = node.database.link("drain")
     pause = 0.02
     while True:
         await asyncio.sleep(pause)
-        if any(lane.held or lane.snoozes.any_stretched for lane in lanes):
+        if any(lane.held or lane.snoozes.any_stretched for lane in crew.lanes):
             pause = 0.02
             continue
-        stranded = node.partners.stranded_tasks(PARTNER_DOWN_SECONDS)
+        stranded: dict[str, Reason] = dict.fromkeys(node.partners.stranded_tasks(PATIENCE_SECONDS), "partner")
+        for lane in crew.process_lanes.values():
+            if lane.pool.down_for > PATIENCE_SECONDS:
+                stranded |= dict.fromkeys(lane.tasks, "workers")
         left = [
-            leftover._replace(reason="partner")
-            if leftover.task in stranded and leftover.reason == "due"
+            leftover._replace(reason=stranded.get(leftover.task, "due"))
+            if leftover.reason == "due"
             else leftover
             for leftover in await link.insist(
                 leftovers, names, lane_names, node.mode.backfill, node.name, node.app.elsewhere

@@ -5,6 +5,7 @@ import logging
 import socket
 from time import monotonic
 
+from lanes.host import sources
 from lanes.host.node_lock import host_identity, try_lock
 from lanes.model.app import App
 from lanes.model.config import NodeConfig
@@ -32,7 +33,8 @@ async def join(connection: DirectConnection, name: str, settings: NodeConfig, ap
     """Call it while holding the name's lock, which proves that a namesake on this host is dead."""
     host = host_identity()
     first_seen: nodes.Namesake | None = None
-    while (node_id := await nodes.join(connection, name, host, settings.lease, app, settings.tags)) is None:
+    version = sources.version()
+    while (node_id := await nodes.join(connection, name, host, settings, app, version)) is None:
         if (other := await nodes.namesake(connection, name)) is None:
             continue
         if other.host == host or other.expired:

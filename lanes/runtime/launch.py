@@ -1,6 +1,5 @@
 """Runs a supervisor as the whole of a process: its loop, its signals and its logs."""
 
-import asyncio
 import gc
 import os
 import signal
@@ -12,6 +11,7 @@ from typing import Any, NoReturn, TypeVar
 
 import uvloop
 
+from lanes.host.signals import take_signals
 from lanes.model.app import App
 from lanes.model.config import Config
 from lanes.runtime.drain import Summary
@@ -30,16 +30,16 @@ def run_node(
     mode: Mode,
     name: str | None,
     beside: Callable[[Config, str], AbstractAsyncContextManager[object]] | None = None,
-) -> Summary:
-    """`beside` is given the node's name, and entered before the node joins."""
+) -> Summary | None:
+    """None if the node is to be started again. `beside` is given the node's name, and entered before the node joins."""
 
-    async def main() -> Summary:
+    async def main() -> Summary | None:
         supervisor = Supervisor(config, app, mode, name)
         set_up_logging(config.log, supervisor.name)
-        _stop_on_signals(supervisor)
-        _reload_on_hangup(supervisor)
+        _take_signals(supervisor)
         async with beside(config, supervisor.name) if beside else nullcontext():
-            return await supervisor.run()
+            summary = await supervisor.run()
+        return None if supervisor.restarting else summary
 
     return run_loop(main())
 
@@ -52,12 +52,7 @@ def run_loop(main: Coroutine[Any, Any, T]) -> T:
     return uvloop.new_event_loop().run_until_complete(main)
 
 
-def _stop_on_signals(supervisor: Supervisor) -> None:
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, supervisor.stop)
-
-
-def _reload_on_hangup(supervisor: Supervisor) -> None:
+def _take_signals(supervisor: Supervisor) -> None:
     had_terminal = os.isatty(2)
 
     def on_hangup() -> None:
@@ -67,7 +62,7 @@ def _reload_on_hangup(supervisor: Supervisor) -> None:
         else:
             supervisor.reload_asked.set()
 
-    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, on_hangup)
+    take_signals({signal.SIGTERM: supervisor.stop, signal.SIGINT: supervisor.stop, signal.SIGHUP: on_hangup})
 
 
 def exit_soon(status: int) -> NoReturn:

@@ -24,6 +24,6 @@ class LoadMeter:
             {
                 lane.name: budget.lanes[lane.name].workers
                 for lane in self._crew.lanes
-                if not lane.node.stopping
+                if not lane.node.stopping and lane.name not in self._crew.faults
             },
         )

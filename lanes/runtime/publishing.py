@@ -56,7 +56,8 @@ class Publisher:
         node, last = self._node, self._last
         at_work = self._crew.held or self._cores or last is None or last.added
         if measure and (at_work or monotonic() - self._measured_at > _IDLE_MEASURE_SECONDS):
-            await self._measure()
+            with suppress(OSError):  # jobs hold every descriptor just now
+                await self._measure()
         night, current = node.config.window.night_of(datetime.now(UTC)), self._gauges()
         added = node.writer.totals.take()
         for gate in node.partners.gates.values():
@@ -88,7 +89,11 @@ class Publisher:
         granted |= {name: lane.slots for name, lane in crew.async_lanes.items()}
         lanes = {
             lane.name: LaneGauge(
-                lane.plan.workers, granted[lane.name], lane.demand().running, lane.name in crew.async_lanes
+                lane.plan.workers,
+                granted[lane.name],
+                lane.demand().running,
+                lane.name in crew.async_lanes,
+                crew.faults.get(lane.name),
             )
             for lane in crew.lanes
         }

@@ -3,14 +3,17 @@
 import asyncio
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, closing, suppress
+from functools import partial
 from time import monotonic
 
 import anyio
 
+from lanes.host import sources
 from lanes.host.cgroups import Cgroups
 from lanes.host.guardian import Guardian
+from lanes.host.process_state import allow_more_descriptors
 from lanes.host.systemd import Notifier
 from lanes.model.app import App
 from lanes.model.config import Config
@@ -19,6 +22,8 @@ from lanes.model.units import format_seconds
 from lanes.runtime import joining
 from lanes.runtime.budgeting.steward import Steward
 from lanes.runtime.budgeting.survey import take_survey
+from lanes.runtime.chores import keep_up
+from lanes.runtime.code_version import watch_code
 from lanes.runtime.drain import Summary, wait_until_drained
 from lanes.runtime.execution.crew import Crew
 from lanes.runtime.flag import Flag
@@ -69,12 +74,15 @@ class Supervisor:
         self._stop_asked = asyncio.Event()
         self._hurried_at: float | None = None
         self._replaced = False
+        # It has stopped in order to be started again.
+        self.restarting = False
         self._starting = anyio.CancelScope()
 
     def stop(self) -> None:
         """The first call gives running jobs the grace period. The second ends them now."""
-        if self._stop_asked.is_set():
+        if self._stop_asked.is_set() and not self.restarting:
             self._hurried_at = self._hurried_at or monotonic()
+        self.restarting = False
         self._stop_asked.set()
         self._starting.cancel()
         if self.started.is_set():
@@ -101,6 +109,7 @@ class Supervisor:
         self._sharing = Sharing(database, self.app)
         partners = Partners(config.partners, lambda: self.crew.wake(), self._sharing.limits_for)
         resources.push_async_callback(partners.close)
+        allow_more_descriptors()
         cgroups = Cgroups.take_over()
         connection = await wait_for_database(self._notifier, database)
         try:
@@ -142,32 +151,43 @@ class Supervisor:
         os.environ["LANES_CONFIG"] = str(config.path)  # so that tasks reach this queue with lanes.connect()
         await self._timekeeper.save()
         await self.crew.start()
-        log.info("Node %s is running: %s.", self.name, self.crew.describe())
+        log.info(
+            "Node %s is running: %s. The app's version is %s.",
+            self.name,
+            self.crew.describe(),
+            sources.version(),
+        )
         if cgroups:
             log.info("Limits are enforced by the cgroups in %s.", cgroups.path)
         self.started.set()
 
     async def _serve(self) -> None:
         self._upkeep = Upkeep(self.node, self._heartbeat)
-        async with anyio.create_task_group() as duties:
-            duties.start_soon(LoopWatch(self.config.node.lease).serve)
-            duties.start_soon(keep_systemd_informed, self._notifier, self.node, self.crew, self._heartbeat)
-            duties.start_soon(keep_reloading, self.reload_asked, self.node, self.crew)
-            duties.start_soon(self.node.database.watch)
-            duties.start_soon(keep_listening, self.node.database, self._hear)
-            duties.start_soon(self.node.writer.serve)
-            duties.start_soon(self._sharing.serve, self.node.id)
-            duties.start_soon(self.crew.serve)
-            duties.start_soon(self._upkeep.serve)
-            duties.start_soon(self._timekeeper.serve)
-            duties.start_soon(self._publisher.serve)
-            if self._mode.serves_the_night:
-                duties.start_soon(Forecaster(self.node, self._timekeeper).serve)
-            if self._mode.drain:
-                duties.start_soon(self._stop_when_drained)
+        node, crew = self.node, self.crew
+        duties: dict[str, Callable[[], Awaitable[object]]] = {
+            "Watching the event loop": LoopWatch(self.config.node.lease).serve,
+            "Informing systemd": partial(keep_systemd_informed, self._notifier, node, crew, self._heartbeat),
+            "Reloading": partial(keep_reloading, self.reload_asked, node, crew),
+            "Watching the code": partial(watch_code, self.config, self._may_restart, self._restart),
+            "Watching the connections": node.database.watch,
+            "Listening": partial(keep_listening, node.database, self._hear),
+            "Committing": node.writer.serve,
+            "Sharing partners' limits": partial(self._sharing.serve, node.id),
+            "Running the lanes": crew.serve,
+            "Upkeep": self._upkeep.serve,
+            "Saving timings": self._timekeeper.serve,
+            "Publishing for the dashboard": self._publisher.serve,
+        }
+        if self._mode.serves_the_night:
+            duties["Forecasting"] = Forecaster(node, self._timekeeper).serve
+        if self._mode.drain:
+            duties["Waiting for the queue to drain"] = self._stop_when_drained
+        async with anyio.create_task_group() as running:
+            for name, duty in duties.items():
+                running.start_soon(keep_up, name, duty)
             await self._stop_asked.wait()
             await self._wind_down()
-            duties.cancel_scope.cancel()
+            running.cancel_scope.cancel()
 
     def _hear(self, notice: str) -> None:
         if notice.startswith(notices.READY):
@@ -184,9 +204,21 @@ class Supervisor:
             self.crew.rescan()
 
     async def _stop_when_drained(self) -> None:
-        self._summary.left = await wait_until_drained(self.node, self.crew.lanes)
+        self._summary.left = await wait_until_drained(self.node, self.crew)
         self._summary.drained = True
         self._stop_asked.set()
+
+    def _may_restart(self) -> bool:
+        """Not while that would cut off a long job, or one that must not run again."""
+        lanes, node = self.crew.lanes, self.node
+        if node.stopping or node.mode != Mode():
+            return False
+        at_most_once = any(run.task.rules.at_most_once for lane in lanes for run in lane.held)
+        return not at_most_once and all(lane.longest_running() <= node.config.node.grace for lane in lanes)
+
+    def _restart(self) -> None:
+        self.stop()
+        self.restarting = True
 
     def _give_way(self) -> None:
         self._replaced = True
@@ -195,7 +227,8 @@ class Supervisor:
 
     async def _wind_down(self) -> None:
         crew, grace = self.crew, self.node.config.node.grace
-        self._notifier.send(STOPPING=1, EXTEND_TIMEOUT_USEC=round((grace + _LEAVING_SECONDS) * 1e6))
+        if not self.restarting:
+            self._notifier.send(STOPPING=1, EXTEND_TIMEOUT_USEC=round((grace + _LEAVING_SECONDS) * 1e6))
         crew.stop_starting()
         if crew.unfinished:
             log.info(

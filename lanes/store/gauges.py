@@ -56,6 +56,12 @@ class GaugedNode:
     started_at: datetime
     gauges: Gauges | None
 
+    @property
+    def faults(self) -> dict[str, str]:
+        """Its lanes that have no worker, each with the cause."""
+        lanes = self.gauges.lanes if self.gauges else {}
+        return {name: lane.fault for name, lane in lanes.items() if lane.fault}
+
 
 async def publish(connection: Connection, news: Publication) -> None:
     """Safe to repeat."""

@@ -8,12 +8,14 @@ from lanes.model.routes import PINNED
 from lanes.store import joins
 from lanes.store.types import Connection
 
+Reason = Literal[
+    "due", "running", "paused", "later", "unknown", "partner", "workers", "blocked", "parts", "elsewhere", "untaken"
+]  # fmt: skip
+
 
 class Leftover(NamedTuple):
     task: str
-    reason: Literal[
-        "due", "running", "paused", "later", "unknown", "partner", "blocked", "parts", "elsewhere", "untaken"
-    ]
+    reason: Reason
     jobs: int
     # For blocked joins, what blocks the first of them.
     cause: str | None = None

@@ -12,7 +12,7 @@ from lanes.store.types import Connection
 
 # A drained node stays in the list while it is stopped, since it will come back drained.
 _MEMBERS = f"""
-    select name, split_part(host, '/', 1), pid, version, tags, tasks, started_at, heartbeat_at, running,
+    select name, split_part(host, '/', 1), pid, version, app_version, tags, tasks, started_at, heartbeat_at, running,
            case when stopped_at is not null then 'stopped' when heartbeat_at + lease < now() then 'silent'
                 when not draining then 'live' when running > 0 then 'draining' else 'drained' end,
            draining, load::text
@@ -28,6 +28,7 @@ class Member:
     host: str
     pid: int
     version: str
+    app_version: str | None
     tags: list[str]
     tasks: list[str]
     started_at: datetime

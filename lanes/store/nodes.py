@@ -1,7 +1,6 @@
 """Nodes joining, beating and leaving, and what happens to the jobs of one that died."""
 
 import os
-from collections.abc import Collection
 from datetime import datetime
 from typing import NamedTuple
 
@@ -9,6 +8,7 @@ import asyncpg
 import msgspec
 
 from lanes.model.app import App
+from lanes.model.config import NodeConfig
 from lanes.model.load import NodeLoad
 from lanes.model.version import VERSION
 from lanes.store.conditions import HOLDS_JOBS, IS_LIVE
@@ -52,7 +52,7 @@ async def pid_on_host(connection: Connection, host: str, name: str) -> int | Non
 
 
 async def join(
-    connection: Connection, name: str, host: str, lease: float, app: App, tags: Collection[str]
+    connection: Connection, name: str, host: str, settings: NodeConfig, app: App, app_version: str
 ) -> int | None:
     """Returns the new node's id, or None if the name is in use."""
     tasks = [(task.name, task.lane, sorted(task.rules.tags)) for task in (app.tasks | app.elsewhere).values()]
@@ -64,8 +64,8 @@ async def join(
             from jsonb_array_elements($7::text::jsonb) t order by 1
             on conflict (name) do update set lane = excluded.lane, tags = excluded.tags
         )
-        insert into lanes.nodes (name, host, pid, version, lease, tasks, tags, draining)
-        values ($1, $2, $3, $4, make_interval(secs => $5), $6, $8,
+        insert into lanes.nodes (name, host, pid, version, lease, tasks, tags, app_version, draining)
+        values ($1, $2, $3, $4, make_interval(secs => $5), $6, $8, $9,
                 coalesce((select draining from lanes.nodes where name = $1 order by id desc limit 1), false))
         on conflict do nothing returning id
         """,
@@ -73,10 +73,11 @@ async def join(
         host,
         os.getpid(),
         VERSION,
-        lease,
+        settings.lease,
         list(app.tasks),
         msgspec.json.encode(tasks).decode(),
-        sorted(tags),
+        sorted(settings.tags),
+        app_version,
     )
     return node_id
 

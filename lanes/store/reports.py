@@ -27,7 +27,8 @@ _TIMINGS = ", ".join(
     for phase in ("queued", "elapsed", "compute", "wait", "stalled", "write")
 )
 _ATTEMPTS = f"""
-    select generation, number, outcome, charged, node, worker, started_at, {_TIMINGS}, peak_memory, error, traceback
+    select generation, number, outcome, charged, node, worker, started_at, {_TIMINGS}, peak_memory, error, traceback,
+           app_version
     from lanes.attempts where job_id = $1 order by claim
 """
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 from lanes.model.job import STATES, State
 from lanes.model.routes import PINNED
-from lanes.store import joins, pauses, schedules, suspects
+from lanes.store import gauges, joins, pauses, schedules, suspects
 from lanes.store.conditions import IS_LIVE, JOBS_HELD
 from lanes.store.forecasts import StoredForecast
 from lanes.store.joins import Blocked
@@ -41,7 +41,7 @@ _PINNED = f"""
 """
 
 _LIVE_NODES = f"""
-    select name, host, pid, version, started_at, heartbeat_at, tasks, {JOBS_HELD} as running, draining
+    select name, host, pid, version, app_version, started_at, heartbeat_at, tasks, {JOBS_HELD} as running, draining
     from lanes.nodes n where {IS_LIVE} order by name
 """
 
@@ -70,6 +70,7 @@ class LiveNode:
     host: str
     pid: int
     version: str
+    app_version: str | None
     started_at: datetime
     heartbeat_at: datetime
     tasks: list[str]
@@ -86,6 +87,15 @@ class Untaken:
     cause: Literal["unknown", "tags", "drained", "absent"]
     tags: list[str]
     node: str | None = None
+
+
+@dataclass(frozen=True)
+class LaneFault:
+    """A lane that should have workers, and cannot start one."""
+
+    node: str
+    lane: str
+    cause: str
 
 
 @dataclass
@@ -110,6 +120,7 @@ class Status(Counts):
     blocked: list[Blocked] = field(default_factory=list)
     held_ticks: dict[str, datetime] = field(default_factory=dict)
     suspects: list[Suspects] = field(default_factory=list)
+    lane_faults: list[LaneFault] = field(default_factory=list)
 
 
 async def read_status(connection: Connection, configured_lanes: Iterable[str] = ()) -> Status:
@@ -123,11 +134,13 @@ async def read_status(connection: Connection, configured_lanes: Iterable[str] = 
         blocked = await joins.blocked(connection) if waiting_joins else []
         held_ticks = await schedules.held_ticks(connection)
         pinned = await connection.fetch(_PINNED)
+        gauged = await gauges.live_nodes(connection)
         suspected = await suspects.groups(connection)
 
     lane_of, tags = {name: lane for name, lane, _ in tasks}, {name: tags for name, _, tags in tasks}
     status = Status(nodes=nodes, pauses=[target._asdict() for target in paused], suspects=suspected)
     status.joins, status.blocked, status.held_ticks = waiting_joins, blocked, held_ticks
+    status.lane_faults = [LaneFault(node.name, *fault) for node in gauged for fault in node.faults.items()]
     status.next_due = min((row["next_due"] for row in counts if row["next_due"]), default=None)
     for lane in (*configured_lanes, *sorted(lane_of.values())):
         status.lanes[lane] = LaneStatus(paused=("lane", lane) in paused)

@@ -163,6 +163,8 @@ class Site:
             return web.Response(status=503, text="The database does not answer.\n")
         if self._node and all(node.name != self._node for node in pulse.nodes):
             return web.Response(status=503, text="This node holds no lease.\n")
+        if any(node.faults for node in pulse.nodes if node.name == self._node):
+            return web.Response(status=503, text="A lane of this node has no workers.\n")
         return web.Response(text="ok\n")
 
     async def _html(self, page: Callable[..., str], *values: object, status: int = 200) -> web.Response:

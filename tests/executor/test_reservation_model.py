@@ -11,6 +11,7 @@ import pytest
 
 import lanes
 from lanes.model.errors import InvalidResult
+from lanes.model.config import NodeConfig
 from lanes.model.outcome import Outcome
 from lanes.model.packing import pack
 from lanes.model.window import Window
@@ -48,7 +49,7 @@ class Story:
     async def tell(self):
         await self.db.execute("create table effects (job bigint, generation int)")
         for name in "ab":
-            self.nodes[name] = await nodes.join(self.db, name, "host", 30, app, [])
+            self.nodes[name] = await nodes.join(self.db, name, "host", NodeConfig(), app, "v1")
         weights = {self.enqueue: 4, self.take: 6, self.commit: 5, self.act: 6, self.replace: 2}
         weights |= dict.fromkeys((self.die, self.linger, self.defer, self.look), 1)
         seen = []
@@ -114,7 +115,7 @@ class Story:
         """Its runs stay, as those of a frozen node do."""
         name = self.chance.choice("ab")
         taken = await nodes.retire(self.db, self.nodes[name], "Gone.")
-        self.nodes[name] = await nodes.join(self.db, name, "host", 30, app, [])
+        self.nodes[name] = await nodes.join(self.db, name, "host", NodeConfig(), app, "v1")
         return taken
 
     async def linger(self):

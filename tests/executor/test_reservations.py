@@ -10,6 +10,7 @@ import pytest
 
 import lanes
 from lanes.model.errors import InvalidResult
+from lanes.model.config import NodeConfig
 from lanes.model.outcome import Outcome
 from lanes.model.packing import pack
 from lanes.model.window import Window
@@ -34,7 +35,7 @@ async def queue(db):
     """Jobs 1 to 6, and the nodes 1 and 2."""
     await db.execute("create table effects (job bigint)")
     for name in "ab":
-        await nodes.join(db, name, "host", 30, app, [])
+        await nodes.join(db, name, "host", NodeConfig(), app, "v1")
     jobs = [{"task": "add", "key": str(n), "args": {"n": n}} for n in range(1, 7)]
     await db.execute("select from lanes.enqueue_batch($1::text::jsonb)", json.dumps(jobs))
     return db

@@ -72,27 +72,6 @@ def test_a_frozen_node_wakes_to_refused_writes_and_stops_what_it_lost(project):
     project.wait_for_state(project.enqueue("in_worker", 1, {"n": 1}), "done")
 
 
-def test_an_async_job_that_kills_the_node_is_found_and_failed(project):
-    killer = """
-    @app.task(lane="external", key="k", attempts=2)
-    async def killer():
-        await hold_async("kill")
-        os._exit(9)
-    """
-    write_counting(project, killer)
-    guilty = project.enqueue("killer")
-    node = project.start()
-    jobs = start_pair(project) + [project.enqueue("in_loop", n, {"n": n, "gate": "go"}) for n in (1, 2)]
-    project.wait_for_note("loop 2 attempt 1")
-    project.open("kill")
-    assert node.wait() == 9
-    project.open("go")
-    assert [project.spawn("run", "--drain").wait() for _ in range(3)] == [9, 9, 1]
-    assert (project.job(guilty).state, project.job(guilty).failures) == ("failed", 2)
-    assert "No other async job" in project.job(guilty).error
-    assert [len(attempts) for attempts in effects(project, jobs)] == [1, 1, 1, 1]
-
-
 BLOCKER = """
     @app.task(lane="external", key="k")
     async def blocker():

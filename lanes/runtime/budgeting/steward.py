@@ -63,6 +63,7 @@ class Steward:
         while True:
             version, planned_at = self._planned
             if version != self._footprints.version and monotonic() - planned_at > _REPLAN_SECONDS:
+                self._planned = version, monotonic()  # so that a fault here leaves time for the rest
                 self.adopt(self._config, self.survey)
             self.rebalance()
             busy = any(demand.running or demand.waiting for demand in self._demands.values())

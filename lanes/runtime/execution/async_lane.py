@@ -2,12 +2,15 @@
 
 import asyncio
 import contextvars
+import errno
 import logging
+import os
 from contextlib import AsyncExitStack, suppress
 from sys import getrefcount
 from time import monotonic
 from weakref import getweakrefcount
 
+from lanes.host.process_state import ProcessState
 from lanes.host.usage import INSTANT_SECONDS
 from lanes.model.config import LaneConfig
 from lanes.model.context import Context
@@ -30,8 +33,10 @@ log = logging.getLogger("lanes.lane")
 
 # A cancelled job has this long to clean up, and as long again after a second cancellation.
 _UNWIND_SECONDS = 2.0
-# A broken `ctx.db` connection is not the job's fault, unless it keeps happening to that job.
+# A broken `ctx.db` connection is not the job's fault, unless it keeps happening to that job. Nor is a lack of
+# descriptors, which all async jobs share.
 _FREE_OUTAGES = 20
+_NO_DESCRIPTORS = os.strerror(errno.EMFILE)
 # Jobs that never wait follow each other for this long, over all slots, before the event loop has a turn.
 _TURN_SECONDS = 0.004
 
@@ -66,6 +71,7 @@ class AsyncLane(Lane):
         # A job that is unlikely to wait has been started. Its slot has this turn of the event loop to itself.
         self._sprinting = False
         self._loop = asyncio.get_running_loop()
+        self._process_state = ProcessState()
         # Each job gets a copy, so that none inherits the variables of the job that it follows.
         self._blank_context = contextvars.copy_context()
 
@@ -169,10 +175,12 @@ class AsyncLane(Lane):
         variables.run(_enter, context, meter)
         call = call_task(run.task, self.node.app.hooks, context, run.args)
         outcome = await metered(call, context, meter, variables.run)
+        self._process_state.restore_folder()
         if outcome.kind == "error":
             with suppress(asyncio.CancelledError):
                 await asyncio.sleep(0)  # the news of a broken connection comes a turn after its error
-            if meter.met_outage and run.attempt - run.failures <= _FREE_OUTAGES:
+            starved = _NO_DESCRIPTORS in (outcome.error or "")
+            if (meter.met_outage or starved) and run.attempt - run.failures <= _FREE_OUTAGES:
                 outcome.kind, outcome.delay = "held", 1.0
         return outcome
 
@@ -203,6 +211,7 @@ class AsyncLane(Lane):
             self.pass_on(concluded)
 
     def _vacate(self, slot: _Slot) -> None:
+        self._process_state.restore()
         self._pass_on_concluded()
         self._free_numbers.append(slot.number)
         self.dispatch()

@@ -10,8 +10,10 @@ from lanes.model.config import Config
 from lanes.model.units import counted
 from lanes.runtime.budgeting.steward import Steward
 from lanes.runtime.budgeting.survey import Survey
+from lanes.runtime.chores import keep_up
 from lanes.runtime.execution.async_lane import AsyncLane
 from lanes.runtime.execution.feeder import Feeder
+from lanes.runtime.execution.job_threads import JobThreads
 from lanes.runtime.execution.lane import Lane
 from lanes.runtime.execution.metering import meter_child_tasks, note_borrower
 from lanes.runtime.execution.process_lane import ProcessLane
@@ -55,6 +57,11 @@ class Crew:
     def held(self) -> int:
         return sum(len(lane.held) for lane in self.lanes)
 
+    @property
+    def faults(self) -> dict[str, str]:
+        """The lanes that have no worker, each with the cause."""
+        return {name: fault for name, lane in self.process_lanes.items() if (fault := lane.pool.fault)}
+
     def describe(self) -> str:
         pools = [
             f"{name} with {counted(lane.pool.size, 'worker')}" for name, lane in self.process_lanes.items()
@@ -64,7 +71,8 @@ class Crew:
         )
 
     async def start(self) -> None:
-        meter_child_tasks(asyncio.get_running_loop())
+        meter_child_tasks(loop := asyncio.get_running_loop())
+        loop.set_default_executor(JobThreads())
         await self._reads.start()
         self.steward.rebalance()
         await asyncio.gather(*(lane.pool.wait_for_first() for lane in self.process_lanes.values()))
@@ -74,18 +82,20 @@ class Crew:
         self.steward.adopt(config, survey)
         for lane in self.lanes:
             lane.config = config.lanes[lane.name]
+        for name, pooled in self.process_lanes.items():
+            pooled.pool.lane = config.lanes[name]
         self.steward.rebalance()
 
     async def serve(self) -> None:
         async with anyio.create_task_group() as duties:
             for lane in self.lanes:
-                duties.start_soon(lane.serve)
+                duties.start_soon(keep_up, "Watching for timeouts", lane.serve)
             for feeder in self._feeders.values():
-                duties.start_soon(feeder.serve)
-            duties.start_soon(self.steward.serve)
-            duties.start_soon(self._quarantine.serve)
-            duties.start_soon(WorkerWatch(self.lanes, self.steward).serve)
-            duties.start_soon(self._poll)
+                duties.start_soon(keep_up, "Claiming", feeder.serve)
+            duties.start_soon(keep_up, "Sharing out the budget", self.steward.serve)
+            duties.start_soon(keep_up, "Trying suspects", self._quarantine.serve)
+            duties.start_soon(keep_up, "Watching memory", WorkerWatch(self.lanes, self.steward).serve)
+            duties.start_soon(keep_up, "Polling", self._poll)
 
     async def close(self) -> None:
         self._reads.cut()

@@ -127,7 +127,6 @@ class Lane(ABC):
 
     async def serve(self) -> None:
         while True:
-            await self._busy.wait()
             while self.busy:
                 due = monotonic() + TICK_SECONDS
                 await asyncio.sleep(TICK_SECONDS)
@@ -136,6 +135,7 @@ class Lane(ABC):
                     await asyncio.sleep(0.005)
                 self.check_running(monotonic())
                 self._check_exclusive(monotonic())
+            await self._busy.wait()
 
     def caps(self) -> dict[str, int]:
         """How many more jobs of some tasks to claim. Those that would only wait are left in the queue."""

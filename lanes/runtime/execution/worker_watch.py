@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Collection
+from contextlib import suppress
 from time import monotonic
 
 from lanes.host.family import all_processes, family_of, held_bytes, memory_of
@@ -36,7 +37,8 @@ class WorkerWatch:
                 await asyncio.sleep(_GLANCE_SECONDS)
                 continue
             if monotonic() - searched > _SEARCH_SECONDS:
-                await self._search(workers)
+                with suppress(OSError):  # jobs hold every descriptor just now
+                    await self._search(workers)
                 searched = monotonic()
             self._enforce({worker: lane for worker, lane in workers.items() if worker in lane.pool.workers})
             await asyncio.sleep(_GLANCE_SECONDS)

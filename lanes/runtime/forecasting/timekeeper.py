@@ -44,7 +44,7 @@ class Timekeeper:
                 self.setup, self._described = self._describe(), (node.config, monotonic())
             down = {name: node.partners.down_for(name) for name in node.config.partners}
             notable = {name: seconds for name, seconds in down.items() if seconds > _NOTABLE_OUTAGE_SECONDS}
-            self.setup = replace(self.setup, down=notable)
+            self.setup = replace(self.setup, down=notable, without_workers=frozenset(self._crew.faults))
             await self.save()
             await asyncio.sleep(SAVE_SECONDS)
 

@@ -8,11 +8,15 @@ import select
 import sys
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+from time import monotonic
 
 import msgspec
 
+from lanes.host import sources
 from lanes.host.own_process import end_with_parent
+from lanes.host.process_state import ProcessState
 from lanes.host.usage import Usage
 from lanes.model.app import App
 from lanes.model.app_loading import import_app
@@ -24,7 +28,8 @@ from lanes.runtime.failures import outcome_of
 from lanes.runtime.logs import current_job, set_up_logging
 from lanes.runtime.workers.messages import LENGTH, TICKET, CallOrder, JobOrder, Report, Setup, frame
 
-_UNKNOWN_TASK_SECONDS = 30
+# Looking for leaks takes longer than the quickest jobs do.
+_INSPECTION_SECONDS = 0.0005
 
 
 class Channel:
@@ -71,7 +76,12 @@ class Channel:
 
 
 def start(setup: Setup) -> App:
+    # So that the log shows where it hung.
+    faulthandler.dump_traceback_later(0.9 * setup.patience)
+    with suppress(OSError):
+        os.chdir(setup.working_folder)
     sys.path[:] = setup.search_path
+    sources.import_from(setup.sources)
     for secret in setup.secrets:
         keep_secret(secret)
     set_up_logging(setup.log, setup.node)
@@ -79,13 +89,14 @@ def start(setup: Setup) -> App:
     set_up_logging(setup.log, setup.node)  # the import may have changed it
     for hook in app.hooks.worker_start:
         run_hook(hook)
+    faulthandler.cancel_dump_traceback_later()
     return app
 
 
 def run_job(app: App, order: JobOrder) -> Outcome:
     if (task := app.tasks.get(order.task)) is None or task.is_async:
-        error = "The code on disk no longer has this task as it was. Restart the node."
-        return Outcome("held", error=error, delay=_UNKNOWN_TASK_SECONDS)
+        error = "The app did not define this task in the worker, as it did in the supervisor."
+        return Outcome("error", error=error)
     context = Context(
         order.task,
         order.key,
@@ -126,7 +137,7 @@ def main() -> None:
     except BaseException as error:
         channel.send(Report(outcome_of(error), 0))
         sys.exit(1)
-    usage = Usage()
+    usage, state, inspected = Usage(), ProcessState(), 0.0
     usage.start()
     channel.send(Report(Outcome("done"), usage.cpu_seconds))
     for order in channel.orders():
@@ -135,9 +146,16 @@ def main() -> None:
             outcome, value = contextvars.copy_context().run(run_job, app, order), b""
         else:
             outcome, value = contextvars.copy_context().run(run_call, order)
+        state.restore()
         outcome.elapsed, outcome.compute, outcome.stalled, outcome.peak_memory = usage.stop()
         channel.send(Report(outcome, usage.cpu_seconds, value))
         del outcome, value, order  # large writes must not count toward the next job's memory
+        if not state.restore_streams():
+            os._exit(0)
+        if monotonic() - inspected > _INSPECTION_SECONDS:
+            if state.is_worn_out():
+                os._exit(0)  # another takes its place, and the orders that it has not begun
+            inspected = monotonic()
 
 
 if __name__ == "__main__":

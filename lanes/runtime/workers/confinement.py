@@ -39,16 +39,19 @@ class Confinement:
         self.at_rest = held_bytes(self._pid)
 
     def hold_to(self, need: Need) -> bool:
-        """False if earlier jobs have left the worker too large for this one."""
+        """False if earlier jobs have left the worker too large for this one, or the limit cannot be set."""
         limit = max(need.memory, self.at_rest + _ELBOW_ROOM_BYTES) if need.binding else None
         if limit != self.limit:
             lower = limit and self._used and limit < (self.limit or limit + 1)
             if limit and lower and held_bytes(self._pid) > (self.at_rest + limit) / 2:
                 return False
+            try:
+                if self.group:
+                    self.group.limit_memory(limit)
+            except OSError:
+                return False
             self.limit = limit
             self._rank_for_the_killer()
-            if self.group:
-                self.group.limit_memory(limit)
         self.need, self._used = need, True
         return True
 

@@ -11,6 +11,7 @@ from datetime import date
 
 import msgspec
 
+from lanes.host.sources import Source
 from lanes.model.config import LogConfig
 from lanes.model.outcome import Outcome
 
@@ -25,6 +26,10 @@ class Setup(msgspec.Struct):
     node: str
     log: LogConfig
     secrets: list[str]
+    sources: dict[str, Source]
+    working_folder: str
+    # It is killed if it is not ready after this many seconds.
+    patience: float
 
 
 class JobOrder(msgspec.Struct, array_like=True, tag=0, gc=False):

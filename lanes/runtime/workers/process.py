@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import msgspec
 
+from lanes.host import forks
 from lanes.host.family import MARKER, kill_family
 from lanes.host.guardian import Guardian
 from lanes.runtime.workers.messages import LENGTH, TICKET, CallOrder, JobOrder, Report, Setup, frame
@@ -41,11 +42,18 @@ class WorkerProcess:
         self._on_exit = on_exit
         self._inbox = bytearray()
         self._outbox = bytearray()
-        self._socket, theirs = socket.socketpair()
-        self._tickets_out, self._tickets_in = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-        self._reports, their_reports = os.pipe()
-        descriptors = [theirs.fileno(), self._tickets_out, their_reports]
-        try:
+        with contextlib.ExitStack() as opened, contextlib.ExitStack() as theirs:
+            self._socket, their_socket = socket.socketpair()
+            opened.enter_context(self._socket)
+            theirs.enter_context(their_socket)
+            self._tickets_out, self._tickets_in = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+            forks.private_descriptors.add(self._tickets_in)
+            opened.callback(os.close, self._tickets_out)
+            opened.callback(self.dismiss)
+            self._reports, their_reports = os.pipe()
+            opened.callback(os.close, self._reports)
+            theirs.callback(os.close, their_reports)
+            descriptors = [their_socket.fileno(), self._tickets_out, their_reports]
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-u", "-m", "lanes.runtime.workers.child", *map(str, descriptors)],
                 stdin=subprocess.DEVNULL,
@@ -54,18 +62,13 @@ class WorkerProcess:
                 env={**environment, MARKER: self._marker},
                 start_new_session=True,
             )
-        except OSError:
-            self._close()
-            raise
-        finally:
-            theirs.close()
-            os.close(their_reports)
-        self.pid = self._process.pid
+            self.pid = self._process.pid
+            threading.Thread(target=self._await_death, name=f"worker {self.pid}", daemon=True).start()
+            self._opened = opened.pop_all()
         guardian.adopt(self.pid)
         self._socket.setblocking(False)
         os.set_blocking(self._reports, False)
         self._loop.add_reader(self._reports, self._read)
-        threading.Thread(target=self._await_death, name=f"worker {self.pid}", daemon=True).start()
 
     def begin(self, setup: Setup) -> None:
         self._write(frame(setup))
@@ -84,6 +87,7 @@ class WorkerProcess:
     def dismiss(self) -> None:
         """Lets an idle worker exit by itself, so that its atexit handlers run."""
         if self._tickets_in >= 0:
+            forks.private_descriptors.remove(self._tickets_in)
             os.close(self._tickets_in)
             self._tickets_in = -1
 
@@ -95,7 +99,8 @@ class WorkerProcess:
 
     def _await_death(self) -> None:
         # Left unreaped meanwhile, so that its pid and session cannot pass to a stranger.
-        os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOWAIT)
+        with contextlib.suppress(ChildProcessError):  # an async job has reaped it
+            os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOWAIT)
         kill_family([self.pid], self._marker)
         with contextlib.suppress(RuntimeError):  # the loop has closed
             self._loop.call_soon_threadsafe(self._bury)
@@ -106,14 +111,8 @@ class WorkerProcess:
         self._loop.remove_reader(self._reports)
         self._loop.remove_writer(self._socket.fileno())
         self._guardian.release(self.pid)
-        self._on_exit(self._process.wait())
-        self._close()
-
-    def _close(self) -> None:
-        self.dismiss()
-        os.close(self._tickets_out)
-        os.close(self._reports)
-        self._socket.close()
+        with self._opened:
+            self._on_exit(self._process.wait())
 
     def _read(self) -> bool:
         try:
