@@ -20,6 +20,8 @@ _PATTERNS = re.compile(
       | ((?:{_NAMES})['"]?\ ?[=:]\ ?b?')(?:\\.|[^'\\\n])+""",
     re.IGNORECASE | re.VERBOSE,
 )
+# Each pattern holds one of these. Looking for them first is many times quicker, and all that is printed comes here.
+_HINTS = ("://", "bearer ", "basic ", "passw", "secret", "token", "key", "signature")
 _secrets: list[str] = []
 
 
@@ -52,6 +54,8 @@ def known_secrets() -> list[str]:
 def redact(text: str) -> str:
     for secret in _secrets:
         text = text.replace(secret, _HIDDEN)
+    if not any(map(text.lower().__contains__, _HINTS)):
+        return text
     return _PATTERNS.sub(lambda found: found[found.lastindex or 0] + _HIDDEN, text)
 
 

@@ -63,6 +63,8 @@ async def _connect(url: str, role: str, timeout: float, own_session: bool) -> Di
         if isinstance(error, ValueError) and not (isinstance(error, OSError) or _OF_TLS.match(str(error))):
             raise DatabaseUnavailable(UNREADABLE_URL) from None
         cause = cause_of(error) if str(error) else f"no answer in {timeout:g} s"
+        if isinstance(error, ConnectionRefusedError):
+            cause = "connection refused"  # each event loop has its own words for it
         state = sqlstate_of(error)
         failure = ServerRefused if state and not state.startswith("08") else DatabaseUnavailable
         raise failure(

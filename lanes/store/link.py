@@ -84,11 +84,18 @@ class Database:
     async def watch(self) -> None:
         """A fixed timeout would end honest long writes, so ask the server whether it is still at work."""
         probe = self.link("probe", _act_as_login, brief=True)
+        obstacles: set[str] = set()
         while True:
             await asyncio.sleep(self.patience / 2)
+            known, obstacles = obstacles, set()
             for link in self._links:
-                if (since := link.busy_since) is not None and monotonic() - since >= self.patience:
-                    await self._look_into(link, since, probe)
+                if (since := link.busy_since) is None or monotonic() - since < self.patience:
+                    continue
+                if (obstacle := await self._look_into(link, since, probe)) and obstacle not in obstacles:
+                    obstacles.add(obstacle)
+                    if obstacle not in known:
+                        waited = format_seconds(monotonic() - since)
+                        log.warning("The %s connection has waited %s for %s.", link.role, waited, obstacle)
 
     async def close(self) -> None:
         await asyncio.gather(*(link.close() for link in self._links))
@@ -107,24 +114,20 @@ class Database:
             raise DatabaseUnavailable(str(error)) from None
         return await open_connection(self.url, role, timeout=self.patience)
 
-    async def _look_into(self, link: "Link", since: float, probe: "Link") -> None:
+    async def _look_into(self, link: "Link", since: float, probe: "Link") -> str | None:
+        """Cuts the link if it is dead. Returns what it waits for, if that is someone else."""
         assert link.backend
         try:
             at_work, waits_for = await probe.call(_end_if_silent, *link.backend, self.patience)
         except (ServerRefused, asyncpg.PostgresError):
-            return  # the server is there, and may well be at work
+            return None  # the server is there, and may well be at work
         except DatabaseUnavailable:
             at_work, waits_for = link.doubted_since != since, None
             link.doubted_since = since
-        if link.busy_since != since:
-            return
-        if not at_work:
+        if not at_work and link.busy_since == since:
             log.warning("The %s connection has gone silent, and is being reopened.", link.role)
             link.cut()
-        elif waits_for and link.reported_since != since:
-            link.reported_since = since
-            waited = format_seconds(monotonic() - since)
-            log.warning("The %s connection has waited %s for %s.", link.role, waited, waits_for)
+        return waits_for
 
 
 class Link:
@@ -135,7 +138,6 @@ class Link:
         self.backend: tuple[int, datetime] | None = None
         self.busy_since: float | None = None
         self.doubted_since: float | None = None
-        self.reported_since: float | None = None
         self._database = database
         self._setup = setup
         self._limit = limit

@@ -26,13 +26,14 @@ class OutageLog:
         self._lock = threading.Lock()
 
     def note_failure(self, error: DatabaseUnavailable) -> None:
-        # The wording of one fault varies with the moment at which a connection broke, and with the file.
-        cause = "dropped" if isinstance(error, ConnectionDropped) else re.sub(r'"[^"]*"|\d+', "", str(error))
+        cause = re.sub(r'"[^"]*"|\d+', "", str(error))  # a full disk names another file each time
         with self._lock:
             now = self._last_failure = monotonic()
+            # Connections that break in an outage are no news.
+            known = cause in self._causes or isinstance(error, ConnectionDropped)
             if not self._causes:
                 self._began = now
-            elif cause in self._causes and now - self._last_line < _REMINDER_SECONDS:
+            elif known and now - self._last_line < _REMINDER_SECONDS:
                 return
             first = not self._causes
             self._causes.add(cause)

@@ -18,9 +18,9 @@ from lanes.store.types import Connection, DirectConnection, Pool
 
 log = logging.getLogger("lanes.database")
 
-_SETTINGS = session.statement_to_set(session.FOR_READS | {"default_transaction_read_only": "on"})
+_READ_ONLY = "set default_transaction_read_only = on"
 # How long a connection may stay out after its job has ended, for a task that the job left running.
-_RECLAIM_SECONDS = 3.0
+_RECLAIM_SECONDS = 2.0
 
 
 class Borrower(Protocol):
@@ -49,7 +49,8 @@ class Reads:
     def __init__(self, database: Database, on_lend: Callable[[], Borrower | None]) -> None:
         self._database = database
         self._on_lend = on_lend
-        self._open: set[DirectConnection] = set()
+        # Each with the statements that make it fit for the next job.
+        self._open: dict[DirectConnection, str] = {}
         self._loans: dict[int, _Loan] = {}
         self.pool: Pool = _WaitingPool(
             on_lend,
@@ -75,15 +76,21 @@ class Reads:
 
     async def _connect(self, *_args: object, **_options: object) -> DirectConnection:
         try:
-            connection = await self._database.open("reads", _prepare)
+            return await self._database.open("reads", self._prepare)
         except DatabaseUnavailable as error:
             outage_log.note_failure(error)
             await asyncio.sleep(RECONNECT_SECONDS)  # here, so that the next in line does not try at once
             raise
+
+    async def _prepare(self, connection: DirectConnection) -> None:
+        await decode_json(connection)
+        # A job's transactions keep the isolation level of its role.
+        await connection.execute(f"reset all; {_READ_ONLY}")
+        settings = await connection.fetch(session.statement_to_set(session.FOR_READS))
+        changes = "".join(f"set {name} = '{value}';" for name, value, changed, _ in settings if changed)
+        self._open[connection] = f"{connection.get_reset_query()} {changes} {_READ_ONLY}"
         pid = connection.get_server_pid()
         connection.add_termination_listener(lambda _: self._closed(connection, pid))
-        self._open.add(connection)
-        return connection
 
     async def _lend(self, connection: Connection) -> None:
         if borrower := self._on_lend():
@@ -103,12 +110,12 @@ class Reads:
                 connection.terminate()
 
     async def _take_back(self, connection: DirectConnection) -> None:
-        await connection.execute(f"{connection.get_reset_query()}\n{_SETTINGS}")
+        await connection.execute(self._open[connection])
         if loan := self._loans.pop(connection.get_server_pid(), None):
             loan.accounts.close()
 
     def _closed(self, connection: DirectConnection, pid: int) -> None:
-        self._open.discard(connection)
+        self._open.pop(connection, None)
         if loan := self._loans.pop(pid, None):
             loan.borrower.note_outage()
             loan.accounts.close()
@@ -127,7 +134,7 @@ class _WaitingPool(Pool):
     async def _acquire(self, timeout: float | None) -> Any:
         borrower = self.borrower()
         with borrower.queuing() if borrower else nullcontext():
-            async with asyncio.timeout(timeout):
+            async with nullcontext() if timeout is None else asyncio.timeout(timeout):
                 while True:
                     # Back in line, where it may get a connection that is open already.
                     with suppress(DatabaseUnavailable):
@@ -143,12 +150,6 @@ class _Acquisition(asyncpg.pool.PoolAcquireContext):
         if unwell and (borrower := self.pool.borrower()):
             borrower.note_outage()
         await super().__aexit__(*raised)
-
-
-async def _prepare(connection: DirectConnection) -> None:
-    await decode_json(connection)
-    # A job's own transactions keep the isolation level that its role asks for.
-    await connection.execute(f"reset all; {_SETTINGS}")
 
 
 async def decode_json(connection: DirectConnection) -> None:

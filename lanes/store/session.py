@@ -24,12 +24,15 @@ FOR_THE_QUEUE = FOR_READS | {"default_transaction_isolation": "read committed", 
 
 
 def statement_to_set(settings: Mapping[str, str], backend: int | None = None) -> str:
-    """With `backend`, it does nothing in any other process, such as one that a pooler shares out."""
+    """It returns each that this server has, with its value and whether that is a change.
+
+    With `backend`, it does nothing in any other process, such as one that a pooler shares out.
+    """
     rows = ", ".join(f"('{name}', '{value}')" for name, value in settings.items())
     only_there = "" if backend is None else f"and pg_backend_pid() = {backend:d}"
     # A commit that a crash can undo would lose an accepted job, or start an at-most-once job again.
     return f"""
-        select set_config(name, value, false) from (
+        select name, value, current_setting(name) <> value, set_config(name, value, false) from (
             values {rows} union all
             select 'synchronous_commit', 'local' where current_setting('synchronous_commit') = 'off'
         ) wanted (name, value)

@@ -180,6 +180,23 @@ def test_waiting_for_a_read_session_is_off_the_clock_and_ends(project):
     assert "[keeps_one 'k' attempt 1] The job ended with a ctx.db connection in hand" in node.log
 
 
+def test_a_read_that_hangs_in_a_partition_is_given_up_while_that_lasts(project, proxy):
+    hanging = """
+    @app.task(lane="external", key="k", attempts=1)
+    async def hanging(ctx: lanes.Context):
+        try:
+            await ctx.db.execute("select pg_sleep($1)", 600 if ctx.attempt == 1 else 0)
+        finally:
+            note("given up")
+    """
+    write_counting(project, hanging, database={"url": proxy.url}, node={"lease": "3s"})
+    project.start()
+    project.enqueue("hanging")
+    project.wait_for(lambda: project.query(f"select {SESSIONS} and wait_event = 'PgSleep'"))
+    proxy.partition()
+    project.wait_for_note("given up")
+
+
 def test_no_default_of_the_database_disturbs_the_queue_and_the_users_sql_keeps_its_meaning(project):
     limits = [
         "statement_timeout",
