@@ -62,7 +62,7 @@ def redact(text: str) -> str:
 def hide_secrets_in(stream: Any) -> None:
     """Filters `print`, and the tracebacks and warnings that Python itself writes to a text stream.
 
-    The stream is changed in place, since others may hold it already. `write.__wrapped__` does not filter.
+    The stream is changed in place, since others may hold it already.
     """
     with suppress(AttributeError):  # there is no stream, or it is one that cannot be changed
         write = stream.write

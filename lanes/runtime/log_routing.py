@@ -14,7 +14,7 @@ from lanes.model.redaction import redact
 
 # These exist before the app is imported, so `disable_existing_loggers` would silence them unasked.
 _NEVER_DISABLED = ("lanes.", "asyncio.", "py.warnings.")
-_STDOUT, _STDERR = 1, 2
+STDOUT, STDERR = 1, 2
 _console: logging.Handler = logging.NullHandler()
 
 
@@ -89,8 +89,8 @@ def _is_console(handler: "logging.StreamHandler[Any]") -> bool:
     """Whether it writes to where standard error goes, or is the root logger's handler for standard output."""
     try:
         descriptor = handler.stream.fileno()
-        return os.path.sameopenfile(descriptor, _STDERR) or (
-            descriptor == _STDOUT and handler in logging.root.handlers
+        return os.path.sameopenfile(descriptor, STDERR) or (
+            descriptor == STDOUT and handler in logging.root.handlers
         )
     except (AttributeError, OSError, TypeError, ValueError):
         return False

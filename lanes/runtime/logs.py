@@ -1,8 +1,8 @@
 """Log lines that name their job, as text or JSON, with secrets taken out."""
 
-import inspect
 import json
 import logging
+import os
 import re
 import sys
 from contextvars import ContextVar
@@ -32,17 +32,14 @@ def set_up_logging(config: LogConfig, node: str) -> None:
 
 
 class _Console(logging.Handler):
-    def __init__(self, level: str) -> None:
-        super().__init__(level)
-        self._stream = sys.stderr
-        # The formatter has hidden what is secret. A second pass might take a short password out of JSON's names.
-        self._write = inspect.unwrap(sys.stderr.write)
+    """It writes to the descriptor, since an app may replace `sys.stderr`, even with something that logs."""
 
     def emit(self, record: logging.LogRecord) -> None:
         try:
             assert self.formatter
-            self._write(self.formatter.format(record) + "\n")
-            self._stream.flush()
+            unwritten = f"{self.formatter.format(record)}\n".encode(errors="backslashreplace")
+            while unwritten:
+                unwritten = unwritten[os.write(log_routing.STDERR, unwritten) :]
         except Exception:
             self.handleError(record)
 

@@ -34,6 +34,12 @@ SET_UPS = """
         handlers = [logging.handlers.QueueHandler(listener.queue), logging.FileHandler("app.log")]
         logging.basicConfig(force=True, handlers=handlers)
 
+    def stderr_to_log():
+        class Redirected:
+            write, flush = logging.getLogger("printed").error, int
+        sys.stderr = Redirected()
+        logging.basicConfig(filename="app.log")
+
     def django_setting():
         import django.conf
         loggers = {"lanes": {"handlers": ["console", "file"], "propagate": False}}
@@ -63,6 +69,7 @@ TALKERS = """
         "dict_config(); in_job = int",
         "django_setting(); in_job = int",
         "through_queue(); in_job = int",
+        "stderr_to_log(); in_job = int",
         "app.on_worker_start(basic_config); in_job = basic_config",
         "in_job = file_config",
     ],
