@@ -10,8 +10,8 @@ import asyncpg
 import pytest
 
 import lanes
-from lanes.model.errors import InvalidResult
 from lanes.model.config import NodeConfig
+from lanes.model.errors import InvalidResult
 from lanes.model.outcome import Outcome
 from lanes.model.packing import pack
 from lanes.model.window import Window
