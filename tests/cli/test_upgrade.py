@@ -55,7 +55,8 @@ def test_a_queue_of_version_1_is_upgraded_once_its_nodes_have_stopped(
         assert refused.returncode == 2 and "running nodes: old" in refused.stderr
 
         project.query("update lanes.nodes set stopped_at = now()")
-        stored = "select j::text, to_jsonb(a) - 'app_version' from lanes.jobs j left join lanes.attempts a on job_id = id order by id"
+        stored = """select j::text, to_jsonb(a) - 'app_version'
+                    from lanes.jobs j left join lanes.attempts a on job_id = id order by id"""
         before = project.query(stored)
         assert project.command("migrate").returncode == 0
         assert project.query(stored) == before
