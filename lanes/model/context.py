@@ -13,6 +13,7 @@ from lanes.model.partner import Partner
 if TYPE_CHECKING:
     import asyncpg
 
+    from lanes.model.outcome import Outcome
     from lanes.model.split import Part
 
 T = TypeVar("T")
@@ -21,7 +22,14 @@ T = TypeVar("T")
 class Services(Protocol):
     """What the supervisor lends to one attempt of an async job."""
 
+    @property
+    def calls(self) -> object | None:
+        """None until it has used a partner."""
+
     def partner(self, context: "Context", name: str) -> Partner: ...
+
+    async def report_calls(self, context: "Context", outcome: "Outcome", deliberate: bool) -> "Outcome":
+        """Adds what the job's partner calls mean for it. `deliberate`: the task raised Fail or Snooze."""
 
     def database(self) -> "asyncpg.Pool[asyncpg.Record]": ...
 

@@ -21,6 +21,20 @@ Kind: TypeAlias = Literal[
     "unstarted",
 ]
 
+# The message with which a node cancels an async job. It tells that apart from a timeout of the task's own.
+STOPPED = "stopped by its node"
+
+
+class CallReport(msgspec.Struct, array_like=True, gc=False):
+    """What its partner calls say about an attempt that did not succeed.
+
+    "halted": one could not be sent safely. "in doubt": one may have been applied, and the job must not end as
+    if it had not. "unsent": it was waiting for a partner that is down, and had reached none.
+    """
+
+    finding: Literal["halted", "in doubt", "unsent"]
+    reason: str = ""
+
 
 class Outcome(msgspec.Struct, array_like=True, gc=False):
     """Times are in seconds. `stalled` is the part of `elapsed` spent queuing for a core or a permit."""
@@ -37,6 +51,7 @@ class Outcome(msgspec.Struct, array_like=True, gc=False):
     compute: float = 0.0
     stalled: float = 0.0
     peak_memory: int | None = None
+    calls: CallReport | None = None
 
     @property
     def wait(self) -> float:

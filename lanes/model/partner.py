@@ -4,7 +4,7 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias, TypedDict, Unpack
+from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 
 Fields: TypeAlias = Mapping[str, Any] | Sequence[tuple[str, Any]]
 
@@ -62,7 +62,7 @@ class RequestOptions(TypedDict, total=False):
     data: bytes | str | Fields
     params: Fields
     headers: Mapping[str, str]
-    call: str
+    call: str | Literal[False]
     check: bool
 
 

@@ -88,5 +88,6 @@ class PartnerConfig:
     rate: Annotated[float | None, _rate] = None  # requests a second
     timeout: Annotated[float, duration("1ms")] = 30.0
     give_up_after: Annotated[float, duration()] = 86_400.0
+    key_lifetime: Annotated[float, duration("1ms")] = 86_400.0
     max_reply: Annotated[int, size] = 16_000_000
     headers: Annotated[tuple[HeaderSource, ...], _headers] = ()

@@ -1,109 +1,187 @@
-"""Gives each call of an attempt an Idempotency-Key that the next attempt will give it too."""
+"""Gives each call of a job its Idempotency-Key, and knows which calls the partner may have applied."""
 
 import hashlib
 import json
-import re
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable
-from datetime import UTC, datetime
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
-_TIME = re.compile(
-    rb"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)?)|\b(\d{10})(?:\d{3}){0,3}(?:\.\d+)?\b"
-)
-_JUST_NOW_SECONDS = 60
-# Searching a larger body for time stamps would hold up the event loop.
-_SEARCHED_BYTES = 2**18
+# "errored" is the partner's own 5xx, which may follow an effect. "lost" is an outcome that nobody heard.
+CallState: TypeAlias = Literal["unsent", "unapplied", "errored", "lost", "applied"]
+# A rejection is a 4xx that is about the call itself. One that says to come back later is "unapplied".
+Result: TypeAlias = CallState | Literal["rejected"]
+# What a request does, by its method or by `call=False`. Only a "write" must not be applied twice.
+Effect: TypeAlias = Literal["write", "idempotent", "safe", "none"]
+
+_EFFECTS: dict[str, Effect] = {
+    **dict.fromkeys(("GET", "HEAD", "OPTIONS", "TRACE"), "safe"),
+    **dict.fromkeys(("PUT", "DELETE"), "idempotent"),
+}
 
 
-class Call(NamedTuple):
-    """What is kept of a call. All four are hashes, and `unstamped` leaves the current time out of the body."""
+@dataclass(eq=False, slots=True)
+class Call:
+    """One operation at the partner, however often it is sent. The first five are hashes."""
 
-    address: str
     key: str
+    name: str | None
+    path: str
+    address: str  # the path with its query
     body: str
-    unstamped: str
+    label: str
+    state: CallState = "unsent"
+    # The first sending that may have been applied, on the caller's clock.
+    sent_at: float | None = None
+    from_earlier_attempt: bool = False
+    effect: Effect = "write"
+    sending: int = 0
+    succeeded: bool = False
+
+    @property
+    def may_be_applied(self) -> bool:
+        """By the sendings that have ended."""
+        return self.state not in ("unsent", "unapplied")
 
 
-class UnknownCall(Exception):
-    """It may be an earlier attempt's call with a new body, or a new call in the place of one that was skipped."""
+class Unaccounted(Exception):
+    """The new call may be this earlier one with a changed body, or another. From outside they look alike."""
+
+    def __init__(self, earlier: Call) -> None:
+        self.earlier = earlier
 
 
 class CallKeys:
-    """A lone call to a method and URL is known by those alone. Several are told apart by their bodies."""
+    """The calls of one attempt, and those that earlier attempts recorded.
 
-    def __init__(self, operation: str, partner: str) -> None:
-        self._scope = (operation, partner)
-        self._firsts: dict[str, Call] = {}
+    Keys are derived and not drawn, so that a job whose record is gone gives the same calls the same keys.
+    """
+
+    def __init__(self, operation: str) -> None:
+        # By key: every write, and the other calls until they succeed.
+        self.calls: dict[str, Call] = {}
+        self._operation = operation
+        self._named: dict[str, Call] = {}
+        self._addresses: set[str] = set()
         self._made: Counter[tuple[str, str]] = Counter()
-        self._failed: defaultdict[tuple[str, str], deque[Call]] = defaultdict(deque)
-        # The calls of earlier attempts, by address and either hash, each with its place at that address.
-        self._earlier: defaultdict[tuple[str, str], deque[tuple[int, Call]]] = defaultdict(deque)
-        self._recorded: Counter[str] = Counter()
-        self._reached: Counter[str] = Counter()
-        self._given: set[str] = set()
-
-    def named(self, method: str, target: str, call: str) -> str:
-        return _hash(*self._scope, method, target, call)
+        # Unnamed calls: those that wait for a repeat, and by path those of them that may have been applied.
+        self._repeatable: defaultdict[tuple[str, str], deque[Call]] = defaultdict(deque)
+        self._unaccounted: defaultdict[str, dict[str, Call]] = defaultdict(dict)
+        # For a job that began under lanes 0.2, which did not record every call. It stands for those.
+        self._unrecorded: Call | None = None
 
     def recall(self, calls: Iterable[Call]) -> None:
         for call in calls:
-            self._recorded[call.address] += 1
-            for body in {call.body, call.unstamped}:
-                self._earlier[call.address, body].append((self._recorded[call.address], call))
+            call.from_earlier_attempt = True
+            if not call.key:
+                self._unrecorded = call
+                continue
+            self.calls[call.key] = call
+            if call.name:
+                self._named[call.name] = call
+                continue
+            self._repeatable[call.address, call.body].append(call)
+            if call.may_be_applied:
+                self._unaccounted[call.path][call.key] = call
 
-    def take(self, method: str, target: str, body: bytes, now: float) -> tuple[Call, list[Call]]:
-        """Returns the call, and those that must be on record before it is sent."""
-        address, digest = _hash(*self._scope, method, target), _digest(body)
-        if failed := self._failed.get((address, digest)):
-            return failed.popleft(), []
-        searched = len(body) <= _SEARCHED_BYTES
-        unstamped = _digest(_TIME.sub(lambda found: _unstamp(found, now), body)) if searched else digest
-        call = Call(address, address, digest, unstamped)
-        if earlier := self._find_earlier(call):
-            return call._replace(key=earlier.key), []
-        if self._reached[address] < self._recorded[address]:
-            raise UnknownCall
-        if self._recorded[address] or address in self._firsts:
-            while call.key == address or call.key in self._given:
-                self._made[address, call.unstamped] += 1
-                call = call._replace(key=_hash(address, call.unstamped, self._made[address, call.unstamped]))
-        first = self._firsts.setdefault(address, call)
-        if call.key == address:
-            return call, []
-        return call, [first, call] if body or first.body != digest else []
+    def take(
+        self,
+        partner: str,
+        method: str,
+        target: str,
+        body: bytes,
+        label: str,
+        name: str | Literal[False] | None = None,
+        own_key: str | None = None,
+    ) -> Call:
+        """Raises Unaccounted. Call `finish` once for each call that it returns."""
+        effect = "none" if name is False else _EFFECTS.get(method, "write")
+        # A read has keys of its own, or it could take one that another attempt gave to a write.
+        scope = (self._operation, partner, f"{method} that reads" if name is False else method)
+        path = target.partition("?")[0]
+        new = Call("", None, _hash(*scope, path), _hash(*scope, target), _digest(body), label, effect=effect)
+        if own_key is not None:
+            new.key = new.name = _hash(*scope, path, "key", own_key)
+            call = self._named.get(new.name, new)
+        elif isinstance(name, str):
+            new.name = _hash(*scope, path, name)
+            # lanes 0.2 made the query a part of a named call's key.
+            new.key = _hash(*scope, target, name) if self._unrecorded else new.name
+            call = self._named.get(new.name) or self._renamed(new)
+        else:
+            call = self._repeat(new) or self._add(new)
+        unrecorded = self._unrecorded
+        if unrecorded and call is new and effect == "write" and (call.name or call.key == call.address):
+            call.state, call.sent_at, call.from_earlier_attempt = unrecorded.state, unrecorded.sent_at, True
+        if new.name:
+            call.name, self._named[new.name] = new.name, call
+        call.path, call.label, call.effect = new.path, label, effect
+        call.sending += 1
+        self.calls[call.key] = call
+        return call
 
-    def give_back(self, call: Call) -> None:
-        """Keeps a failed call's key for its repeat.
+    def finish(self, call: Call, result: Result) -> None:
+        call.sending -= 1
+        call.succeeded |= result == "applied"
+        call.state = "applied" if call.succeeded else _next_state(call, result)
+        if not call.may_be_applied and not call.sending:
+            call.sent_at = None
+        if call.succeeded and call.effect in ("safe", "none"):
+            self.calls.pop(call.key, None)
+        elif not call.succeeded and not call.name:
+            self._repeatable[call.address, call.body].appendleft(call)
+            if call.may_be_applied and call.effect == "write":
+                self._unaccounted[call.path][call.key] = call
 
-        Only the same body is a repeat. The next item of a loop must not inherit the key, or the partner
-        would take it for the failed one and drop it.
-        """
-        self._failed[call.address, call.body].append(call)
+    def _repeat(self, new: Call) -> Call | None:
+        if not (alike := self._repeatable.get((new.address, new.body))):
+            return None
+        call = alike.popleft()
+        self._unaccounted[call.path].pop(call.key, None)
+        return call
 
-    def _find_earlier(self, call: Call) -> Call | None:
-        for body in (call.body, call.unstamped):
-            alike = self._earlier.get((call.address, body))
-            while alike:
-                place, earlier = alike.popleft()
-                if earlier.key not in self._given:
-                    self._given.add(earlier.key)
-                    self._reached[call.address] = max(self._reached[call.address], place)
-                    return earlier
-        return None
+    def _add(self, new: Call) -> Call:
+        if new.effect == "write" and (earlier := self._first_unaccounted(new)):
+            raise Unaccounted(earlier)
+        if (
+            (first := self.calls.get(new.address))
+            and first.state == "unsent"
+            and not (first.sending or first.name)
+        ):
+            # The partner has never seen that key, so it is still free.
+            self._repeatable[first.address, first.body].remove(self.calls.pop(first.key))
+            self._addresses.discard(new.address)
+        # The first call to an address is known by that alone, unless no record would notice another body.
+        by_address = new.effect == "write" or new.body == _NO_BODY or self._unrecorded
+        new.key = new.address if by_address and new.address not in self._addresses else ""
+        self._addresses.add(new.address)
+        while not new.key or new.key in self.calls:
+            self._made[new.address, new.body] += 1
+            new.key = _hash(new.address, new.body, self._made[new.address, new.body])
+        return new
+
+    def _renamed(self, new: Call) -> Call:
+        """A deploy between two attempts may have given a name to a call that had none."""
+        earlier = self._first_unaccounted(new)
+        if new.effect != "write" or not earlier or not earlier.from_earlier_attempt:
+            return new
+        if call := self._repeat(new):
+            return call
+        raise Unaccounted(earlier)
+
+    def _first_unaccounted(self, new: Call) -> Call | None:
+        # lanes 0.2 recorded the address in the place of the path.
+        calls = self._unaccounted.get(new.path) or self._unaccounted.get(new.address) or {}
+        return next(iter(calls.values()), None)
 
 
-def _unstamp(found: re.Match[bytes], now: float) -> bytes:
-    """A time with no zone may be local or UTC."""
-    if found[2]:
-        readings = [float(found[2])]
-    else:
-        try:
-            moment = datetime.fromisoformat(found[1].decode())
-            readings = [moment.timestamp(), moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()]
-        except (ValueError, OverflowError):
-            readings = []
-    return b"\0" if any(abs(reading - now) < _JUST_NOW_SECONDS for reading in readings) else found[0]
+def _next_state(call: Call, result: Result) -> CallState:
+    if result == "rejected":
+        # It says nothing of an earlier sending, whose effect may even be its cause.
+        return "lost" if call.may_be_applied else "unapplied"
+    if result == "unsent" or call.state == "lost" or (result == "unapplied" and call.may_be_applied):
+        return call.state
+    return result
 
 
 def _hash(*parts: str | int) -> str:
@@ -112,3 +190,6 @@ def _hash(*parts: str | int) -> str:
 
 def _digest(body: bytes) -> str:
     return hashlib.sha256(body).hexdigest()[:32]
+
+
+_NO_BODY = _digest(b"")

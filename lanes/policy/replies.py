@@ -5,6 +5,8 @@ from datetime import UTC
 from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 
+from lanes.policy.call_keys import Result
+
 SHORTEST_PAUSE = 0.25
 LONGEST_PAUSE = 3600.0
 
@@ -18,7 +20,7 @@ class Sign(Enum):
 
 
 def sign_of(status: int) -> Sign:
-    if status in (502, 503, 504):
+    if status == 503 or _hides_outcome(status):
         return Sign.UNAVAILABLE
     return Sign.ERROR if status >= 500 else Sign.ALIVE
 
@@ -27,9 +29,17 @@ def is_retryable(status: int) -> bool:
     return status in (408, 409, 429) or status >= 500
 
 
-def hides_outcome(status: int) -> bool:
-    """A proxy's way of saying that it passed the request on and lost the reply."""
-    return status in (502, 504)
+def result_of(status: int) -> Result:
+    if status >= 500:
+        return "lost" if _hides_outcome(status) else "errored"
+    if status < 300 or status in (302, 303):  # these two are how a server points to what it has made
+        return "applied"
+    return "unapplied" if status in (408, 429) else "rejected"
+
+
+def _hides_outcome(status: int) -> bool:
+    """A proxy's way of saying that it passed the request on and lost the reply. CDNs use codes from 520."""
+    return status in (502, 504) or status >= 520
 
 
 def asked_pause(status: int, retry_after: str, now: float) -> float | None:

@@ -33,7 +33,11 @@ def judge(outcome: Outcome, rules: Rules, failures: int, began: bool, chance: fl
     kind = outcome.kind
     if kind == "done":
         return DONE
-    if rules.at_most_once and began and kind not in ("snooze", "unstarted"):
+    finding = outcome.calls.finding if outcome.calls else None
+    if finding == "halted" or (finding == "in doubt" and rules.at_most_once):
+        return Verdict("uncertain", charged=True)
+    only_waited = finding == "unsent" and kind in ("interrupted", "held")
+    if rules.at_most_once and began and kind not in ("snooze", "unstarted") and not only_waited:
         cut_off = outcome.reply_lost or kind in ("timeout", "crash", "memory", "interrupted", "write-error")
         return Verdict("uncertain" if cut_off else "failed", charged=True)
     if kind in ("unstarted", "interrupted"):
@@ -43,7 +47,7 @@ def judge(outcome: Outcome, rules: Rules, failures: int, began: bool, chance: fl
     if kind in ("snooze", "held"):
         return Verdict("waiting", delay=outcome.delay)
     if outcome.permanent or failures + 1 >= rules.attempts:
-        return Verdict("failed", charged=True)
+        return Verdict("uncertain" if finding == "in doubt" else "failed", charged=True)
     return Verdict("waiting", True, max(outcome.delay, backoff_seconds(rules.backoff, failures + 1, chance)))
 
 

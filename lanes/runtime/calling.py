@@ -7,7 +7,7 @@ from typing import Any
 
 from lanes.model.app import Hooks
 from lanes.model.context import Context
-from lanes.model.errors import InvalidJob
+from lanes.model.errors import Fail, InvalidJob
 from lanes.model.outcome import Outcome
 from lanes.model.packing import pack
 from lanes.model.split import detach_parts
@@ -19,6 +19,7 @@ log = logging.getLogger("lanes.hooks")
 
 async def call_task(task: AnyTask, hooks: Hooks, context: Context, args: str) -> Outcome:
     """Never raises. For a plain function it never suspends either, so it needs no event loop."""
+    services = context._services
     try:
         if "\n" in args:
             args, context.parts = detach_parts(args)
@@ -33,8 +34,13 @@ async def call_task(task: AnyTask, hooks: Hooks, context: Context, args: str) ->
         )
         result, writes = pack(await returned if task.is_async else returned)
         outcome = Outcome("done", result, writes)
+        if services is not None and services.calls is not None:
+            outcome = await services.report_calls(context, outcome, False)
     except BaseException as error:
         outcome = outcome_of(error)
+        if services is not None:
+            deliberate = outcome.kind == "snooze" or isinstance(error, Fail)
+            outcome = await services.report_calls(context, outcome, deliberate)
         if outcome.kind != "snooze":
             await _notify(task, hooks.job_failure, context, error)
     if hooks.job_end:

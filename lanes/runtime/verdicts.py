@@ -25,6 +25,8 @@ def conclude(run: Run, outcome: Outcome) -> None:
         run.verdict = DONE
     else:
         run.verdict = judge(outcome, run.task.rules, run.failures, run.began, random.random())
+        if run.verdict.state == "uncertain" and outcome.calls and outcome.calls.reason != outcome.error:
+            outcome.error = f"{outcome.error or 'It snoozed.'} {outcome.calls.reason}".rstrip()
 
 
 def log_verdicts(runs: list[Run]) -> None:

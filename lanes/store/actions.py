@@ -8,6 +8,7 @@ from typing import Any
 
 from lanes.model.errors import LanesError
 from lanes.model.job import State
+from lanes.store import calls
 from lanes.store.selection import Selection
 from lanes.store.transactions import despite_deadlocks
 from lanes.store.types import Connection
@@ -98,6 +99,7 @@ async def _change_batch(
 
 
 async def _retry(connection: Connection, ids: list[int]) -> list[State]:
+    await calls.waive(connection, ids)
     await connection.execute(_RETRY, ids)
     return ["waiting"] * len(ids)
 

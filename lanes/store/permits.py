@@ -19,13 +19,14 @@ class Ask(NamedTuple):
 
 
 class News(NamedTuple):
-    """Those of `lanes.share_health`."""
+    """Those of `lanes.share_health` and `lanes.share_success`."""
 
     pause: float | None
     down_for: float | None
     recovered: bool
     probe_for: float | None
     cause: str
+    served_ago: float | None
 
 
 class Lease(NamedTuple):
@@ -41,6 +42,7 @@ class Health(NamedTuple):
     down_for: float | None
     probed_elsewhere: bool
     cause: str
+    served_elsewhere_ago: float | None
 
 
 async def exchange(
@@ -48,7 +50,7 @@ async def exchange(
 ) -> tuple[Lease, Health]:
     ((held, limit, rivals, demands, clock, *health),) = await connection.fetch(
         """
-        select l.*, date_part('epoch', now()), h.*
+        select l.*, date_part('epoch', now()), h.*, lanes.share_success($1, $2 + 0 * l.granted, $16)
         from lanes.lease_permits($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) l,
              -- It names l so that it runs second, under the partner's lock.
              lanes.share_health($1, $2 + 0 * l.granted, $11, $12, $13, $14, $15) h

@@ -56,6 +56,7 @@ class FakePartner:
         self.url = ""
         self.requests: list[Received] = []
         self.applied: list[Received] = []
+        self.checks: list[Received] = []
         self.in_flight = 0
         self.peak_concurrency = 0
         self._script: deque[Answer | int] = deque()
@@ -122,6 +123,8 @@ class FakePartner:
             received = Received(
                 request.method, request.path, request.query, request.headers, body, monotonic()
             )
+            if received.method == "OPTIONS" and received.key is None:
+                return await self._answer_check(request, received)
             self.requests.append(received)
             answer = self._choose(received)
             content = self._apply(received, answer)
@@ -129,6 +132,14 @@ class FakePartner:
             return await _reply(request, answer, content)
         finally:
             self.in_flight -= 1
+
+    async def _answer_check(self, request: web.BaseRequest, received: Received) -> web.StreamResponse:
+        """The check that lanes makes on a partner that is down. A test's script and function do not expect it."""
+        self.checks.append(received)
+        answer = 200 if callable(self.answer) else self.answer
+        answer = Answer(answer) if isinstance(answer, int) else answer
+        await asyncio.sleep(answer.delay)
+        return await _reply(request, answer, answer)
 
     def _choose(self, received: Received) -> Answer:
         choice = self._script.popleft() if self._script else self.answer

@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import TypeVar
 
 from lanes.model.context import Context
+from lanes.model.outcome import Outcome
 from lanes.model.partner import Partner
 from lanes.model.partner_config import PartnerConfig
 from lanes.runtime.meter import Meter
+from lanes.runtime.partners.attempt_calls import AttemptCalls
 from lanes.runtime.partners.call_record import CallRecord
 from lanes.runtime.partners.registry import Partners
 from lanes.store.types import Pool
@@ -23,12 +25,13 @@ class SandboxServices:
     def __init__(
         self,
         fake: Callable[[str], FakePartner],
-        calls: CallRecord,
+        record: CallRecord,
         reads: Pool,
         start_worker: Callable[[], None],
     ) -> None:
         self._fake = fake
-        self._calls = calls
+        self._record = record
+        self.calls: AttemptCalls | None = None
         self._reads = reads
         self._start_worker = start_worker
         self._gates: list[Partners] = []
@@ -37,9 +40,18 @@ class SandboxServices:
 
     def partner(self, context: Context, name: str) -> Partner:
         if name not in self._clients:
-            self._gates.append(Partners({name: PartnerConfig(name, Path(), url=self._fake(name).url)}))
-            self._clients[name] = self._gates[-1].client(name, context, Meter(), self._calls)
+            config = PartnerConfig(name, Path(), url=self._fake(name).url)
+            self._gates.append(Partners({name: config}, parks=False))
+            self._clients[name] = self._gates[-1].client(name, context, Meter(), self._calls(context))
         return self._clients[name]
+
+    async def report_calls(self, context: Context, outcome: Outcome, deliberate: bool) -> Outcome:
+        return await self._calls(context).report(outcome, deliberate)
+
+    def _calls(self, context: Context) -> AttemptCalls:
+        if self.calls is None:
+            self.calls = AttemptCalls(context, Meter(), self._record)
+        return self.calls
 
     def database(self) -> Pool:
         return self._reads

@@ -11,7 +11,7 @@ from tests.support.proxy import Proxy
 TASKS = """
     @app.task(lane="external", key="{n}", backoff="50ms")
     async def export(ctx: lanes.Context, n: int):
-        await ctx.partner("ledger").post("/", json=os.environ["NODE"])
+        await ctx.partner("ledger").post("/", json=os.environ["NODE"], call="export")
 """
 VENDOR = """
     import lanes.runtime.partners.gate
@@ -171,3 +171,13 @@ def test_write_sessions_is_a_limit_over_all_nodes(project):
         project.wait_for(lambda: project.value(writing, ["PgSleep"]))
         assert project.value(at_the_gate) == 2
     wait_until_all_done(project)
+
+
+def test_a_job_is_blamed_when_the_partner_serves_only_other_nodes(project, partner):
+    write(project, partner)
+    partner.answer = lambda request: 503 if request.json() == "a" else Answer(delay=0.05)
+    start_nodes(project, "a", "b")
+    project.enqueue_range("export", 3000, 1, route="node:b")
+    bad = project.enqueue("export", 0, {"n": 0}, node="a")
+    project.wait_for_state(bad, "failed")
+    assert "while it serves other requests" in project.job(bad).error

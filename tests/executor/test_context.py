@@ -80,7 +80,7 @@ def test_a_partner_sees_one_key_on_every_attempt_and_a_new_one_after_replace(pro
     tasks = """
         @app.task(lane="external", key="k", backoff=0)
         async def export(ctx: lanes.Context):
-            reply = await ctx.partner("ledger").post("/invoices", json={"attempt": ctx.attempt})
+            reply = await ctx.partner("ledger").post("/invoices", json={"attempt": ctx.attempt}, call="invoice")
             return reply.json()
     """
     with FakePartner(Answer(json={"ok": True})) as partner:
@@ -179,7 +179,10 @@ def test_a_retry_that_skips_a_call_does_not_pass_its_key_on(project):
     with FakePartner() as partner:
         project.write(tasks, partners={"ledger": {"url": partner.url}})
         partner.script(200, 500)
-        project.enqueue("export")
+        job = project.enqueue("export")
+        project.drain(status=1)
+        assert project.job(job).state == "uncertain"
+        project.command("retry", job)
         project.drain()
     assert [request.json() for request in partner.applied] == list("abc")
     assert project.command("forget", "--all").returncode == 0

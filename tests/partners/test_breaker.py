@@ -12,7 +12,7 @@ from lanes.policy.replies import Sign, asked_pause
 HOUR = 3600
 
 
-def run(jobs, partner, attempts=2, hang=0.0, give_up_after=24 * HOUR):
+def run(jobs, partner, attempts=2, hang=0.0, give_up_after=24 * HOUR, pause=0.0, rate_limited=False):
     breaker, now, charges = Breaker(give_up_after), 0.0, Counter()
     night = SimpleNamespace(done={}, failed={}, sent=[])
     ready, later = list(range(jobs)), []
@@ -20,15 +20,18 @@ def run(jobs, partner, attempts=2, hang=0.0, give_up_after=24 * HOUR):
         assert now < 30 * HOUR
         if breaker.holds_all(now):
             now = min(breaker.probe_at, breaker.gives_up_at())
-        now = now if ready else max(now, later[0][0])
+        now = max(now, breaker.paused_until) if ready else max(now, breaker.paused_until, later[0][0])
         while later and later[0][0] <= now:
             heapq.heappush(ready, heapq.heappop(later)[1])
         job = heapq.heappop(ready)
-        if not (wait := breaker.hold(str(job), now)):
+        if not (wait := breaker.hold(str(job), now) or breaker.pause(str(job), now)):
             started, probe, sign = now, breaker.begin(str(job), now), partner(job, now)
             night.sent.append(now)
             now += 0.01 + (hang if sign is Sign.UNAVAILABLE else 0)
-            wait = breaker.record(str(job), sign, started, now, probe)
+            if sign is Sign.BUSY:
+                wait = breaker.record_pause(str(job), pause, now, rate_limited)
+            else:
+                wait = breaker.record(str(job), sign, started, now, probe)
             breaker.end_probe()
             if sign is Sign.ALIVE:
                 night.done[job] = now
@@ -38,7 +41,7 @@ def run(jobs, partner, attempts=2, hang=0.0, give_up_after=24 * HOUR):
             if charges[job] == attempts:
                 night.failed[job] = now
                 continue
-        heapq.heappush(later, (now + (wait or 5) + 0.001, job))
+        heapq.heappush(later, (now + (wait or max(5, pause)) + 0.001, job))
     return night
 
 
@@ -94,7 +97,54 @@ def test_jobs_end_when_the_partner_never_returns(sign):
 
 def test_a_partner_that_only_ever_asks_for_a_pause_is_given_up():
     breaker = Breaker(100)
-    assert [breaker.record("job", Sign.BUSY, at, at, pause=60) for at in (0, 60, 120)] == [60, 60, None]
+    assert [breaker.record_pause("job", 60, at) for at in (0, 61, 122)] == [60, 60, None]
+
+
+@pytest.mark.parametrize(
+    ("bad", "pause", "rate_limited", "lost"),
+    [
+        ([0], 10, False, 10),
+        ([0], 600, False, 10),
+        ([0], 10, True, 20),
+        (range(3), 10, False, 30),
+        (range(8), 10, False, 120),
+        (range(0, 20_000, 500), 10, False, 20),
+        (range(0, 20_000, 3000), 10, True, 40),
+    ],
+)
+def test_jobs_that_alone_get_a_retry_after_fail_and_the_rest_go_on(bad, pause, rate_limited, lost):
+    def partner(job, now):
+        return Sign.BUSY if job in bad else Sign.ALIVE
+
+    night = run(20_000, partner, pause=pause, rate_limited=rate_limited)
+    assert sorted(night.failed) == list(bad)
+    assert max(night.done.values()) < 200 + lost + 3
+
+
+@pytest.mark.parametrize("jobs", [1, 2, 4, 200])
+@pytest.mark.parametrize("rate_limited", [False, True])
+def test_a_retry_after_for_all_is_honoured_and_costs_no_attempt(jobs, rate_limited):
+    def partner(job, now):
+        return Sign.BUSY if now < HOUR else Sign.ALIVE
+
+    night = run(jobs, partner, attempts=1, pause=600, rate_limited=rate_limited)
+    assert len(night.done) == jobs
+    # After a 503, one more job asks before the pause counts for all.
+    assert sum(at < HOUR for at in night.sent) <= 6 + (not rate_limited)
+
+
+@pytest.mark.parametrize("each_window", [1, 2, 10, 300])
+@pytest.mark.parametrize("rate_limited", [False, True])
+def test_a_rate_limit_costs_no_attempt(each_window, rate_limited):
+    used = Counter()
+
+    def partner(job, now):
+        used[now // 5] += 1
+        return Sign.BUSY if used[now // 5] > each_window else Sign.ALIVE
+
+    night = run(1000, partner, attempts=1, pause=5, rate_limited=rate_limited)
+    assert len(night.done) == 1000
+    assert max(used.values()) <= each_window + 2
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,6 @@
-import asyncio
 import gzip
-import time
 import traceback
-from datetime import UTC, date, datetime
+from datetime import date
 from decimal import Decimal
 
 import pytest
@@ -63,7 +61,13 @@ async def test_a_bad_request_is_refused_unsent(start, fake):
     with FakePartner() as other:
         for path in (other.url, other.url.removeprefix("http:"), "/a/../../b", "/%2e%2e/b", "/a\r\nb"):
             assert not (await failure(client.get(path))).retryable
-    for options in ({"headers": {"A": "b\r\nC: d"}}, {"json": float("nan")}, {"json": object()}, {"jsn": 1}):
+    for options in (
+        {"headers": {"A": "b\r\nC: d"}},
+        {"json": float("nan")},
+        {"json": object()},
+        {"jsn": 1},
+        {"call": True},
+    ):
         assert not (await failure(client.post("/x", **options))).retryable
     assert not fake.requests and not other.requests
 
@@ -151,60 +155,9 @@ async def test_an_unknown_partner_is_named(start):
         start().down_for("leger")
 
 
-async def test_keys_survive_a_new_time_stamp_another_order_and_an_extra_call(start, fake):
+async def test_another_job_generation_or_query_has_another_key(start, fake):
     node = start()
-    for attempt in (1, 2):
-        client = node.attempt(attempt=attempt)
-        if attempt == 2:
-            await client.get("/x")
-        stamps = {"at": datetime.now(UTC), "ms": int(1000 * time.time()) + attempt}
-        items = sorted(range(10), reverse=attempt == 2)
-        await asyncio.gather(*(client.post("/x", json={"item": item, **stamps}) for item in items))
-    assert len({(seen.key, seen.json()["item"]) for seen in fake.requests if seen.body}) == 10
-    assert len(fake.applied) == 10
-    await node.attempt(generation=2).post("/x")
-    await node.attempt("other").post("/x")
+    for client in (node.attempt(), node.attempt(), node.attempt(generation=2), node.attempt("other")):
+        await client.post("/x")
     await node.attempt().post("/x", params={"page": 2})
-    assert len(fake.applied) == 13
-
-
-async def test_a_call_that_may_be_an_earlier_one_or_a_new_one_is_not_sent(start, fake):
-    node = start()
-    client = node.attempt()
-    for day in ("2020-01-01T00:00:00Z", "2020-01-02T00:00:00Z"):
-        await client.post("/x", json=day)
-    error = await failure(node.attempt(attempt=2).post("/x", json="2020-01-03T00:00:00Z"))
-    assert "call=" in str(error) and not error.reply_lost
-    # The task is now known to send several, so a job that was cut off after its first is guarded too.
-    await node.attempt("other").post("/x", json="a")
-    await failure(node.attempt("other", attempt=2).post("/x", json="b"))
-    assert len(fake.requests) == 3
-
-
-async def test_equal_calls_keep_their_own_keys_and_a_retry_may_add_one(start, fake):
-    node = start()
-    for attempt in (1, 2):
-        client = node.attempt(attempt=attempt)
-        for _ in range(2 + attempt):
-            await client.post("/x", json="a")
-    assert (len(fake.requests), len(fake.applied)) == (7, 4)
-
-
-async def test_a_repeat_keeps_its_key_and_the_next_item_does_not_take_it(start, fake):
-    client = start().attempt()
-    fake.script(Answer(drop=True))
-    await failure(client.post("/x", json="a"))
-    await client.post("/x", json="b")
-    await client.post("/x", json="a")
-    assert [seen.json() for seen in fake.applied] == ["a", "b"]
-
-
-async def test_a_task_can_name_the_call_or_give_the_key(start, fake):
-    node = start()
-    for order in ("ab", "ba"):
-        client = node.attempt()
-        for item in order:
-            await client.post("/x", json=item, call=item)
-    assert len({(seen.key, seen.body) for seen in fake.requests}) == len(fake.applied) == 2
-    await client.post("/x", headers={"IDEMPOTENCY-KEY": "mine"}, call="a")
-    assert fake.requests[-1].headers.getall("Idempotency-Key") == ["mine"]
+    assert len(fake.applied) == 4

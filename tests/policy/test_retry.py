@@ -1,6 +1,6 @@
 import pytest
 
-from lanes.model.outcome import Outcome
+from lanes.model.outcome import CallReport, Outcome
 from lanes.model.task import Backoff, Rules
 from lanes.policy.retry import Verdict, backoff_seconds, judge
 
@@ -27,6 +27,11 @@ def test_the_back_off_grows_to_its_cap_and_stays_there():
         (Outcome("interrupted"), PLAIN, 2, Verdict("waiting")),
         (Outcome("error"), ONCE, 0, Verdict("failed", True)),
         (Outcome("error", reply_lost=True), ONCE, 0, Verdict("uncertain", True)),
+        (Outcome("timeout", calls=CallReport("in doubt")), PLAIN, 1, Verdict("waiting", True, 20)),
+        (Outcome("timeout", calls=CallReport("in doubt")), PLAIN, 2, Verdict("uncertain", True)),
+        (Outcome("interrupted", calls=CallReport("halted")), PLAIN, 0, Verdict("uncertain", True)),
+        (Outcome("interrupted", calls=CallReport("unsent")), ONCE, 0, Verdict("waiting")),
+        (Outcome("error", calls=CallReport("unsent")), ONCE, 0, Verdict("failed", True)),
         (Outcome("interrupted"), ONCE, 0, Verdict("uncertain", True)),
     ],
 )

@@ -9,10 +9,12 @@ import msgspec
 
 from lanes.model.context import Context
 from lanes.model.errors import LanesError, suggest
+from lanes.model.outcome import Outcome
 from lanes.model.partner import Partner
 from lanes.runtime.execution.process_lane import ProcessLane
 from lanes.runtime.logs import current_job
 from lanes.runtime.meter import Meter
+from lanes.runtime.partners.attempt_calls import AttemptCalls
 from lanes.runtime.partners.call_record import CallRecord
 from lanes.runtime.partners.registry import Partners
 from lanes.store.types import Pool
@@ -47,13 +49,22 @@ class Facilities:
 class AttemptServices(msgspec.Struct, eq=False):
     _facilities: Facilities
     _meter: Meter
-    _clients: dict[str, Partner] = msgspec.field(default_factory=dict)
+    calls: AttemptCalls | None = None
 
     def partner(self, context: Context, name: str) -> Partner:
-        if name not in self._clients:
-            shared = self._facilities
-            self._clients[name] = shared.partners.client(name, context, self._meter, shared.calls)
-        return self._clients[name]
+        return self._facilities.partners.client(name, context, self._meter, self._calls(context))
+
+    async def report_calls(self, context: Context, outcome: Outcome, deliberate: bool) -> Outcome:
+        # An attempt that calls nobody may yet be the last of a job whose earlier call is in doubt.
+        inherits = context.attempt > 1 and outcome.kind != "snooze" and self._facilities.partners.gates
+        if self.calls is None and not inherits:
+            return outcome
+        return await self._calls(context).report(outcome, deliberate)
+
+    def _calls(self, context: Context) -> AttemptCalls:
+        if self.calls is None:
+            self.calls = AttemptCalls(context, self._meter, self._facilities.calls)
+        return self.calls
 
     def database(self) -> Pool:
         return self._facilities.reads

@@ -1,53 +1,64 @@
-"""Keeps what a later attempt needs to give each call its key again."""
+"""Keeps a node's partner calls in the database. Those that arrive during one commit share the next."""
 
 import asyncio
-import time
+import contextvars
+from collections.abc import Iterable
+from time import monotonic
 
 from lanes.model.context import Context
-from lanes.policy.call_keys import Call, CallKeys
-from lanes.runtime.partners.request import Request
+from lanes.policy.call_keys import Call
 from lanes.store import calls
 from lanes.store.link import Link
 
 
 class CallRecord:
-    """One for a node. A job that sends one request to each address writes nothing here."""
-
     def __init__(self, link: Link) -> None:
-        self.link = link
-        # By task, partner and method: those seen to send several bodies. Their first calls are kept too.
-        self.repeating: set[tuple[str, str, str]] = set()
+        self._link = link
+        self._waiting: list[tuple[Context, list[Call], asyncio.Future[bool]]] = []
+        self._writer: asyncio.Task[None] | None = None
 
+    async def read(self, context: Context) -> list[Call]:
+        # A job that is cancelled must not take the connection with it.
+        rows = await asyncio.shield(self._link.insist(calls.read, context.job_id, context.generation))
+        now, recorded = monotonic(), []
+        for *fields, age in rows:
+            recorded.append(call := Call(*fields))
+            call.sent_at = None if age is None else now - age
+        return recorded
 
-class AttemptCalls:
-    def __init__(self, context: Context, partner: str, record: CallRecord) -> None:
-        self.keys = CallKeys(context.idempotency_key, partner)
-        self._context = context
-        self._partner = partner
-        self._record = record
-        self._unread = context.attempt > 1
-        self._unsaved: list[Call] = []
-        # First come, first served, so the order of the calls stays the task's.
-        self._turn = asyncio.Lock()
+    async def write(self, context: Context, changed: Iterable[Call]) -> bool:
+        """False if a later attempt has the job."""
+        written: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
+        self._waiting.append((context, list(changed), written))
+        if self._writer is None or self._writer.done():
+            # It works for all jobs, so it must not count as a task of this one.
+            self._writer = asyncio.Task(self._write_all(), context=contextvars.Context())
+        return await written
 
-    async def take(self, request: Request) -> Call:
-        context, record = self._context, self._record
-        kind = context.task, self._partner, request.method
-        async with self._turn:
-            if self._unread:
-                self.keys.recall(map(Call._make, await record.link.insist(calls.read, context.job_id)))
-                self._unread = False
-            call, to_keep = self.keys.take(request.method, request.target, request.body, time.time())
-            if to_keep:
-                record.repeating.add(kind)
-            elif request.body and call.key == call.address and kind in record.repeating:
-                to_keep = [call]
-            self._unsaved += to_keep
+    async def _write_all(self) -> None:
+        while group := self._waiting:
+            self._waiting = []
             try:
-                if self._unsaved:
-                    await record.link.insist(calls.add, context.job_id, self._unsaved)
-            except BaseException:
-                self.keys.give_back(call)
-                raise
-            self._unsaved = []
-            return call
+                taken = await self._link.insist(
+                    lambda connection: calls.write(
+                        connection, [_row(job, call) for job, changed, _ in group for call in changed]
+                    )
+                )
+            except Exception as error:
+                for _, _, written in group:
+                    if not written.done():
+                        written.set_exception(error)
+                continue
+            for job, changed, written in group:
+                if not written.done():
+                    written.set_result(all((job.job_id, job.attempt, call.key) in taken for call in changed))
+
+
+def _row(job: Context, call: Call) -> calls.Row:
+    """A call that is under way is written as it must be read if the node dies."""
+    state = "lost" if call.sending else call.state
+    age = None if call.sent_at is None else monotonic() - call.sent_at
+    return calls.Row(
+        job.job_id, job.generation, job.attempt,
+        call.key, call.name, call.path, call.address, call.body, call.label, state, age,
+    )  # fmt: skip

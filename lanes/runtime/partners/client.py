@@ -2,22 +2,21 @@
 
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Unpack
 
 from lanes.model.context import Context
 from lanes.model.partner import Partner, PartnerError, Reply, RequestOptions
 from lanes.model.redaction import redact
-from lanes.policy.call_keys import UnknownCall
-from lanes.policy.replies import Sign, asked_pause, hides_outcome, is_retryable, sign_of
+from lanes.policy.call_keys import Call, Result
+from lanes.policy.replies import Sign, asked_pause, is_retryable, result_of, sign_of
 from lanes.runtime.meter import Meter
-from lanes.runtime.partners.call_record import AttemptCalls, CallRecord
+from lanes.runtime.partners.attempt_calls import AttemptCalls
 from lanes.runtime.partners.gate import Gate
-from lanes.runtime.partners.request import Request, build_request
+from lanes.runtime.partners.request import KEY_HEADER, Request, build_request
 
 if TYPE_CHECKING:
     from lanes.runtime.partners.session import Session
-
-_KEY_HEADER = "idempotency-key"
 
 
 class Client(Partner):
@@ -29,7 +28,7 @@ class Client(Partner):
         session: Callable[[], "Session"],
         context: Context,
         meter: Meter,
-        record: CallRecord,
+        calls: AttemptCalls,
     ) -> None:
         self._url = url
         self._headers = headers
@@ -37,7 +36,7 @@ class Client(Partner):
         self._session = session
         self._context = context
         self._meter = meter
-        self._calls = AttemptCalls(context, gate.name, record)
+        self._calls = calls
 
     async def request(self, method: str, path: str, **options: Unpack[RequestOptions]) -> Reply:
         try:
@@ -45,56 +44,66 @@ class Client(Partner):
         except (ValueError, TypeError) as error:
             message = f"The request to partner {self._gate.name} was not sent: {error}"
             raise PartnerError(redact(message), retryable=False) from None
-        check = options.get("check", True)
-        if (name := options.get("call")) is not None:
-            request.headers.setdefault(
-                _KEY_HEADER, self._calls.keys.named(request.method, request.target, str(name))
-            )
-        if _KEY_HEADER in request.headers:
-            return await self._send(request, check)
+        name = options.get("call")
+        call = await self._calls.begin(
+            self._gate.name, request, name if name is None or name is False else str(name)
+        )
+        request.headers.setdefault(KEY_HEADER, call.key)
+        sending = _Sending(request, call, options.get("check", True))
         try:
-            call = await self._calls.take(request)
-        except UnknownCall:
-            message = (
-                f"Partner {self._gate.name}: {request} was not sent. An earlier attempt sent another body in its "
-                "place, so this may be that call changed or a new one. Name each such call with call=."
-            )
-            raise PartnerError(redact(message), retryable=True) from None
-        request.headers[_KEY_HEADER] = call.key
-        reply = None
-        try:
-            reply = await self._send(request, check)
+            await self._calls.commit(call)
+            while not (reply := await self._send(sending)):
+                pass
             return reply
         finally:
-            if reply is None or not reply.ok:
-                self._calls.keys.give_back(call)
+            self._calls.gave_up_waiting |= self._context in self._gate.gave_up_waiting
+            await self._calls.end(call, sending.result)
 
-    async def _send(self, request: Request, check: bool) -> Reply:
+    async def _send(self, sending: "_Sending") -> Reply | None:
+        """None if the partner turned an at-most-once job away untouched, so that it waits and sends again."""
         from lanes.runtime.partners.session import NoReply
 
-        session, reply, pause = self._session(), None, None
-        async with self._gate.one_request(self._context, self._meter) as passage:
+        request, session, reply, pause = sending.request, self._session(), None, None
+        async with self._gate.one_request(self._context, self._meter, request) as passage:
+            self._calls.check(sending.call, session.config)
+            sending.result = "lost"  # if the job is cancelled meanwhile
             try:
                 reply = await session.send(request)
             except NoReply as failure:
-                sign, outcome = failure.sign, str(failure)
-                retryable, reply_lost = sign is not Sign.ALIVE, sign is not Sign.UNREACHABLE
+                sign, outcome, retryable = failure.sign, str(failure), failure.sign is not Sign.ALIVE
+                sending.result = "unsent" if sign is Sign.UNREACHABLE else "lost"
             else:
                 pause = asked_pause(reply.status, reply.headers.get("Retry-After", ""), time.time())
                 sign, outcome = Sign.BUSY if pause else sign_of(reply.status), _describe(reply.status)
-                retryable, reply_lost = is_retryable(reply.status), hides_outcome(reply.status)
+                retryable, sending.result = is_retryable(reply.status), result_of(reply.status)
             cause = redact(f"{request} got {outcome}")
-            free_after = self._gate.record(passage, sign, cause, pause or 0.0)
-        if reply and (reply.ok or not check):
+            rate_limited = reply is not None and reply.status == 429
+            free_after = self._gate.record(passage, sign, cause, pause or 0.0, rate_limited)
+        if reply and (reply.ok or not sending.check):
             return reply
+        if (
+            self._context.at_most_once
+            and free_after is not None
+            and sending.result in ("unsent", "unapplied")
+        ):
+            return None
+        blamed = free_after is None and self._gate.blames(passage)
         raise PartnerError(
-            f"Partner {self._gate.name}: {cause}.",
+            f"Partner {self._gate.name}: {cause}{', while it serves other requests' if blamed else ''}.",
             retryable=retryable,
             charged=free_after is None,
             retry_after=free_after or pause or 0.0,
-            reply_lost=reply_lost,
+            reply_lost=sending.result == "lost" and sending.call.effect != "none",
             reply=reply,
         )
+
+
+@dataclass
+class _Sending:
+    request: Request
+    call: Call
+    check: bool
+    result: Result = "unsent"
 
 
 def _describe(status: int) -> str:

@@ -2,19 +2,25 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable
+import math
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from time import monotonic
+from weakref import WeakSet
 
 from lanes.model.context import Context
 from lanes.model.gauges import BreakerState
+from lanes.model.outcome import STOPPED
 from lanes.model.partner import PartnerError
 from lanes.model.partner_config import PartnerConfig
 from lanes.model.units import format_seconds
+from lanes.policy.breaker import HEAD_START
 from lanes.policy.replies import Sign
+from lanes.policy.trial import Trial
 from lanes.runtime.meter import Meter
 from lanes.runtime.partners.limits import Limits
+from lanes.runtime.partners.request import Request
 from lanes.runtime.partners.traffic import Traffic
 
 log = logging.getLogger("lanes.partner")
@@ -32,19 +38,39 @@ class Passage:
     job: str
     started: float
     probe: bool
+    request: str
+    # An at-most-once job is risked, to see whether the partner is back.
+    trial: bool
 
 
 class Gate:
-    def __init__(self, name: str, limits: Limits, on_change: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        name: str,
+        limits: Limits,
+        on_change: Callable[[], None],
+        check: Callable[[Request | None], Awaitable[tuple[Sign, float]]],
+        parks: bool = True,
+    ) -> None:
+        """`check` asks about a request's path, to no effect. Without `parks`, no job waits out an outage here."""
         self.name = name
-        self.tasks: set[str] = set()
+        # The tasks that have come here, and whether each runs at most once.
+        self.tasks: dict[str, bool] = {}
+        # At-most-once jobs that have begun, and so wait in place for the partner. One entry for each call.
+        self.parked: list[Context] = []
+        # Those whose wait was ended by lanes, and not by the task.
+        self.gave_up_waiting: WeakSet[Context] = WeakSet()
+        self._parks = parks
+        self._check = check
+        self._trial = Trial()
+        self._failed_all = False
         self.traffic = Traffic(name)
         self._limits = limits
         self._on_change = on_change
         self._own_permits: dict[Context, asyncio.Lock] = {}
         self._timer: asyncio.TimerHandle | None = None
         self._long_pause_ends = 0.0
-        self._was_holding = False
+        self._was_holding = False, False
         self._down_since: float | None = None
         self._stands_back_until = 0.0
         self._share = limits.share
@@ -55,8 +81,16 @@ class Gate:
         self._limits.breaker.give_up_after = config.give_up_after
         self._announce()
 
-    def holding(self) -> bool:
-        now, breaker = monotonic(), self._limits.breaker
+    def holding(self, at_most_once: bool) -> bool:
+        """Whether such jobs should stay in the queue."""
+        now, breaker, trial = monotonic(), self._limits.breaker, self._trial
+        if at_most_once and breaker.fails_all and now < breaker.gives_up_at():
+            # One that is parked does the checking, so no more need to begin.
+            return (
+                bool(self.parked)
+                or breaker.holds_all(now)
+                or not (trial.may_check(now) or trial.may_send(now))
+            )
         return breaker.holds_all(now) or now < min(self._long_pause_ends, breaker.gives_up_at())
 
     def worth_claiming(self) -> int:
@@ -85,7 +119,7 @@ class Gate:
 
     @asynccontextmanager
     async def whole_attempt(self, context: Context, meter: Meter) -> AsyncIterator[None]:
-        async with self._turn(context, meter):
+        async with self._turn(context, meter, None):
             self._own_permits[context] = asyncio.Lock()
             try:
                 yield
@@ -93,10 +127,12 @@ class Gate:
                 del self._own_permits[context]
 
     @asynccontextmanager
-    async def one_request(self, context: Context, meter: Meter) -> AsyncIterator[Passage]:
-        async with self._turn(context, meter):
-            job, now = context.idempotency_key, monotonic()
-            passage = Passage(job, now, self._limits.breaker.begin(job, now))
+    async def one_request(self, context: Context, meter: Meter, request: Request) -> AsyncIterator[Passage]:
+        async with self._turn(context, meter, request):
+            job, now, breaker, trial = context.idempotency_key, monotonic(), self._limits.breaker, self._trial
+            risked = context.at_most_once and breaker.fails_all
+            passage = Passage(job, now, breaker.begin(job, now), str(request), risked)
+            trial.under_way |= risked
             try:
                 self._announce()
                 with meter.served():
@@ -104,65 +140,141 @@ class Gate:
             finally:
                 self.traffic.count(context.task, monotonic() - now)
                 if passage.probe:
-                    self._limits.breaker.end_probe()
+                    breaker.end_probe()
+                if risked:
+                    trial.under_way = False
                 self._announce()
 
-    def record(self, passage: Passage, sign: Sign, cause: str, pause: float = 0.0) -> float | None:
+    def record(
+        self, passage: Passage, sign: Sign, cause: str, pause: float, rate_limited: bool
+    ) -> float | None:
         """Returns the seconds after which the job goes again uncharged, or None if it bears the outcome."""
-        breaker = self._limits.breaker
-        self.traffic.record(sign, monotonic() - passage.started)
+        breaker, now = self._limits.breaker, monotonic()
+        self.traffic.record(sign, now - passage.started)
         if sign is not Sign.ALIVE:
             breaker.cause = cause
-        free_after = breaker.record(passage.job, sign, passage.started, monotonic(), passage.probe, pause)
-        if pause > SHORT_PAUSE:
-            self._long_pause_ends = breaker.paused_until
+        failed_all = breaker.fails_all
+        if sign is Sign.BUSY:
+            free_after = breaker.record_pause(passage.job, pause, now, rate_limited, passage.request)
+            if breaker.paused_until > max(now + SHORT_PAUSE, self._long_pause_ends):
+                if self._long_pause_ends < now:
+                    length = format_seconds(breaker.paused_until - now)
+                    log.info("Partner %s is paused for %s: %s with Retry-After.", self.name, length, cause)
+                self._long_pause_ends = breaker.paused_until
+        else:
+            free_after = breaker.record(
+                passage.job, sign, passage.started, now, passage.probe, passage.request
+            )
+        if sign is not Sign.ALIVE and breaker.fails_all and (passage.trial or not failed_all):
+            self._trial.request_failed(sign, now)
         return free_after
 
+    def blames(self, passage: Passage) -> bool:
+        return self._limits.breaker.blames(passage.job)
+
     @asynccontextmanager
-    async def _turn(self, context: Context, meter: Meter) -> AsyncIterator[None]:
+    async def _turn(self, context: Context, meter: Meter, request: Request | None) -> AsyncIterator[None]:
+        """Without a request, the turn is for a whole attempt, which has not begun."""
         if context.task not in self.tasks:
-            self.tasks.add(context.task)
-            if self.holding():
+            self.tasks[context.task] = context.at_most_once
+            if self.holding(context.at_most_once):
                 self._on_change()
         permits = self._own_permits.get(context) or self._limits
-        while True:
-            with meter.queuing():
-                await self._wait_until_clear(context)
-                await permits.acquire()
-            self.traffic.permits_in_use += permits is self._limits
-            try:
+        parked = False
+        try:
+            while True:
                 with meter.queuing():
-                    # The partner may stop during any of these waits, so the last step is always a check.
-                    await self._wait_until_clear(context)
-                    await self._limits.pace()
-                    while await self._wait_until_clear(context):
+                    if not parked and context.at_most_once and request and self._is_away(context):
+                        parked = True
+                        self._park(context)
+                    if seconds := self._wait_for(context, request):
+                        await asyncio.sleep(seconds)
+                        continue
+                    await permits.acquire()
+                self.traffic.permits_in_use += permits is self._limits
+                try:
+                    with meter.queuing():
+                        # The partner may stop during any of these waits, so the last step is always a check.
+                        if self._wait_for(context, request):
+                            continue
                         await self._limits.pace()
-                if self._limits.in_force:
-                    yield
-                    return
-            finally:
-                self.traffic.permits_in_use -= permits is self._limits
-                permits.release()
-            with meter.queuing():
-                await asyncio.sleep(_RECHECK)
+                        if self._wait_for(context, request):
+                            continue
+                        if self._limits.in_force and self._must_check(context):
+                            await self._send_check(request)
+                            continue
+                    if self._limits.in_force:
+                        if parked:
+                            parked = False
+                            self._unpark(context)
+                        yield
+                        return
+                finally:
+                    self.traffic.permits_in_use -= permits is self._limits
+                    permits.release()
+                with meter.queuing():
+                    await asyncio.sleep(_RECHECK)
+        except BaseException as error:
+            if parked and (error.args == (STOPPED,) or not self._parks):
+                self.gave_up_waiting.add(context)
+            raise
+        finally:
+            if parked:
+                self._unpark(context)
 
-    async def _wait_until_clear(self, context: Context) -> bool:
-        """Returns whether it had to wait. Raises rather than keep a job's slot for long."""
-        breaker, waited = self._limits.breaker, False
-        while True:
-            now = monotonic()
-            pause, hold = breaker.paused_until - now, breaker.hold(context.idempotency_key, now)
-            if pause <= 0 and not hold:
-                return waited
-            if not context.at_most_once and (hold or pause > SHORT_PAUSE):
-                state = "is down" if hold else f"asked for a pause, with {format_seconds(pause)} to go"
-                raise PartnerError(
-                    f"Partner {self.name} {state}, so the request was not sent. Last failure: {breaker.cause}.",
-                    charged=now >= breaker.gives_up_at(),
-                    retry_after=max(pause, hold),
-                )
-            await asyncio.sleep(max(pause, min(hold, _RECHECK)))
-            waited = True
+    def _wait_for(self, context: Context, request: Request | None) -> float:
+        """Seconds to sleep before asking again; 0 if the job may go. Raises rather than keep its slot for long."""
+        breaker, now, job = self._limits.breaker, monotonic(), context.idempotency_key
+        pause, hold = breaker.pause(job, now), breaker.hold(job, now)
+        if self._must_check(context) and not self._trial.may_check(now):
+            hold = max(hold, HEAD_START)
+        if not hold and pause <= self._short_pause(context):
+            return pause
+        gave_up = now >= breaker.gives_up_at()
+        if context.at_most_once and request and self._parks and not gave_up:
+            return _RECHECK
+        state = "is down" if hold else f"asked for a pause, with {format_seconds(pause)} to go"
+        raise PartnerError(
+            f"Partner {self.name} {state}, so the request was not sent. Last failure: {breaker.cause}.",
+            charged=gave_up,
+            retry_after=max(pause, hold),
+        )
+
+    def _is_away(self, context: Context) -> bool:
+        breaker, now, job = self._limits.breaker, monotonic(), context.idempotency_key
+        return (
+            breaker.fails_all
+            or breaker.hold(job, now) > 0
+            or breaker.pause(job, now) > self._short_pause(context)
+        )
+
+    def _short_pause(self, context: Context) -> float:
+        return SHORT_PAUSE if self._parks or not context.at_most_once else 0.0
+
+    def _must_check(self, context: Context) -> bool:
+        return (
+            context.at_most_once and self._limits.breaker.fails_all and not self._trial.may_send(monotonic())
+        )
+
+    async def _send_check(self, request: Request | None) -> None:
+        trial = self._trial
+        trial.under_way = True
+        try:
+            self._announce()
+            sign, pause = await self._check(request)
+            trial.checked(sign, pause, self._limits.breaker.only_errors, monotonic())
+        finally:
+            trial.under_way = False
+            self._announce()
+
+    def _park(self, context: Context) -> None:
+        self.parked.append(context)
+        self._announce()
+        self._on_change()  # its slot is free for other tasks
+
+    def _unpark(self, context: Context) -> None:
+        self.parked.remove(context)
+        self._announce()
 
     def _hear(self) -> None:
         if (paused_until := self._limits.breaker.paused_until) - monotonic() > SHORT_PAUSE:
@@ -184,11 +296,22 @@ class Gate:
             lasted, self._down_since = format_seconds(now - self._down_since), None
             log.info("Partner %s is back in use after %s.", self.name, lasted)
         self.close()
-        holding = self.holding()
-        if holding:
-            moments = (breaker.probe_at, self._long_pause_ends, breaker.gives_up_at())
-            delay = min((moment - now for moment in moments if moment > now), default=0.0)
-            self._timer = asyncio.get_running_loop().call_later(delay + _TIMER_SLACK, self._announce)
+        if self._failed_all and not breaker.fails_all:
+            self._trial = Trial()
+        self._failed_all, trial = breaker.fails_all, self._trial
+        holding = self.holding(at_most_once=False), self.holding(at_most_once=True)
+        if any(holding):
+            moments = (
+                breaker.probe_at,
+                self._long_pause_ends,
+                breaker.gives_up_at(),
+                trial.check_at,
+                trial.job_at,
+            )
+            if (
+                delay := min((moment - now for moment in moments if moment > now), default=math.inf)
+            ) < math.inf:
+                self._timer = asyncio.get_running_loop().call_later(delay + _TIMER_SLACK, self._announce)
         if holding != self._was_holding:
             self._was_holding = holding
             self._on_change()

@@ -1,8 +1,10 @@
 """A node's partners, as the supervisor sees them."""
 
 import importlib
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Callable, Container, Mapping
 from contextlib import AbstractAsyncContextManager
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -10,12 +12,14 @@ from lanes.model.context import Context
 from lanes.model.errors import LanesError, suggest
 from lanes.model.partner import Partner
 from lanes.model.partner_config import PartnerConfig
+from lanes.policy.replies import Sign, asked_pause, sign_of
 from lanes.runtime.meter import Meter
-from lanes.runtime.partners.call_record import CallRecord
+from lanes.runtime.partners.attempt_calls import AttemptCalls
 from lanes.runtime.partners.client import Client
 from lanes.runtime.partners.gate import Gate
 from lanes.runtime.partners.headers import read_headers
 from lanes.runtime.partners.limits import Limits, LocalLimits
+from lanes.runtime.partners.request import Request, build_request
 
 if TYPE_CHECKING:
     from lanes.runtime.partners.session import Session
@@ -29,9 +33,11 @@ class Partners:
         configs: Mapping[str, PartnerConfig],
         on_change: Callable[[], None] = lambda: None,
         limits: Callable[[PartnerConfig], Limits] = LocalLimits,
+        parks: bool = True,
     ) -> None:
         self._on_change = on_change
         self._new_limits = limits
+        self._parks = parks
         self._gates: dict[str, Gate] = {}
         self._sessions: dict[str, Session] = {}
         self.reconfigure(configs)
@@ -48,19 +54,20 @@ class Partners:
             if name in self._gates:
                 self._gates[name].reconfigure(config)
             else:
-                self._gates[name] = Gate(name, self._new_limits(config), self._on_change)
+                self._gates[name] = Gate(
+                    name, self._new_limits(config), self._on_change, partial(self._check, name), self._parks
+                )
         if any(config.url for config in configs.values()):
             # Now, and not inside the first job that calls, which would be blamed for blocking the loop.
             importlib.import_module("lanes.runtime.partners.session")
         for name, session in self._sessions.items():
             session.config = configs[name]
 
-    def client(self, name: str, context: Context, meter: Meter, record: CallRecord) -> Partner:
-        """Call it once for each attempt and partner: the client keeps track of the attempt's calls."""
+    def client(self, name: str, context: Context, meter: Meter, calls: AttemptCalls) -> Partner:
         gate, url = self._gate(name), self._configs[name].url
         if url is None:
             raise LanesError(f"[partners.{name}] has no url, which ctx.partner needs. Add one.")
-        return Client(url, self._headers[name], gate, partial(self._session, name), context, meter, record)
+        return Client(url, self._headers[name], gate, partial(self._session, name), context, meter, calls)
 
     def permit(self, name: str, context: Context, meter: Meter) -> AbstractAsyncContextManager[None]:
         """Holds one permit for a whole attempt. Entering raises PartnerError while the partner is held."""
@@ -68,7 +75,16 @@ class Partners:
 
     def held_tasks(self) -> Mapping[str, str]:
         """The tasks that should not be claimed now, each with the partner that holds it."""
-        return {task: name for name, gate in self._gates.items() if gate.holding() for task in gate.tasks}
+        return {
+            task: name
+            for name, gate in self._gates.items()
+            for task, at_most_once in gate.tasks.items()
+            if gate.holding(at_most_once)
+        }
+
+    def parked(self, tasks: Container[str]) -> int:
+        """How many jobs of these tasks have begun, and now wait in place for a partner that is down."""
+        return len({job for gate in self._gates.values() for job in gate.parked if job.task in tasks})
 
     def stranded_tasks(self, seconds: float) -> Mapping[str, str]:
         """The tasks whose partner has been down for `seconds`, whether or not a probe is due."""
@@ -91,6 +107,22 @@ class Partners:
             gate.close()
         while self._sessions:
             await self._sessions.popitem()[1].close()
+
+    async def _check(self, name: str, request: Request | None) -> tuple[Sign, float]:
+        """Sends OPTIONS to the request's path. Returns what that says of the partner, and any pause asked for."""
+        if (url := self._configs[name].url) is None:
+            return Sign.ALIVE, 0.0
+        from lanes.runtime.partners.session import NoReply
+
+        check = build_request(url, self._headers[name], "OPTIONS", "", {})
+        try:
+            reply = await self._session(name).send(replace(check, target=request.path) if request else check)
+        except NoReply as failure:
+            return failure.sign, 0.0
+        if pause := asked_pause(reply.status, reply.headers.get("Retry-After", ""), time.time()):
+            return Sign.BUSY, pause
+        # 501 is an answer: the server does not know the method.
+        return Sign.ALIVE if reply.status == 501 else sign_of(reply.status), 0.0
 
     def _gate(self, name: str) -> Gate:
         if name not in self._gates:

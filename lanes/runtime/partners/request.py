@@ -12,6 +12,7 @@ from lanes.model.errors import suggest
 from lanes.model.partner import Fields, RequestOptions
 from lanes.model.partner_config import CONTROL_CHARACTER, HTTP_TOKEN, check_header
 
+KEY_HEADER = "idempotency-key"
 _URL_SIGNS = "/?:@!$&'()*+,;=%"
 
 
@@ -23,8 +24,12 @@ class Request:
     headers: dict[str, str]  # by lower-case name
     body: bytes
 
+    @property
+    def path(self) -> str:
+        return self.target.partition("?")[0]
+
     def __str__(self) -> str:
-        return f"{self.method} {self.target.partition('?')[0]}"
+        return f"{self.method} {self.path}"
 
 
 def build_request(
@@ -35,6 +40,8 @@ def build_request(
         raise TypeError(f"there is no option {name!r}. {suggest(name, RequestOptions.__optional_keys__)}")
     if not HTTP_TOKEN.fullmatch(method):
         raise ValueError("the method must be one word, such as POST.")
+    if options.get("call") is True:  # type: ignore[comparison-overlap]
+        raise TypeError("call= takes a name, or False for a request that only reads.")
     body, content_type = _body(options)
     headers = {"content-type": content_type} if content_type else {}
     for name, value in (*base_headers.items(), *(options.get("headers") or {}).items()):
