@@ -2,7 +2,7 @@
 
 import os
 import sys
-from contextlib import redirect_stdout
+from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 
 import click
@@ -14,6 +14,7 @@ from lanes.model.units import counted
 from lanes.runtime.code_version import load_pinned_app
 from lanes.runtime.drain import Summary
 from lanes.runtime.launch import exit_soon, run_node
+from lanes.runtime.logs import set_up_logging
 from lanes.runtime.mode import Mode
 from lanes.store.leftovers import Leftover
 
@@ -46,8 +47,9 @@ def run(drain: bool, node: str | None, as_json: bool, config_path: Path | None) 
 
         dashboard = serving_beside_node
     # Async tasks print in this process, also through log handlers that were given sys.stdout at import.
-    app = load_pinned_app(config, keep_stdout=not as_json)
-    with redirect_stdout(sys.stderr if as_json else sys.stdout):
+    with redirect_stdout(sys.stderr) if as_json else nullcontext():
+        set_up_logging(config.log, node or config.node.name)  # for what the app logs as it is imported
+        app = load_pinned_app(config, keep_stdout=not as_json)
         summary = run_node(config, app, Mode(drain), node, dashboard)
     if summary is None:
         sys.stdout.flush()

@@ -1,15 +1,18 @@
 """Imports the app that a config names, and checks the two against each other."""
 
 import importlib
+import os
 import sys
 import traceback
-from contextlib import nullcontext, redirect_stdout
+from contextlib import nullcontext, redirect_stdout, suppress
 from pathlib import Path
 
 from lanes.model.app import App
 from lanes.model.config import Config
 from lanes.model.errors import ConfigError, LanesError, suggest
+from lanes.model.redaction import keep_secret, keep_url_secret
 from lanes.model.schedule import tick_jobs
+from lanes.model.secret_files import read_secret
 
 _PACKAGE = Path(__file__).parents[1]
 # An app may wrap sys.stdout anew, and a wrapper that is collected closes the stream under it.
@@ -18,6 +21,7 @@ _wrappers: set[object] = set()
 
 def load_app(config: Config, *, keep_stdout: bool = False) -> App:
     """What the app prints as it is imported goes to standard error, so that it does not end up in a report."""
+    _keep_secrets(config)
     try:
         with nullcontext() if keep_stdout else redirect_stdout(sys.stderr):
             try:
@@ -80,6 +84,20 @@ def check_app(app: App, config: Config) -> None:
             raise ConfigError(
                 f"task {task.name} names the partner {task.rules.partner!r}, which has no "
                 f"[partners.{task.rules.partner}] table. Add one. {suggest(task.rules.partner, config.partners)}"
+            )
+
+
+def _keep_secrets(config: Config) -> None:
+    """The app may show one as it is imported. One that is missing is refused later, by what needs it."""
+    keep_url_secret(config.database.url)
+    with suppress(ConfigError):
+        config.alerts.webhook_url(config.folder)
+    for source in (source for partner in config.partners.values() for source in partner.headers):
+        with suppress(ValueError):
+            keep_secret(
+                read_secret(config.folder / source.file)
+                if source.file
+                else os.environ.get(source.env or "", "").strip()
             )
 
 

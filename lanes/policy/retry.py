@@ -49,12 +49,3 @@ def judge(outcome: Outcome, rules: Rules, failures: int, began: bool, chance: fl
     if outcome.permanent or failures + 1 >= rules.attempts:
         return Verdict("uncertain" if finding == "in doubt" else "failed", charged=True)
     return Verdict("waiting", True, max(outcome.delay, backoff_seconds(rules.backoff, failures + 1, chance)))
-
-
-def if_cut_off(rules: Rules, failures: int, alone: bool) -> State | None:
-    """The charged state that its node's death should leave a job in, or None if that proves nothing."""
-    if rules.at_most_once:
-        return "uncertain"
-    if alone:
-        return "failed" if failures + 1 >= rules.attempts else "waiting"
-    return None

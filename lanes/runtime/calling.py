@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from lanes.host import forks
 from lanes.model.app import Hooks
 from lanes.model.context import Context
 from lanes.model.errors import Fail, InvalidJob
@@ -19,7 +20,7 @@ log = logging.getLogger("lanes.hooks")
 
 async def call_task(task: AnyTask, hooks: Hooks, context: Context, args: str) -> Outcome:
     """Never raises. For a plain function it never suspends either, so it needs no event loop."""
-    services = context._services
+    services, depth = context._services, forks.depth
     try:
         if "\n" in args:
             args, context.parts = detach_parts(args)
@@ -32,11 +33,17 @@ async def call_task(task: AnyTask, hooks: Hooks, context: Context, args: str) ->
         returned = (
             task.function(context, **values) if task.signature.takes_context else task.function(**values)
         )
-        result, writes = pack(await returned if task.is_async else returned)
+        if task.is_async:
+            returned = await returned
+        if forks.depth != depth:
+            forks.end_copy()
+        result, writes = pack(returned)
         outcome = Outcome("done", result, writes)
         if services is not None and services.calls is not None:
             outcome = await services.report_calls(context, outcome, False)
     except BaseException as error:
+        if forks.depth != depth:
+            forks.end_copy(error)
         outcome = outcome_of(error)
         if services is not None:
             deliberate = outcome.kind == "snooze" or isinstance(error, Fail)

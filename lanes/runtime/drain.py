@@ -31,10 +31,11 @@ async def wait_until_drained(node: Node, crew: Crew) -> list[Leftover]:
     """Returns what is left. Jobs that run elsewhere count as work: they may come back, or bring follow-ups."""
     names, lane_names = list(node.app.tasks), [task.lane for task in node.app.tasks.values()]
     link = node.database.link("drain")
+    parked = node.partners.parked
     pause = 0.02
     while True:
         await asyncio.sleep(pause)
-        if any(lane.held or lane.snoozes.any_stretched for lane in crew.lanes):
+        if any(len(lane.held) > parked(lane.tasks) or lane.snoozes.any_stretched for lane in crew.lanes):
             pause = 0.02
             continue
         stranded: dict[str, Reason] = dict.fromkeys(node.partners.stranded_tasks(PATIENCE_SECONDS), "partner")
@@ -43,7 +44,7 @@ async def wait_until_drained(node: Node, crew: Crew) -> list[Leftover]:
                 stranded |= dict.fromkeys(lane.tasks, "workers")
         left = [
             leftover._replace(reason=stranded.get(leftover.task, "due"))
-            if leftover.reason == "due"
+            if leftover.reason == "due" or (leftover.reason == "running" and parked([leftover.task]))
             else leftover
             for leftover in await link.insist(
                 leftovers, names, lane_names, node.mode.backfill, node.name, node.app.elsewhere

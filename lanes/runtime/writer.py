@@ -15,6 +15,7 @@ import msgspec
 
 from lanes.model.config import Config
 from lanes.model.errors import DatabaseUnavailable
+from lanes.runtime.chores import surviving
 from lanes.runtime.failures import outcome_of
 from lanes.runtime.flag import Flag
 from lanes.runtime.run import Run
@@ -141,10 +142,11 @@ class Writer:
         for (task, kind, state), group in alike.items():
             if committed := [run for run in group if run not in lost] if lost else group:
                 self.states[state] += len(committed)
-                self.totals.add(task, kind, committed)
-                self.on_commit(committed)
-                self._learn_write_time(task, committed)
-                log_verdicts(committed)
+                with surviving(log, "Recording timings"):
+                    self.totals.add(task, kind, committed)
+                    self.on_commit(committed)
+                    self._learn_write_time(task, committed)
+                    log_verdicts(committed)
             group[0].on_settled(group)
 
     def _learn_write_time(self, task: str, runs: list[Run]) -> None:

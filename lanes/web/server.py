@@ -17,6 +17,8 @@ from lanes.model.config import Config
 from lanes.model.errors import ConfigError
 from lanes.model.web_config import Address
 from lanes.store.connect import command_connection
+from lanes.store.location import database_url
+from lanes.store.notices import require_own_session
 from lanes.web.site import Site
 
 log = logging.getLogger("lanes.web")
@@ -79,8 +81,10 @@ async def _keep_serving(config: Config, node: str) -> None:
 async def serve_until_stopped(config: Config, announce: Callable[[str], None]) -> None:
     stopped = asyncio.Event()
     config.web.read_token(config.folder)
-    async with command_connection(config):
-        pass  # a wrong URL or schema is told at the terminal, not first on the page
+    # A wrong URL or schema is told at the terminal, not first on the page.
+    async with command_connection(config) as connection:
+        # Else its read-only setting would reach the pooler's other clients.
+        await require_own_session(connection, database_url(config))
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopped.set)
     async with serving(config) as url:

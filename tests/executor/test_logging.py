@@ -168,3 +168,16 @@ def test_no_route_out_of_a_worker_or_the_supervisor_shows_a_secret(project):
     for route in ("thread", "finalizer", "warning", "print", "excepthook", "traceback", "message", "task"):
         assert log.count(f"by {route} ***.") >= 2, route
     assert [own.count(f"by {route} ***.") for route in ("message", "extra")] == [2, 2]
+
+
+def test_a_secret_is_hidden_while_the_app_is_imported(project):
+    tasks = """
+        import logging
+        logging.basicConfig(filename="app.log")
+        logging.warning("using %s", os.environ["LEDGER_KEY"])
+        int(os.environ["LEDGER_KEY"])
+    """
+    project.write(tasks, {"light": {"kind": "process"}}, partners=LEDGER)
+    log = project.drain(status=2, LEDGER_KEY=SECRET).log
+    assert SECRET not in log and "using ***" in log and "base 10: '***'" in log
+    assert "using ***" in (project.folder / "app.log").read_text()

@@ -103,6 +103,8 @@ def test_pgbouncer_works_in_session_mode_and_is_refused_in_transaction_mode(proj
     job = project.enqueue("in_loop", 1, {"n": 1})
     with pooler(project.url, "transaction") as url:
         assert "pooler in transaction mode" in project.drain(status=2, LANES_DATABASE_URL=url).log
+        assert project.spawn("dashboard", "--listen", "0", LANES_DATABASE_URL=url).wait() == 2
+        assert "pooler in transaction mode" in project.nodes[-1].log
     with pooler(project.url, "session", size=30) as url:
         project.drain(LANES_DATABASE_URL=url)
     assert effects(project, [job]) == [[1]]

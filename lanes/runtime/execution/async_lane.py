@@ -14,7 +14,7 @@ from lanes.host.process_state import ProcessState
 from lanes.host.usage import INSTANT_SECONDS
 from lanes.model.config import LaneConfig
 from lanes.model.context import Context
-from lanes.model.outcome import Outcome
+from lanes.model.outcome import STOPPED, Outcome
 from lanes.policy.lending import Demand
 from lanes.runtime.budgeting.steward import Steward
 from lanes.runtime.calling import call_task
@@ -77,7 +77,12 @@ class AsyncLane(Lane):
 
     @property
     def open_places(self) -> int:
-        return self.offer
+        return self.offer + self._parked
+
+    @property
+    def _parked(self) -> int:
+        """Jobs that wait in place for a partner that is down. They leave their slots to other tasks."""
+        return self.node.partners.parked(self.tasks)
 
     def demand(self) -> Demand:
         each = self.plan.memory
@@ -103,7 +108,7 @@ class AsyncLane(Lane):
         self.dispatch()
 
     def _has_room_for(self, run: Run) -> bool:
-        if len(self.running) >= self.slots:
+        if (over := len(self.running) - self.slots) >= 0 and over >= self._parked:
             return False
         return not self._weighs_jobs or self._has_memory_for(self.admission.need_of(run))
 
@@ -120,7 +125,7 @@ class AsyncLane(Lane):
         slot = self.running[run]
         slot.cancelled_at = monotonic()
         # Later, since a task that is cancelled before its first step never runs, not even to report.
-        self._loop.call_soon(slot.task.cancel)
+        self._loop.call_soon(slot.task.cancel, STOPPED)
 
     def check_running(self, now: float) -> None:
         for run, slot in list(self.running.items()):
@@ -150,7 +155,7 @@ class AsyncLane(Lane):
             else:
                 outcome = await self._call(run, context, meter)
             if run.stopped_as and outcome.kind != "done":
-                run.stopped_as.traceback = outcome.traceback
+                run.stopped_as.traceback, run.stopped_as.calls = outcome.traceback, outcome.calls
                 outcome = run.stopped_as if run.began else UNSTARTED
             if run.ended:
                 return  # it was left behind, and its slot is another's
@@ -181,7 +186,7 @@ class AsyncLane(Lane):
                 await asyncio.sleep(0)  # the news of a broken connection comes a turn after its error
             starved = _NO_DESCRIPTORS in (outcome.error or "")
             if (meter.met_outage or starved) and run.attempt - run.failures <= _FREE_OUTAGES:
-                outcome.kind, outcome.delay = "held", 1.0
+                outcome.kind, outcome.delay = "interrupted" if run.task.rules.at_most_once else "held", 1.0
         return outcome
 
     async def _call_when_cleared(self, run: Run, context: Context, meter: Meter) -> Outcome:

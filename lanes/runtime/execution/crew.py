@@ -113,9 +113,9 @@ class Crew:
         for feeder in self._feeders.values():
             feeder.doubt()
 
-    def recover(self, was_away: bool) -> None:
-        """Contact with the database is back, after an outage or a pause of this process."""
-        if was_away:
+    def recover(self, unanswered: bool) -> None:
+        """The database has stopped answering, or contact is back after an outage or a pause of this process."""
+        if unanswered:
             self._reads.cut()
         self.doubt()
 

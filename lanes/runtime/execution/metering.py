@@ -2,12 +2,14 @@
 
 import asyncio
 import operator
+import signal
 import types
 from collections.abc import Callable, Coroutine, Generator
 from contextvars import ContextVar
 from time import monotonic, thread_time
 from typing import Any, TypeVar
 
+from lanes.host import forks
 from lanes.host.usage import FRESH_SECONDS, INSTANT_SECONDS
 from lanes.model.context import Context
 from lanes.runtime.meter import Meter
@@ -41,6 +43,7 @@ def metered(
 ) -> Generator[Any, Any, T]:
     """The steps of the job itself go through `call`, which gives it context variables of its own."""
     thrown: BaseException | None = None
+    depth = forks.depth
     while True:
         stepping.job, started = context, monotonic()
         if started - stepping.cpu_read_at > FRESH_SECONDS:
@@ -55,12 +58,17 @@ def metered(
             result: T = finished.value
             return result
         except (SystemExit, KeyboardInterrupt) as error:  # asyncio would let these end the node
+            if forks.depth != depth:
+                forks.end_copy(error)
             raise RuntimeError(f"a task that the job started raised {error!r}") from error
         finally:
+            if forks.depth != depth:
+                forks.end_copy()
             stepping.job, thrown = None, None
             took = monotonic() - started
             meter.compute += took if took < INSTANT_SECONDS else min(took, thread_time() - before)
         meter.suspended = True
+        signal.alarm(0)  # it would go off in whatever code runs next
         try:
             yield awaited
         except BaseException as error:

@@ -6,6 +6,7 @@ import logging
 from datetime import date, datetime, timedelta
 
 from lanes.model.config import Config
+from lanes.model.redaction import redact
 from lanes.model.units import counted, format_seconds
 from lanes.planning.alerts import next_alert
 from lanes.planning.wording import clock
@@ -77,7 +78,7 @@ class Alerter:
         return text
 
     async def _raise(self, connection: Connection, night: date, kind: str, episode: int, text: str) -> None:
-        if await alerts.add(connection, night, kind, episode, text, send=self._url is not None):
+        if await alerts.add(connection, night, kind, episode, redact(text), send=self._url is not None):
             log.log(_LEVELS.get(kind, logging.INFO), "%s", text)
             self._raised.set()
 

@@ -18,7 +18,8 @@ _SETTINGS = """
 select array_agg(name order by turn), array_agg(current_setting(name) order by turn)
 from (
     select name, row_number() over (order by stage, name) as turn from (
-        select name, 0 from pg_settings where source = 'session' and name not like 'transaction%'
+        select name, 0 from pg_settings
+        where source = 'session' and (name not like 'transaction%' or name = 'transaction_timeout')
         union all values ('role', 1)
     ) s (name, stage)
 ) ordered
