@@ -298,7 +298,8 @@ def test_no_call_is_applied_twice_or_dropped_whatever_the_task_and_the_partner_d
         for last in (False, True):
             try:
                 await ledger.post("/lines", json=[line, stamps and chance.random()])
-                return sent.add(line)
+                sent.add(line)
+                break
             except PartnerError:
                 if last or not catches:
                     raise
