@@ -12,13 +12,15 @@ from lanes.cli import filters
 from lanes.cli.database import with_database
 from lanes.cli.options import config_option, json_option
 from lanes.cli.terminal import print_json
-from lanes.model.config import load_config
+from lanes.model.app_loading import load_app
+from lanes.model.config import Config, load_config
 from lanes.model.errors import LanesError
 from lanes.model.job import State
 from lanes.model.units import counted
 from lanes.store import actions, backfill_routes, backfills
 from lanes.store.actions import Action
-from lanes.store.reports import list_jobs
+from lanes.store.misfits import queued_tasks
+from lanes.store.reports import list_jobs, task_lanes
 from lanes.store.selection import Selection
 from lanes.store.types import Connection
 
@@ -34,9 +36,9 @@ def _command(action: Action, past: str) -> click.Command:
         if selection.is_everything and not everything:
             raise LanesError(f"Say which jobs to {action.name}: give ids, a filter such as --task, or --all.")
         config = load_config(config_path)
+        selection = _with_known_tasks(selection, config)
 
         async def act(connection: Connection) -> tuple[Counter[State], dict[int, str], list[str]]:
-            await filters.require_lanes(connection, config, selection.lanes)
             skipped = await _skipped(connection, action, selection)
             changed = await _apply(connection, action, selection)
             return changed, skipped, await _remarks(connection, action, selection, changed)
@@ -52,6 +54,28 @@ def _command(action: Action, past: str) -> click.Command:
             sys.exit(1)
 
     return command
+
+
+def _with_known_tasks(selection: Selection, config: Config) -> Selection:
+    """Asks the app about tasks that no node has started with, so that no filter misses its jobs unsaid."""
+
+    async def look(connection: Connection) -> tuple[dict[str, str], list[str]]:
+        await filters.require_lanes(connection, config, selection.lanes)
+        return await task_lanes(connection), await queued_tasks(connection)
+
+    if not (selection.tasks or selection.lanes):
+        return selection
+    lanes, queued = with_database(config, look)
+    unseen = [name for name in selection.tasks if name not in lanes and name not in queued]
+    unplaced = [name for name in queued if name not in lanes and selection.lanes]
+    if not (unseen or unplaced):
+        return selection
+    app = load_app(config)
+    for name in unseen:
+        app.find(name)
+    lanes |= {name: app.tasks[name].lane for name in unplaced if name in app.tasks}
+    chosen = [name for name in selection.tasks or lanes if lanes.get(name) in selection.lanes]
+    return replace(selection, lanes=(), tasks=chosen) if chosen else selection
 
 
 async def _apply(connection: Connection, action: Action, selection: Selection) -> Counter[State]:

@@ -27,7 +27,7 @@ from lanes.runtime.backfill.request import Request
 @click.option("--from", "first", metavar="DATE", help="Take dates, from this one.")
 @click.option("--to", "last", metavar="DATE", help="The last of the dates.")
 @click.option(
-    "--every", type=click.Choice(["day", "week", "month"]), default="day", help="The step between dates."
+    "--every", type=click.Choice(["day", "week", "month"]), help="The step between dates. [default: day]"
 )
 @click.option("--args", metavar="JSON", default="{}", help="Arguments that every job gets.")
 @click.option(
@@ -37,6 +37,9 @@ from lanes.runtime.backfill.request import Request
 @click.option("--delimiter", help="What parts the cells, if not , ; | or a tab.")
 @click.option("--decimal", type=click.Choice(["point", "comma"]), help="The decimal mark.")
 @click.option("--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="How to read 03/04/26.")
+@click.option(
+    "--totals", type=click.Choice(["skip", "keep"]), help="What to do with rows that may be totals."
+)
 @click.option(
     "--priority",
     metavar="N",
@@ -55,6 +58,7 @@ def backfill(
     columns: Sequence[str],
     decimal: str | None,
     date_order: str | None,
+    totals: str | None,
     priority: int,
     replace: bool,
     enqueue_only: bool,
@@ -67,7 +71,7 @@ def backfill(
     app = load_app(config)
     task, given = app.find(name), backfill_input.Input(**source)
     headings = backfill_input.headings(columns)
-    layout = Layout(task, read_arguments(args, task), headings, Spelling(decimal, date_order))
+    layout = Layout(task, read_arguments(args, task), headings, Spelling(decimal, date_order, totals))
     rows = backfill_input.read(given, layout, config)
     # The database keeps a hash of this text, by which the same command finds its backfill again.
     query = given.query and f"{given.query}\n{args}\n{list(columns) or None}"

@@ -18,6 +18,7 @@ from lanes.intake.lines import LINE_CHARACTERS, oversized
 from lanes.intake.spool import Spool
 from lanes.model.config import Config
 from lanes.model.errors import LanesError
+from lanes.model.units import counted
 from lanes.store.backfills import query_rows
 from lanes.store.types import Connection
 
@@ -28,7 +29,7 @@ class Input:
     query: str | None
     first: str | None
     last: str | None
-    every: str
+    every: str | None
     encoding: str | None
     delimiter: str | None
 
@@ -44,23 +45,28 @@ def headings(pairs: Sequence[str]) -> dict[str, str]:
 
 
 def read(given: Input, layout: Layout, config: Config) -> Checked:
-    kinds = sum(kind is not None for kind in (given.file, given.query, given.first or given.last))
+    dated = any(option is not None for option in (given.first, given.last, given.every))
+    kinds = dated + (given.file is not None) + (given.query is not None)
     if kinds > 1 or (not kinds and sys.stdin.isatty()):
         raise LanesError(
             "Give one source of jobs: a file, - for standard input, --query, or --from and --to."
         )
     if given.query is not None:
         rows = _from_query(given.query, layout, config)
-    elif given.first or given.last:
+    elif dated:
         first, last = _date("--from", given.first, layout), _date("--to", given.last, layout)
-        rows = check_rows(sources.from_dates(first, last, given.every, layout), layout)
+        rows = check_rows(sources.from_dates(first, last, given.every or "day", layout), layout)
     else:
         delimiter = "\t" if given.delimiter in ("tab", "\\t") else given.delimiter
         if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n '):
             raise LanesError(
                 f"--delimiter must be one character other than a space or a quote, not {delimiter!r}."
             )
-        rows = check_rows(sources.from_file(given.file or "-", layout, given.encoding, delimiter), layout)
+        path = "-" if given.file is None else given.file
+        rows = check_rows(sources.from_file(path, layout, given.encoding, delimiter), layout)
+    if rows.totals:
+        lines = shorten(", ".join(map(str, rows.totals)), 100)
+        print(f"Left out {counted(len(rows.totals), 'row')} of totals, at line {lines}.", file=sys.stderr)
     if layout.ignored:
         print(
             plain(f"Not arguments of {layout.task.name}, so left out: {', '.join(layout.ignored)}."),
@@ -74,7 +80,7 @@ def _from_query(query: str, layout: Layout, config: Config) -> Checked:
     with closing(Spool[str]()) as lines:
 
         async def fetch(connection: Connection) -> None:
-            async for line in query_rows(connection, query):
+            async for line in query_rows(connection, query, layout.check_types):
                 if len(line) > LINE_CHARACTERS:
                     raise oversized("--query", len(lines) + 1)
                 lines.add(line, len(line))

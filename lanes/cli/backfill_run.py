@@ -56,12 +56,13 @@ def perform(request: Request, app: App, follow: bool, as_json: bool) -> None:
         if as_json:
             left = [leftover._asdict() for leftover in ending.left]
             print_json(
-                as_document(ending.backfill, ending.jobs) | {"left": left, "interrupted": ending.interrupted}
+                as_document(ending.backfill, ending.jobs)
+                | {"left": left, "interrupted": ending.interrupted, "forgotten": ending.forgotten}
             )
         else:
             _report(ending, follow)
         sys.stdout.flush()
-        await session.close(reported=not ending.interrupted)
+        await session.close(reported=not (ending.interrupted or ending.forgotten))
         return _status(ending, follow)
 
     exit_soon(run_loop(main()))
@@ -71,7 +72,8 @@ def _status(ending: Ending, follow: bool) -> int:
     if ending.interrupted:
         return 128 + signal.SIGINT
     undone = follow and (
-        any(ending.jobs[state] for state in _BAD_STATES)
+        ending.forgotten > 0
+        or any(ending.jobs[state] for state in _BAD_STATES)
         or any(leftover.reason not in ("later", "parts") for leftover in ending.left)
     )
     return int(undone or ending.backfill.conflicts > 0 or ending.backfill.cancelled)
@@ -88,6 +90,11 @@ def _report(ending: Ending, follow: bool) -> None:
     print(f"Backfill {backfill.id}: {_outcomes(backfill)}.")
     print(f"Jobs: {', '.join(f'{jobs[state]:,} {state}' for state in states)}.")
     print_leftovers(ending.left)
+    if ending.forgotten:
+        print(
+            f"Forgotten meanwhile, and perhaps never run: {counted(ending.forgotten, 'job')}. "
+            "The same command enqueues them again."
+        )
     if backfill.conflicts:
         print("A conflicting key was already there with other arguments. --replace runs it with these.")
     if backfill.cancelled:

@@ -1,5 +1,6 @@
 """`lanes check`"""
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ import click
 from lanes.cli.budget_report import report_budget
 from lanes.cli.database import with_database
 from lanes.cli.options import config_option, json_option
-from lanes.cli.terminal import print_json, print_table
+from lanes.cli.terminal import plain, print_json, print_table, shorten
 from lanes.model.app_loading import load_app
 from lanes.model.config import Config, load_config
 from lanes.model.units import counted
@@ -16,6 +17,7 @@ from lanes.runtime.partners.registry import Partners
 from lanes.store import notices, schema
 from lanes.store.connect import describe_url
 from lanes.store.location import database_url
+from lanes.store.misfits import Misfits, find_misfits
 from lanes.store.types import Connection
 
 
@@ -30,6 +32,7 @@ def check(as_json: bool, config_path: Path | None) -> None:
     config.web.read_token(config.folder)
     database = with_database(config, lambda connection: _inspect(connection, config))
     report = with_database(config, lambda connection: report_budget(connection, config, app))
+    misfits = with_database(config, lambda connection: find_misfits(connection, app.tasks))
     lanes = {
         name: {"kind": lane.kind, "tasks": [task.name for task in app.tasks.values() if task.lane == name]}
         for name, lane in config.lanes.items()
@@ -42,9 +45,10 @@ def check(as_json: bool, config_path: Path | None) -> None:
                 "partners": list(config.partners),
                 "database": database,
                 "budget": report.as_json(),
+                "misfits": misfits,
             }
         )
-        return
+        sys.exit(int(bool(misfits)))
     rows = [
         ["config", str(config.path)],
         ["app", f"{config.app}, {counted(len(app.tasks), 'task')}"],
@@ -57,7 +61,28 @@ def check(as_json: bool, config_path: Path | None) -> None:
     ]
     print_table(rows)
     report.show()
+    for each in misfits:
+        print(*map(plain, _describe(each)), sep="\n  ")
+    if misfits:
+        sys.exit(1)
     print("All is in order.")
+
+
+def _describe(misfits: Misfits) -> list[str]:
+    counts = (
+        f"{counted(misfits.waiting + misfits.failed, 'job')} of {misfits.task} cannot run: "
+        f"{misfits.waiting:,} waiting, {misfits.failed:,} failed or uncertain."
+    )
+    if misfits.fault == "unknown":
+        mend = f'If the task was renamed, give it name="{misfits.task}". Else end them with `lanes cancel`'
+    else:
+        mend = "Make the task take these arguments, such as with a default for a new parameter, or enqueue "
+        mend += "the jobs again with replace. Else end them with `lanes cancel`"
+    return [
+        counts,
+        f"The first is job {misfits.id}, {shorten(misfits.key, 80)!r}. {shorten(misfits.cause, 500)}",
+        f"{mend}, or `lanes forget` for those that have failed.",
+    ]
 
 
 async def _inspect(connection: Connection, config: Config) -> dict[str, Any]:

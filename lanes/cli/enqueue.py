@@ -63,19 +63,11 @@ def read_arguments(text: str, task: AnyTask) -> dict[str, Any]:
     require_utf8(text)
     try:
         given = msgspec.json.decode(text, type=dict[str, msgspec.Raw])
-        return {name: _read_as(task.signature.types.get(name, Any), raw) for name, raw in given.items()}
+        return {name: task.signature.read(name, raw) for name, raw in given.items()}
     except (msgspec.DecodeError, RecursionError) as error:
         raise InvalidJob(
             f"--args is not a JSON object: {error}. Write it in single quotes, such as --args '{{\"id\": 7}}'."
         ) from None
-
-
-def _read_as(hint: Any, raw: msgspec.Raw) -> Any:
-    """By way of a float, a Decimal would lose digits. What does not fit is left for the task to refuse."""
-    try:
-        return msgspec.json.decode(raw, type=hint)
-    except msgspec.ValidationError:
-        return msgspec.json.decode(raw)
 
 
 def _time_or_delay(text: str, zone: tzinfo) -> datetime | timedelta:

@@ -9,10 +9,11 @@ from typing import Any
 import msgspec
 
 from lanes.intake.columns import ABSENT
-from lanes.intake.layout import Layout
+from lanes.intake.layout import Layout, Row
 from lanes.intake.lines import BadInput
 from lanes.intake.sources import Source
 from lanes.intake.spool import Spool
+from lanes.intake.totals import Totals
 from lanes.model.errors import InvalidJob
 from lanes.model.job import Job
 
@@ -26,6 +27,8 @@ class Checked:
     source: str
     digest: str
     spool: Spool[bytes]
+    # The lines that were left out as rows of totals.
+    totals: list[int]
 
     def __len__(self) -> int:
         return len(self.spool)
@@ -39,14 +42,24 @@ class Checked:
 def check_rows(source: Source, layout: Layout) -> Checked:
     jobs, digest, encode = Spool[bytes](), hashlib.sha256(), msgspec.json.Encoder().encode
     faults: list[str] = []
-    with closing(Spool[tuple[int, list[object]]]()) as rows:
-        for number, cells, length in source.rows:
-            for column, cell in zip(layout.columns, cells, strict=True):
+    totals, left_out = Totals(layout.columns, layout.spelling.totals), []
+    with closing(Spool[Row]()) as rows:
+        for row in source.rows:
+            for column, cell in zip(layout.columns, row[1], strict=True):
                 column.study(cell)
-            rows.add((number, cells), length)
-        for number, cells in rows:
+            rows.add(row, row[2])
+        for place, (number, cells, _, label) in enumerate(rows, start=1):
             try:
-                job = _make_job(layout, cells)
+                if label is not None and totals.is_total(cells, label, is_last=place == len(rows)):
+                    left_out.append(number)
+                    continue
+                arguments = _read_cells(layout, cells)
+                if label is not None and layout.required and not any(cells):
+                    raise BadInput(
+                        f": has nothing under {', '.join(layout.headings)}. Fill it in, or remove it."
+                    )
+                totals.add(arguments)
+                job = _make_job(layout, arguments)
             except BadInput as error:
                 faults.append(f"{source.where} {number}{error}")
                 if len(faults) == _MOST_FAULTS:
@@ -59,10 +72,10 @@ def check_rows(source: Source, layout: Layout) -> Checked:
     if faults:
         jobs.close()
         raise BadInput("\n".join([*faults, "Nothing was enqueued."]))
-    return Checked(source.name, digest.hexdigest(), jobs)
+    return Checked(source.name, digest.hexdigest(), jobs, left_out)
 
 
-def _make_job(layout: Layout, cells: list[object]) -> Job:
+def _read_cells(layout: Layout, cells: list[object]) -> dict[str, Any]:
     arguments: dict[str, Any] = dict(layout.fixed)
     for place, column in enumerate(layout.columns):
         try:
@@ -70,6 +83,10 @@ def _make_job(layout: Layout, cells: list[object]) -> Job:
                 arguments[column.name] = value
         except ValueError as error:
             raise BadInput(f", {_column(layout, place)}: {error}.") from None
+    return arguments
+
+
+def _make_job(layout: Layout, arguments: dict[str, Any]) -> Job:
     try:
         return layout.task.job(**arguments)
     except InvalidJob as error:

@@ -11,6 +11,8 @@ from msgspec import inspect as types
 
 from lanes.intake.dates import moment_readings, read_clock
 from lanes.intake.numbers import PLAIN_INTEGER, number_readings
+from lanes.model.lossless import JsonReader
+from lanes.model.type_tree import members
 
 ABSENT: Any = object()
 
@@ -28,7 +30,7 @@ _KINDS: dict[type, str] = {
     types.LiteralType: "choice",
     types.UUIDType: "word",
     types.TimeDeltaType: "word",
-    types.BytesType: "word",
+    types.BytesType: "bytes",
 }
 _NUMBERS = ("int", "float", "decimal")
 _TRUTH = dict.fromkeys(("true", "t", "yes", "y", "on", "1"), True) | dict.fromkeys(
@@ -45,6 +47,7 @@ class Spelling:
 
     decimal: str | None = None
     date_order: str | None = None
+    totals: str | None = None
     # In a file parted by semicolons or tabs, 1.234 is as likely to be a thousand and more.
     point_is_usual: bool = True
     shown: set[str] = field(default_factory=set)
@@ -56,22 +59,25 @@ class Column:
     def __init__(self, name: str, hint: Any, has_default: bool, spelling: Spelling) -> None:
         self.name = name
         self.has_default = has_default
+        self.sql_type = ""
         self._spelling = spelling
         self._shown: set[str] = set()
-        info = types.type_info(hint)
-        members = info.types if isinstance(info, types.UnionType) else (info,)
-        self._nullable = any(isinstance(member, types.NoneType) for member in members)
-        members = tuple(member for member in members if not isinstance(member, types.NoneType))
-        kinds = {_KINDS.get(type(member), "json") for member in members}
+        self._json = JsonReader(hint)
+        options = members(self._json.type)
+        self._nullable = any(isinstance(member, types.NoneType) for member in options)
+        options = [member for member in options if not isinstance(member, types.NoneType)]
+        kinds = {_KINDS.get(type(member), "json") for member in options}
+        self.is_loose = self._json.is_loose
         self._is_union = len(kinds) > 1
         self.kind = next((k for k in ("text", "decimal", "float") if k in kinds), min(kinds, default="json"))
-        self._choices = [value for member in members for value in _choices(member)]
+        self._choices = [value for member in options for value in _choices(member)]
+        self.is_numeric = self.kind in _NUMBERS
 
     def study(self, cell: object) -> None:
         if type(cell) is not str or not (text := cell.strip()):
             return
         readings: dict[str, Any] = {}
-        if self.kind in _NUMBERS and not text.isdigit():
+        if self.is_numeric and not text.isdigit():
             readings = number_readings(text)
         elif self.kind in ("date", "datetime"):
             readings = self._moments(text)
@@ -80,8 +86,18 @@ class Column:
             self._spelling.shown.update(readings)
 
     def from_json(self, raw: bytes) -> object:
-        """A cell: text that is still to be read, or a finished value in a tuple."""
+        """A cell: text or JSON bytes that are still to be read, or a finished value in a tuple."""
+        if raw.startswith((b"[", b"{")):
+            return raw
         value = msgspec.json.decode(raw)
+        # PostgreSQL writes a whole float as an int, and NaN as text.
+        is_float = self.sql_type in ("float4", "float8") or (
+            self.sql_type == "numeric" and type(value) is str
+        )
+        if is_float and value is not None and self.kind in ("any", "float"):
+            return (float(raw.strip(b'"')),)
+        if self.kind == "any" and type(value) is float:
+            return raw
         if type(value) is str:
             return (value,) if self.kind in ("text", "any", "json") else value
         if self.kind == "decimal" and type(value) is float:
@@ -96,6 +112,8 @@ class Column:
         """Returns ABSENT where the default applies. Raises ValueError with a phrase about the cell."""
         if type(cell) is tuple:
             return cell[0]
+        if type(cell) is bytes:
+            return self._decode(cell)
         text = cell.strip() if cell else ""
         if text.startswith("=") and (formula := _QUOTED_FORMULA.fullmatch(text)):
             text = formula[1]
@@ -132,13 +150,21 @@ class Column:
             case "choice":
                 return self._choice(text)
             case "json":
-                try:
-                    return msgspec.json.decode(text)
-                except (msgspec.DecodeError, RecursionError):
-                    raise ValueError(
-                        "is not JSON, which a list, a dict or a dataclass is written in"
-                    ) from None
+                return self._decode(text)
+            case "bytes":
+                return self._decode(msgspec.json.encode(text))
         return text
+
+    def _decode(self, text: bytes | str) -> Any:
+        """By the parameter's type, since by way of a float a Decimal inside would lose digits."""
+        try:
+            return self._json.read(text)
+        except msgspec.ValidationError as error:
+            raise ValueError(f"does not fit {self.name}: {error}") from None
+        except (msgspec.DecodeError, RecursionError):
+            raise ValueError("is not JSON, which a list, a dict or a dataclass is written in") from None
+        except ValueError as error:
+            raise ValueError(f"holds {str(error).rstrip('?')}") from None
 
     def _number(self, text: str) -> int | float | Decimal:
         readings = number_readings(text)

@@ -1,5 +1,6 @@
 """Rows from JSON Lines: one object a line."""
 
+import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
@@ -32,8 +33,10 @@ def json_rows(lines: Iterable[str], where: str, layout: Layout) -> Iterator[Row]
                 for column, place in zip(layout.columns, places_of(tuple(record)), strict=True)
             ]
         except (msgspec.DecodeError, RecursionError) as error:
-            raise BadInput(
-                f"{where} {number}: is not a JSON object ({error}). Write one whole object on each line. "
-                "`jq -c '.[]'` makes that of an array."
-            ) from None
-        yield number, cells, len(line)
+            mend = (
+                "JSON has no NaN or Infinity. Write null for a missing value."
+                if re.search(r"[:,\[]\s*-?(?:NaN|Infinity)\b", line)
+                else "Write one whole object on each line. `jq -c '.[]'` makes that of an array."
+            )
+            raise BadInput(f"{where} {number}: is not a JSON object ({error}). {mend}") from None
+        yield number, cells, len(line), None

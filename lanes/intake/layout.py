@@ -11,10 +11,12 @@ from lanes.intake.lines import BadInput
 from lanes.model.errors import suggest
 from lanes.model.task import AnyTask
 
-# Its line, a cell for each column (None where the row has none), and its length.
-Row: TypeAlias = tuple[int, list[object], int]
+# Its line, a cell for each column (None where the row has none), its length, and in a table, its cell that
+# speaks of a total or else "".
+Row: TypeAlias = tuple[int, list[object], int, str | None]
 
 _MOST_IGNORED = 20
+_NOT_IN_JSON = ("date", "time", "timetz", "timestamp", "timestamptz", "interval", "uuid", "bytea", "money")
 
 
 @lru_cache(maxsize=1024)
@@ -67,6 +69,16 @@ class Layout:
             if place not in places and field.strip() and len(self.ignored) < _MOST_IGNORED:
                 self.ignored[field.strip()[:40]] = None
         return places
+
+    def check_types(self, columns: Mapping[str, str]) -> None:
+        """Notes the types of a query's columns, and refuses one that would reach a loose parameter as text."""
+        for column, found in zip(self.columns, self.candidates(names := list(columns)), strict=True):
+            kind = column.sql_type = columns[names[found[0]]] if found else ""
+            if column.is_loose and kind.strip("_[]") in _NOT_IN_JSON:
+                raise BadInput(
+                    f"--query: column {names[found[0]]} is a {kind}, which would reach {self.task.name} as text. "
+                    f"Annotate {column.name} in full, or cast the column to text."
+                )
 
     def lacking(self, fields: Sequence[str], where: str) -> BadInput:
         found = self.candidates(fields)

@@ -66,7 +66,7 @@ def from_dates(first: date, last: date, every: str, layout: Layout) -> Source:
             "Give the others with --args."
         )
     rows: Iterator[Row] = (
-        (number, [str(day) if column is takers[0] else None for column in layout.columns], 10)
+        (number, [str(day) if column is takers[0] else None for column in layout.columns], 10, None)
         for number, day in enumerate(date_range(first, last, every), start=1)
     )
     return Source(f"{first} to {last}", "date", rows)

@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 from lanes.intake.layout import Layout, Row
 from lanes.intake.lines import LINE_CHARACTERS, BadInput, oversized
+from lanes.intake.totals import label_of
 
 _DELIMITERS = ",;\t|"
 _NO_DELIMITER = "\x1f"
 _HEADER_WITHIN_LINES = 100
+_CODE_FENCE = "```"
 
 
 class _Header(NamedTuple):
@@ -35,17 +37,29 @@ def table_rows(lines: Iterator[str], name: str, layout: Layout, delimiter: str |
     width = len(header.fields)
     # In a list of one column, a comma is a part of the value.
     delimiter = delimiter or (header.delimiter if width > 1 else _NO_DELIMITER)
+    named = max(place for place, field in enumerate(header.fields, start=1) if field.strip())
+    full_rows, last_full, first_short = 0, 0, 0
     for number, cells, length in _records(
         chain(top[header.last_line :], lines), header.last_line, name, delimiter
     ):
-        if not "".join(cells).strip() or cells == header.fields:
+        if not "".join(cells).strip() or cells == header.fields or cells == [_CODE_FENCE]:
             continue
         if len(cells) > width and "".join(cells[width:]).strip():
             raise BadInput(
                 f"{name}, line {number}, column {width + 1}: the row has {len(cells)} cells, and the header "
                 f"{width}. Put quotes around a value that holds {delimiter!r}."
             )
-        yield number, [None if n is None or n >= len(cells) else cells[n] for n in places], length
+        label = label_of(cells)
+        if len(cells) >= named:
+            full_rows, last_full = full_rows + 1, number
+        elif not (first_short or label):
+            first_short = number
+        yield number, [None if n is None or n >= len(cells) else cells[n] for n in places], length, label
+    if full_rows > 1 and first_short > last_full:
+        raise BadInput(
+            f"{name}, line {first_short}: has fewer cells than every row above it, so it is a footer, or the file "
+            f"was cut off. Remove it, or end it with a {delimiter!r} for each empty cell."
+        )
 
 
 def _find_header(top: list[str], name: str, layout: Layout, delimiters: str) -> _Header:

@@ -4,19 +4,20 @@ import inspect
 import re
 from collections.abc import Callable, Mapping
 from pathlib import PurePath
-from types import UnionType
-from typing import Any, Union, get_args, get_origin, get_type_hints
+from typing import Any, get_type_hints
 
 import msgspec
+from msgspec import inspect as types
 
 from lanes.model import limits
 from lanes.model.context import Context
 from lanes.model.errors import ConfigError, InvalidJob, suggest
-from lanes.model.json_text import canonical_json, storable_json
+from lanes.model.json_text import canonical_json, from_jsonb, storable_json
+from lanes.model.lossless import JsonReader, check_value, is_whole
+from lanes.model.signature_json import signature_json
+from lanes.model.type_tree import every_type
 
-_SCALARS = (str, int, float, type(None))
-_LOOSE = (list, tuple, dict, Union, UnionType)
-_BINARY = (bytes, bytearray, memoryview)
+_decode_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 class Signature:
@@ -33,9 +34,17 @@ class Signature:
         self.types: dict[str, Any] = {parameter.name: hints[parameter.name] for parameter in parameters}
         self.defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
         self._positional = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
-        self._untyped = [name for name, hint in self.types.items() if _is_untyped(hint)]
+        self._readers = {name: JsonReader(hint) for name, hint in self.types.items()}
+        self._has_records = any(reader.has_records for reader in self._readers.values())
+        self._always_checked = {name for name, reader in self._readers.items() if reader.equality_may_hide}
         struct = msgspec.defstruct("Arguments", list(self.types.items()), forbid_unknown_fields=True)
-        self._decode = msgspec.json.Decoder(struct).decode
+        self._decode = JsonReader(struct).decode
+        self.json = signature_json(
+            [
+                types.Field(name, name, reader.type, default=self.defaults.get(name, msgspec.NODEFAULT))
+                for name, reader in self._readers.items()
+            ]
+        )
 
     def bind(self, positional: tuple[object, ...], named: dict[str, Any]) -> tuple[dict[str, Any], bytes]:
         """Returns the converted values, and the JSON that is stored."""
@@ -46,78 +55,92 @@ class Signature:
             named = leading | named
         given = self._complete(named)
         values = self._convert(given)
-        for name in self._untyped:
-            if changed := _changed_by_json(given[name]):
-                raise InvalidJob(
-                    f"{self._task}: {name} holds {changed}, which would reach the task as something else. "
-                    "Annotate the parameter in full, such as `day: date` or `totals: dict[int, Decimal]`."
-                )
         for name, value in given.items():
-            if type(value) in _BINARY and isinstance(values[name], str):
-                raise InvalidJob(f"{self._task}: {name} takes text, not bytes. Decode it first.")
+            if name in self._always_checked or value != values[name]:
+                self._check(name, value, values[name])
         return values, canonical_json(values)
 
     def load(self, stored: bytes | str) -> dict[str, Any]:
         """The values to call the task with."""
+        stored = from_jsonb(stored if isinstance(stored, str) else stored.decode())
         try:
-            return msgspec.structs.asdict(self._decode(stored))
+            values = self._decode(stored)
+            if not self._has_records or is_whole(values, stored):
+                return msgspec.structs.asdict(values)
         except msgspec.ValidationError:
-            # Enqueued from SQL or by other code: it may lean on defaults, or be wrong.
-            return self._convert(self._complete(msgspec.json.decode(stored)))
+            pass
+        # Enqueued from SQL or by other code, it may lean on defaults, or be wrong.
+        try:
+            given = _decode_object(stored)
+        except msgspec.ValidationError:
+            raise InvalidJob(f"{self._task}: the arguments are not a JSON object.") from None
+        self._complete(given)
+        return {
+            name: self.read(name, given[name] if name in given else self._encode(self.defaults[name]))
+            for name in self.types
+        }
+
+    def read(self, name: str, text: bytes | msgspec.Raw) -> Any:
+        """One argument, from its JSON."""
+        if name not in self.types:
+            raise self._unknown(name)
+        try:
+            return self._readers[name].read(text)
+        except msgspec.ValidationError as error:
+            cause, _, place = str(error).partition(" - at `$")
+            raise self._unfit(f"{name}{place.rstrip('`')}: {cause}") from None
+        except ValueError as error:
+            raise self._holds(name, error) from None
+
+    def _check(self, name: str, given: object, converted: object) -> None:
+        reader = self._readers[name]
+        try:
+            check_value(reader.type, given)
+            if (
+                reader.has_records
+                and canonical_json(reader.decode(text := canonical_json(converted))) != text
+            ):
+                raise ValueError(
+                    "an object that changes each time that it is built. Move that out of its __post_init__"
+                )
+        except ValueError as error:
+            raise self._holds(name, error) from None
 
     def _complete(self, named: Mapping[str, Any]) -> Mapping[str, Any]:
         if named.keys() == self.types.keys():
             return named
         for name in named:
             if name not in self.types:
-                raise InvalidJob(f"{self._task} has no argument {name!r}. {suggest(name, self.types)}")
+                raise self._unknown(name)
         if missing := [name for name in self.types if name not in named and name not in self.defaults]:
             raise InvalidJob(f"{self._task} needs {', '.join(missing)}. It takes {self._describe()}.")
         return {**self.defaults, **named}
 
     def _convert(self, named: Mapping[str, Any]) -> dict[str, Any]:
         try:
-            return msgspec.structs.asdict(self._decode(storable_json(named, limits.ARGUMENT_BYTES)))
+            return msgspec.structs.asdict(self._decode(self._encode(named)))
         except msgspec.ValidationError as error:
-            cause = re.sub(r"(.*) - at `\$\.(.*)`", r"\2: \1", str(error))
-            raise InvalidJob(f"{self._task}: argument {cause}. It takes {self._describe()}.") from None
+            raise self._unfit(re.sub(r"(.*) - at `\$\.(.*)`", r"\2: \1", str(error))) from None
+
+    def _encode(self, value: object) -> bytes:
+        try:
+            return storable_json(value, limits.ARGUMENT_BYTES)
         except ValueError as error:
             raise InvalidJob(f"{self._task}: the arguments hold {error}.") from None
+
+    def _unknown(self, name: str) -> InvalidJob:
+        return InvalidJob(f"{self._task} has no argument {name!r}. {suggest(name, self.types)}")
+
+    def _unfit(self, cause: str) -> InvalidJob:
+        return InvalidJob(f"{self._task}: argument {cause}. It takes {self._describe()}.")
+
+    def _holds(self, name: str, phrase: ValueError) -> InvalidJob:
+        ending = "" if str(phrase).endswith("?") else "."
+        return InvalidJob(f"{self._task}: argument {name}: holds {phrase}{ending}")
 
     def _describe(self) -> str:
         described = (f"{name}: {inspect.formatannotation(hint)}" for name, hint in self.types.items())
         return ", ".join(described) or "no arguments"
-
-
-def _is_untyped(hint: Any) -> bool:
-    """Whether it leaves the value's own types unsaid, as `dict` and `dict[str, Any]` do."""
-    if hint in (Any, list, tuple, dict):
-        return True
-    parts = [part for part in get_args(hint) if part not in (str, type(None), ...)]
-    return get_origin(hint) in _LOOSE and bool(parts) and all(map(_is_untyped, parts))
-
-
-def _changed_by_json(value: object) -> str | None:
-    """Names a part that would not come back as it was given. A tuple may come back as a list."""
-    if isinstance(value, dict):
-        if odd := [key for key in value if not isinstance(key, str)]:
-            return f"a key of type {type(odd[0]).__name__}"
-        value = list(value.values())
-    if isinstance(value, list | tuple):
-        return next(filter(None, map(_changed_by_json, value)), None)
-    return None if isinstance(value, _SCALARS) else f"a {type(value).__name__}"
-
-
-def _has_custom_type(node: object, seen: set[int]) -> bool:
-    """Looks through the tree that msgspec.inspect makes of a type, which may have cycles."""
-    if isinstance(node, tuple):
-        return any(_has_custom_type(part, seen) for part in node)
-    if not isinstance(node, msgspec.inspect.Type | msgspec.inspect.Field) or id(node) in seen:
-        return False
-    seen.add(id(node))
-    return isinstance(node, msgspec.inspect.CustomType) or _has_custom_type(
-        msgspec.structs.astuple(node), seen
-    )
 
 
 def _parameter_hints(
@@ -148,7 +171,7 @@ def _check_parameter(task: str, parameter: inspect.Parameter, hint: Any) -> None
             f"Task {task}: ctx has no annotation. Write `ctx: lanes.Context`, in the first place."
         )
     try:
-        storable = not _has_custom_type(msgspec.inspect.type_info(hint), set())
+        storable = not any(isinstance(node, types.CustomType) for node in every_type(types.type_info(hint)))
     except (TypeError, NameError):
         storable = False
     if not storable:

@@ -14,8 +14,11 @@ from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 
+import msgspec
+
 from lanes.model import limits
 from lanes.model.job import Job
+from lanes.model.json_text import without_exponents
 from lanes.model.writes import named_fields
 
 TEXT, NUMBER, BOOLEAN, NOT_FINITE, BYTES, LIST, DICT, RANGE = (1 << bit for bit in range(8))
@@ -38,13 +41,12 @@ KIND_NAMES = {
     TIMEDELTA: "a timedelta",
 }
 
-# The types that the JSON encoder always gets right.
+# The types that the JSON encoder always gets right. A float or a Decimal is one only if it is finite.
 PLAIN_KINDS: dict[type, int] = {
     type(None): 0,
     str: TEXT,
     int: NUMBER,
     bool: BOOLEAN,
-    Decimal: NUMBER,
     UUID: TEXT,
     date: DATE,
 }
@@ -70,8 +72,10 @@ def convert(value: Any, depth: int = 0) -> tuple[Any, int]:
             return convert(value.value, depth + 1)
         case float() if math.isfinite(value):
             return float(value), NUMBER
-        case float():
-            return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity", NOT_FINITE
+        case Decimal() if value.is_finite():
+            return Decimal(value), NUMBER
+        case float() | Decimal():
+            return "NaN" if Decimal(value).is_nan() else "Infinity" if value > 0 else "-Infinity", NOT_FINITE
         case datetime():
             return value.isoformat(), NAIVE_DATETIME if value.utcoffset() is None else AWARE_DATETIME
         case date():
@@ -87,16 +91,14 @@ def convert(value: Any, depth: int = 0) -> tuple[Any, int]:
             return str.__str__(value), TEXT
         case int():
             return int(value), NUMBER
-        case Decimal():
-            return Decimal(value), NUMBER
         case Job():
             raise ValueError("a job, which belongs in the list of writes")
     if (fields := named_fields(value)) is not None:
         items, kinds = _convert_all(fields.values(), depth)
-        return dict(zip(fields, items, strict=True)), kinds | DICT
+        return dict(zip(fields, map(_in_json, items), strict=True)), kinds | DICT
     if isinstance(value, list | tuple | set | frozenset):
         items, kinds = _convert_all(value, depth)
-        return items, kinds | LIST
+        return list(map(_in_json, items)), kinds | LIST
     if isinstance(value, _WRITTEN_AS_TEXT):
         return str(value), TEXT
     if hasattr(value, "lower_inc") and hasattr(value, "isempty"):
@@ -116,6 +118,13 @@ def _convert_all(values: Iterable[object], depth: int) -> tuple[list[Any], int]:
         items.append(item)
         kinds |= kind
     return items, kinds
+
+
+def _in_json(item: Any) -> Any:
+    """With an exponent, a large float would come back from jsonb as an int."""
+    if type(item) is float and abs(item) >= 1e16:
+        return msgspec.Raw(without_exponents(repr(item)))
+    return item
 
 
 def _range(value: Any, depth: int) -> tuple[str, int]:

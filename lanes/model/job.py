@@ -34,15 +34,18 @@ class Job(msgspec.Struct, frozen=True, omit_defaults=True):
     args: msgspec.Raw
     size: float | None = None
     once_per_window: bool = False
-    priority: int = 0
+    # These three are None until they are given, so that a job's own 0 or False holds against its parent's.
+    priority: int | None = None
+    urgent: bool | None = None
+    replace: bool | None = None
     run_at: datetime | None = None
     delay: float | None = None
     estimate: float | None = None
-    urgent: bool = False
-    replace: bool = False
     night: date | None = None
     wave: int = 0
     route: str = ""
+    # See signature_json.py.
+    signature: str | None = None
 
     def __repr__(self) -> str:
         return f"<Job {self.task} {self.key!r} {bytes(self.args).decode()}>"

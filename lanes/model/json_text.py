@@ -1,7 +1,9 @@
-"""JSON that PostgreSQL will store unchanged."""
+"""JSON that comes back from PostgreSQL unchanged."""
 
 import dataclasses
 import math
+import re
+from decimal import Decimal
 from typing import Any
 
 import msgspec
@@ -11,6 +13,12 @@ from lanes.model.units import format_bytes
 
 _encode = msgspec.json.Encoder().encode
 _encode_in_order = msgspec.json.Encoder(order="deterministic").encode
+
+# jsonb keeps a number's decimal places, but not its exponent or the sign of a zero. So a large float gets one place,
+# or it would come back as an int, and -0.0 gets more than any other zero has. In SQL both keep their values.
+_NEGATIVE_ZERO = "0." + "0" * 101
+_TEXT_OR_NUMBER = re.compile(r'"(?:[^"\\]++|\\.)*+"|-?[0-9][0-9.eE+-]*+')
+_EXPONENT = re.compile(r"e\+?[0-9]{2,3}(?![^,\]}])")
 
 
 def storable_json(value: object, most_bytes: int) -> bytes:
@@ -43,6 +51,42 @@ def canonical_json(value: object) -> bytes:
     except TypeError:
         # msgspec orders only keys that are text, and sets whose items can be compared.
         return _encode_in_order(_orderable(value))
+
+
+def for_jsonb(text: str) -> str:
+    """Spells floats so that `from_jsonb` gets them back. `text` comes from the encoder."""
+    if "-0.0" in text:
+        text = _TEXT_OR_NUMBER.sub(lambda found: _NEGATIVE_ZERO if found[0] == "-0.0" else found[0], text)
+    return without_exponents(text)
+
+
+def without_exponents(text: str) -> str:
+    return _TEXT_OR_NUMBER.sub(_written_out, text) if _EXPONENT.search(text) else text
+
+
+def from_jsonb(text: str) -> str:
+    if _NEGATIVE_ZERO not in text:
+        return text
+    return _TEXT_OR_NUMBER.sub(lambda found: "-0.0" if found[0] == _NEGATIVE_ZERO else found[0], text)
+
+
+def exact_float(text: str) -> float:
+    """Raises ValueError if the float, printed to as many digits, would be another number."""
+    value = float(text)
+    if (len(text) > 15 or "e" in text.lower()) and text != repr(value):
+        given = Decimal(text)
+        digits = len(bytes(given.as_tuple().digits).rstrip(b"\0"))
+        if given not in (Decimal(repr(value)), Decimal(f"{value:.{max(digits - 1, 0)}e}")):
+            raise ValueError(
+                f"{text:.60}, which has more digits than a float keeps. Round it, or give it as text to a Decimal"
+            )
+    return value
+
+
+def _written_out(found: re.Match[str]) -> str:
+    if found[0].startswith('"') or not _EXPONENT.search(found[0]):
+        return found[0]
+    return f"{Decimal(found[0]):.1f}"
 
 
 def _orderable(value: Any) -> object:

@@ -11,7 +11,7 @@ import msgspec
 from lanes.model import limits
 from lanes.model.errors import InvalidResult
 from lanes.model.job import Job
-from lanes.model.json_text import storable_json
+from lanes.model.json_text import for_jsonb, storable_json
 from lanes.model.packed import Packed, PackedJobs, PackedSplit, PackedSql
 from lanes.model.row_packing import CHUNK_BYTES, pack_plain_row, pack_rows
 from lanes.model.split import Split
@@ -121,7 +121,7 @@ def _result(value: object) -> str:
     # A Job is the one write that the encoder accepts.
     if '"args":' in text:
         _refuse_hidden(value, 0, set())
-    return text
+    return for_jsonb(text)
 
 
 def _refuse_hidden(value: Any, depth: int, seen: set[int]) -> None:

@@ -3,6 +3,7 @@
 import functools
 import re
 from collections.abc import Iterator
+from decimal import Decimal
 from math import isfinite
 from typing import Any
 
@@ -27,7 +28,7 @@ def pack_plain_row(write: RowWrite) -> PackedRows | None:
         return None
     try:
         verb: type = type(write)
-        target, kinds = _plain_target(
+        target, kinds, has_decimal = _plain_target(
             verb, write.table, write.key, write.newer, *row, *map(type, row.values())
         )
         text = _encode(row) if kinds else b""
@@ -37,6 +38,8 @@ def pack_plain_row(write: RowWrite) -> PackedRows | None:
         return None
     # NaN and infinity are encoded as null.
     if text.find(b":null") >= 0 and not all(isfinite(v) for v in row.values() if type(v) is float):
+        return None
+    if has_decimal and not all(v.is_finite() for v in row.values() if type(v) is Decimal):
         return None
     return PackedRows(target, kinds, 1, text)
 
@@ -72,7 +75,7 @@ def _encode_row(write: RowWrite, row: Row, kinds: dict[str, int]) -> bytes:
     for column, value in row.items():
         kind = PLAIN_KINDS.get(type(value))
         if kind is None:
-            if type(value) is float and isfinite(value):
+            if (type(value) is float and isfinite(value)) or (type(value) is Decimal and value.is_finite()):
                 kind = NUMBER
             else:
                 if converted is row:
@@ -99,13 +102,19 @@ def _encode_row(write: RowWrite, row: Row, kinds: dict[str, int]) -> bytes:
 @functools.lru_cache(maxsize=1024)
 def _plain_target(
     verb: type, table: TableName, key: tuple[str, ...], newer: str | None, *shape: Any
-) -> tuple[str, tuple[int, ...]]:
+) -> tuple[str, tuple[int, ...], bool]:
     """`shape` is a row's columns and then their values' types. Gives no kinds unless the row is plain."""
     columns = shape[: len(shape) // 2]
     target, names = _target(verb, table, columns, key, newer)
-    kinds = dict(zip(columns, map((PLAIN_KINDS | {float: NUMBER}).get, shape[len(columns) :]), strict=True))
+    kinds = dict(
+        zip(
+            columns,
+            map((PLAIN_KINDS | {float: NUMBER, Decimal: NUMBER}).get, shape[len(columns) :]),
+            strict=True,
+        )
+    )
     known = [kind for name in names if (kind := kinds[name]) or (kind == 0 and name not in key)]
-    return target, tuple(known) if len(known) == len(names) else ()
+    return target, tuple(known) if len(known) == len(names) else (), Decimal in shape
 
 
 @functools.lru_cache(maxsize=1024)

@@ -101,15 +101,29 @@ class TickJobs:
 
     def job(self, tick: datetime) -> Job:
         job = self._own_job(tick).in_night(self._window, tick)
-        key = job.key if self._own_key else f"{self.schedule.name}@{tick.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
+        key = job.key if self._own_key else self.tick_key(tick)
         # Or a morning's report would wait for the night.
         urgent = self.schedule.after_drain and self._window.hold
         return msgspec.structs.replace(job, key=key, priority=self.schedule.priority, urgent=urgent)
 
+    def tick_key(self, tick: datetime) -> str:
+        return f"{self.schedule.name}@{tick.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+    def is_of_tick(self, stored: str | None, job: Job) -> bool:
+        """Whether stored arguments have the same tick as `job`. Pruned ones are too old for that."""
+        if stored is None or self._parameter is None:
+            return stored is not None
+        load = self._task.signature.load
+        return bool(load(stored)[self._parameter] == load(bytes(job.args))[self._parameter])
+
     def _own_job(self, tick: datetime) -> Job:
         local = tick.astimezone(self.schedule.timezone)
         value = str(local.date()) if self._by_date else local.isoformat()
-        return self._task.job(**self.schedule.args, **({self._parameter: value} if self._parameter else {}))
+        arguments = dict(self.schedule.args) | ({self._parameter: value} if self._parameter else {})
+        for name, given in arguments.items():
+            if self._task.signature.types.get(name) is bytes and isinstance(given, str):
+                arguments[name] = self._task.signature.read(name, msgspec.json.encode(given))  # from base64
+        return self._task.job(**arguments)
 
 
 def tick_jobs(

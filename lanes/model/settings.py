@@ -12,6 +12,7 @@ from typing import Annotated, Any, TypeVar, get_type_hints
 
 from lanes.model import limits
 from lanes.model.errors import ConfigError, suggest
+from lanes.model.json_text import exact_float
 from lanes.model.units import to_bytes, to_seconds
 
 T = TypeVar("T")
@@ -26,7 +27,7 @@ def read_toml(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise ConfigError(f"{path}: is not UTF-8 text. Save it as UTF-8.") from None
     try:
-        return tomllib.loads(source)
+        return tomllib.loads(source, parse_float=exact_float)
     except (ValueError, RecursionError) as error:
         raise ConfigError(f"{path}: is not valid TOML: {error}.{_lookalike(source, str(error))}") from None
 

@@ -8,6 +8,7 @@ import msgspec
 
 from lanes.model.errors import Fail, InvalidResult
 from lanes.model.job import Job, State
+from lanes.model.json_text import from_jsonb
 
 JOINED_RESULT_BYTES = 64 * 2**20
 
@@ -64,4 +65,4 @@ def attach_parts(args: str, parts: str) -> str:
 
 def detach_parts(text: str) -> tuple[str, list[Part]]:
     args, _, parts = text.partition("\n")
-    return args, msgspec.json.decode(parts, type=list[Part])
+    return args, msgspec.json.decode(from_jsonb(parts), type=list[Part])

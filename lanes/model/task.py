@@ -138,7 +138,8 @@ class Task(Generic[Call, Arguments, Result]):
             raise InvalidJob(f"{self.name}: its key or size cannot be worked out: {error!r}.") from error
         check_key(self.name, key, self._key_room)
         size = None if size is None else float(size)
-        return Job(self.name, key, msgspec.Raw(stored), size, self.rules.once_per is not None)
+        nightly = self.rules.once_per is not None
+        return Job(self.name, key, msgspec.Raw(stored), size, nightly, signature=self.signature.json)
 
     def lock_of(self, args: str) -> str:
         """The lock of a stored job. Raises InvalidJob if its arguments give none."""

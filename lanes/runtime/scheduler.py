@@ -3,6 +3,8 @@
 import logging
 from datetime import datetime, timedelta
 
+import msgspec
+
 from lanes.model.errors import InvalidJob
 from lanes.model.schedule import TickJobs, tick_jobs
 from lanes.policy.holding import past_night
@@ -10,7 +12,7 @@ from lanes.policy.ticks import due_ticks, ticks_after
 from lanes.runtime.heartbeat import Heartbeat
 from lanes.runtime.node import Node
 from lanes.store import schedules
-from lanes.store.enqueue import enqueue_batch
+from lanes.store.enqueue import enqueue_batch, stored_args
 from lanes.store.schedules import Progress
 from lanes.store.types import DirectConnection
 
@@ -84,7 +86,13 @@ class Scheduler:
     async def _fire(self, connection: DirectConnection, maker: TickJobs, tick: datetime) -> None:
         about = f"Schedule {maker.schedule.name}, tick {tick.astimezone(maker.schedule.timezone).isoformat()}"
         try:
-            (answer,) = await enqueue_batch(connection, [maker.job(tick)], report_new=True)
+            (answer,) = await enqueue_batch(connection, [job := maker.job(tick)], report_new=True)
+            if answer.outcome == "conflict" and not maker.is_of_tick(
+                await stored_args(connection, answer.id), job
+            ):
+                # The task's key has come round again, as "{tick:%d}" does after a month.
+                job = msgspec.structs.replace(job, key=maker.tick_key(tick))
+                (answer,) = await enqueue_batch(connection, [job], report_new=True)
         except InvalidJob as error:
             log.error("%s, makes no job: %s", about, error)
             return

@@ -1,7 +1,7 @@
 """The record of a backfill, and loading its jobs."""
 
 from collections import Counter
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
 
@@ -122,6 +122,28 @@ async def load(
     return report
 
 
+async def forgotten(connection: Connection, jobs: Sequence[Job]) -> list[Job]:
+    """Those of a backfill's loaded jobs whose keys are free again."""
+    places = await connection.fetchval(
+        """select array(
+               select place from unnest($2::text[]) with ordinality g (key, place)
+               where not exists (select from lanes.jobs where task = $1 and key = g.key collate "C" offset 0)
+           )""",
+        jobs[0].task,
+        [job.key for job in jobs],
+    )
+    return [jobs[place - 1] for place in places]
+
+
+async def restore(connection: Connection, backfill: int, jobs: Sequence[Job]) -> int:
+    """Enqueues again those of its loaded jobs that were forgotten, and returns how many."""
+    async with connection.transaction():
+        cancelled = "select cancelled from lanes.backfills where id = $1 for update"
+        if await connection.fetchval(cancelled, backfill) or not (jobs := await forgotten(connection, jobs)):
+            return 0
+        return len(jobs) - len(await enqueue_batch(connection, jobs))
+
+
 async def mark_reported(connection: Connection, backfill: int) -> None:
     await connection.execute("update lanes.backfills set reported = true where id = $1", backfill)
 
@@ -131,7 +153,7 @@ async def foresee(connection: Connection, jobs: Sequence[Job]) -> list[tuple[str
     rows = await connection.fetch(
         """
         select case when j.id is null then 'new' when g.wave > j.wave then 'replaced'
-                    when coalesce(j.args = g.args, j.args_hash = lanes.hash_args(g.args)) then 'duplicates'
+                    when lanes.same_args(g.task, j.args, j.args_hash, g.args, g.signature::jsonb) then 'duplicates'
                     else 'conflicts' end,
                j.finished_at is null
         from jsonb_populate_recordset(null::lanes.new_job, $1::text::jsonb) with ordinality g
@@ -157,14 +179,18 @@ async def count_jobs(connection: Connection, backfill: int) -> tuple[Counter[str
     return states, tasks
 
 
-async def query_rows(connection: Connection, query: str) -> AsyncIterator[str]:
-    """A user's query, read-only, as one JSON object a row."""
-    statement = f"select to_jsonb(lanes_row.*)::text from (\n{query.strip().rstrip(';')}\n) lanes_row"
+async def query_rows(
+    connection: Connection, query: str, check_columns: Callable[[dict[str, str]], None]
+) -> AsyncIterator[str]:
+    """A user's query, read-only, as one JSON object a row. `check_columns` is given their names and types."""
+    statement = f"select to_json(lanes_row.*)::text from (\n{query.strip().rstrip(';')}\n) lanes_row"
     try:
         async with connection.transaction(readonly=True):
-            names = [column.name for column in (await connection.prepare(query)).get_attributes()]
+            columns = (await connection.prepare(query)).get_attributes()
+            names = [column.name for column in columns]
             if twice := [name for name, times in Counter(names).items() if times > 1]:
                 raise LanesError(f"--query has several columns named {twice[0]}. Give each a name with AS.")
+            check_columns({column.name: column.type.name for column in columns})
             async for row in connection.cursor(statement, prefetch=500):
                 yield row[0]
     except (asyncpg.PostgresError, asyncpg.InterfaceError) as error:

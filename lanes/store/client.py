@@ -59,7 +59,12 @@ class Queue:
         overlap = conn is None or not isinstance(jobs, AsyncIterable)
         try:
             return await producing.enqueue_stream(
-                start, jobs, options, overlap=overlap, pause=partial(asyncio.sleep, 0)
+                start,
+                jobs,
+                options,
+                overlap=overlap,
+                pause=partial(asyncio.sleep, 0),
+                spawn=asyncio.create_task if conn is None else None,
             )
         finally:
             if sending and sending.cancel():

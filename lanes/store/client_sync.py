@@ -59,7 +59,12 @@ class SyncQueue:
             raise LanesError("This client cannot read an async iterable. Use lanes.connect().")
         return _finish(
             producing.enqueue_stream(
-                self._sender(conn), iter(jobs), options, overlap=conn is None, pause=_share_the_gil
+                self._sender(conn),
+                iter(jobs),
+                options,
+                overlap=conn is None,
+                pause=_share_the_gil,
+                spawn=_background.submit if conn is None else None,
             )
         )
 
@@ -89,6 +94,7 @@ class _Blocking(Generic[T]):
 
     def __init__(self, future: Future[T]) -> None:
         self._future = future
+        self.done, self.exception = future.done, future.exception
 
     def __await__(self) -> Generator[None, None, T]:
         yield from ()

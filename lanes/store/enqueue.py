@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from lanes.model.job import Enqueued, Job
+from lanes.model.json_text import for_jsonb
 from lanes.store.types import Connection
 
 _STATEMENT = "select place, id, outcome, state::text, finished_at from lanes.{}({}::text::jsonb, {})"
@@ -18,7 +19,7 @@ def statement_for(jobs: Sequence[Job], placeholders: tuple[str, str] = ("$1", "$
 
 
 def batch_text(jobs: Sequence[Job]) -> str:
-    return _encode(jobs).decode()
+    return for_jsonb(_encode(jobs).decode())
 
 
 def read_answers(jobs: Sequence[Job], rows: Iterable[Iterable[Any]]) -> list[Enqueued]:
@@ -34,3 +35,8 @@ async def enqueue_batch(
     """Answers for each job whose key was taken, and with `report_new` for all."""
     rows = await connection.fetch(statement_for(jobs), batch_text(jobs), report_new)
     return read_answers(jobs, rows)
+
+
+async def stored_args(connection: Connection, job_id: int) -> str | None:
+    args: str | None = await connection.fetchval("select args::text from lanes.jobs where id = $1", job_id)
+    return args

@@ -4,9 +4,10 @@ These coroutines wait only on what they are handed. Given blocking parts, they f
 """
 
 import logging
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from time import monotonic
 from typing import Any, Protocol, TypeAlias
 
 import msgspec
@@ -16,6 +17,7 @@ from lanes.model.job import Conflict, Enqueued, EnqueueOptions, EnqueueReport, J
 from lanes.model.window import Window
 from lanes.store import schema
 from lanes.store.enqueue import batch_text, read_answers, statement_for
+from lanes.store.outbox import Outbox
 
 CHUNK_JOBS = 5_000
 CHUNK_BYTES = 4 * 2**20
@@ -37,6 +39,10 @@ class Session(Protocol):
     placeholders: tuple[str, str]
 
     async def fetch(self, statement: str, *parameters: object) -> Sequence[Sequence[Any]]: ...
+
+
+class Cancellable(Protocol):
+    def cancel(self) -> bool: ...
 
 
 async def greet(session: Session) -> datetime:
@@ -80,48 +86,37 @@ async def enqueue_stream(
     *,
     overlap: bool,
     pause: Callable[[], Awaitable[None]],
+    spawn: Callable[[Coroutine[Any, Any, None]], Cancellable] | None,
 ) -> EnqueueReport:
-    """With `overlap`, the next chunk is built before what `start` returned for the last one is awaited."""
-    report = EnqueueReport()
-    in_flight: list[tuple[int, Awaitable[Answers]]] = []
+    """With `overlap`, the next chunk is built before what `start` returned for the last one is awaited.
 
-    async def land() -> None:
-        if in_flight:
-            count, answers = in_flight.pop()
-            report.add(count, await answers)
-
+    `spawn` runs a coroutine beside this one, which sends what has gathered while the source keeps it waiting.
+    """
+    fields, outbox, weight = option_fields(options), Outbox(start), 0
+    watch = spawn(outbox.watch()) if spawn else None
     try:
-        async for chunk in _chunks(jobs, option_fields(options), pause):
-            await land()
-            in_flight.append((len(chunk), start(chunk, False)))
-            if not overlap:
-                await land()
-        await land()
+        async for job in jobs if isinstance(jobs, AsyncIterable) else _one_by_one(jobs):
+            outbox.jobs.append(_with_fields(job, fields))
+            weight += len(job.args) + len(job.key) + len(job.signature or "")
+            is_full = len(outbox.jobs) >= CHUNK_JOBS or weight >= CHUNK_BYTES
+            if is_full or monotonic() >= outbox.due:
+                await outbox.send(wait=not (overlap and is_full))
+                weight = 0
+            elif not len(outbox.jobs) % _JOBS_BETWEEN_PAUSES:
+                await pause()
+        await outbox.send(wait=True)
     except Exception as error:
+        outbox.unwatch()
         with suppress(Exception):
-            await land()
-        error.add_note(f"Before this error, enqueue_many had sent: {report}")
+            await outbox.land()
+        error.add_note(f"Before this error, enqueue_many had sent: {outbox.report}")
         raise
     finally:
-        _warn_of_conflicts(report)
-    return report
-
-
-async def _chunks(
-    jobs: Jobs, fields: dict[str, Any], pause: Callable[[], Awaitable[None]]
-) -> AsyncIterator[list[Job]]:
-    chunk: list[Job] = []
-    weight = 0
-    async for job in jobs if isinstance(jobs, AsyncIterable) else _one_by_one(jobs):
-        chunk.append(_with_fields(job, fields))
-        weight += len(job.args) + len(job.key)
-        if len(chunk) >= CHUNK_JOBS or weight >= CHUNK_BYTES:
-            yield chunk
-            chunk, weight = [], 0
-        elif not len(chunk) % _JOBS_BETWEEN_PAUSES:
-            await pause()
-    if chunk:
-        yield chunk
+        outbox.unwatch()
+        if watch:
+            watch.cancel()
+        _warn_of_conflicts(outbox.report)
+    return outbox.report
 
 
 async def _one_by_one(jobs: Iterable[Job]) -> AsyncIterator[Job]:

@@ -11,6 +11,7 @@ import msgspec
 
 from lanes.model.errors import DatabaseUnavailable, LanesError
 from lanes.model.job import Enqueued, Job, JobFailed
+from lanes.model.json_text import from_jsonb
 from lanes.model.units import Duration, format_seconds, to_seconds
 from lanes.model.window import Window
 from lanes.store.client_pool import ClientPool
@@ -49,7 +50,7 @@ async def wait_for_result(
             if state == "done" and pruned:
                 raise LanesError(f"Job {job_id} is done, but its result has been pruned. See keep_finished.")
             if state == "done":
-                return result and msgspec.json.decode(result)
+                return result and msgspec.json.decode(from_jsonb(result))
             if state not in ("waiting", "running"):
                 raise JobFailed(job_id, task, key, state, error_text)
         if (waited := monotonic() - began) >= seconds:

@@ -1,10 +1,12 @@
 """The SQL behind `lanes.testing`: throw-away databases, and taking one job at a time."""
 
+import json
 from collections.abc import Collection
 from typing import Any
 
 import asyncpg
 
+from lanes.model.json_text import from_jsonb
 from lanes.store.types import Connection
 
 
@@ -44,12 +46,15 @@ async def claim_next(
 
 
 async def read_jobs(connection: Connection, job_id: int | None = None) -> list[dict[str, Any]]:
-    """Needs `reads.decode_json`."""
     rows = await connection.fetch(
         """
-        select id, task, key, args as arguments, state::text, result, error, attempt as attempts
+        select id, task, key, args::text as arguments, state::text, result::text, error, attempt as attempts
         from lanes.jobs where $1::bigint is null or id = $1 order by id
         """,
         job_id,
     )
-    return [dict(row) for row in rows]
+    return [
+        dict(row)
+        | {name: row[name] and json.loads(from_jsonb(row[name])) for name in ("arguments", "result")}
+        for row in rows
+    ]

@@ -120,3 +120,64 @@ def test_the_signature_gives_the_types(read):
 def test_months_keep_their_day_where_they_can():
     days = date_range(date(2024, 1, 31), date(2024, 4, 29), "month")
     assert list(map(str, days)) == ["2024-01-31", "2024-02-29", "2024-03-31"]
+
+
+@app.task(lane="light", key=None)
+def sell(store: str, amount: Decimal = Decimal(0)): ...
+
+
+@app.task(lane="light", key=None)
+def price(prices: list[Decimal], extra=None): ...
+
+
+SALES = "Store,Amount,Note\nnorth,1.50,\nsouth,3.00,\n"
+
+
+@pytest.mark.parametrize(
+    ("ending", "totals", "more"),
+    [
+        ("Total,4.50\n", None, []),
+        ("\nGRAND TOTAL:,4.5,\n\n", None, []),
+        ("Subtotal,4.50,\neast,2,\nSubtotal,2,\nSumme,6.50,\n", None, ["east"]),
+        ("Total Energies,7,\nwest,11.50,in total\n", None, ["Total Energies", "west"]),
+        ("Total,7,\nwest,1,\n```\n", None, ["Total", "west"]),
+        ("Total,4.50,\n", "keep", ["Total"]),
+        ("Total,7,\n", "skip", []),
+        (",4.50,\n", "skip", []),
+    ],
+)
+def test_rows_of_totals_are_no_jobs(read, ending, totals, more):
+    assert [job["store"] for job in read(SALES + ending, sell, totals=totals)] == ["north", "south", *more]
+
+
+@pytest.mark.parametrize(
+    ("ending", "message"),
+    [
+        ("Total,7,\n", "line 4: may be a row of totals.*--totals skip"),
+        ("Total 2026,4.50,\n", "line 4: may be a row of totals"),
+        (",4.50,\n", "line 4: may be a row of totals"),
+        ("Printed on Monday\nPage 1\n", "line 4: has fewer cells"),
+        (",,in euros\n", "line 4: has nothing under store"),
+    ],
+)
+def test_a_row_that_may_be_no_job_is_asked_about(read, ending, message):
+    with pytest.raises(BadInput, match=message):
+        read(SALES + ending, sell)
+
+
+def test_a_subtotal_is_asked_about_when_the_task_takes_no_number(read):
+    with pytest.raises(BadInput, match="line 3: may be a row of totals"):
+        read("name,amount\nnorth,1\nSubtotal,1\nsouth,2\n", greet)
+
+
+def test_a_total_may_stand_where_a_date_belongs(read):
+    assert read(CLEAN + ",Total,1234.25,1202\n") == JOBS
+
+
+def test_json_in_a_row_keeps_its_digits(read):
+    exact = [{"prices": ["12345678901234567.89"], "extra": None}]
+    assert read('{"prices": [12345678901234567.89]}', price) == exact
+    assert read("prices\n[12345678901234567.89]", price) == exact
+    for extra, message in (("12345678901234567.89", "more digits than a float"), ("NaN", "Write null")):
+        with pytest.raises(BadInput, match=message):
+            read(f'{{"prices": [], "extra": {extra}}}', price)

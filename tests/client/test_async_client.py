@@ -185,3 +185,15 @@ def test_the_client_is_imported_only_when_used(config, database_url):
     script = "import lanes, sys; print('asyncpg' in sys.modules, lanes.database_url())"
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=config.parent, text=True)
     assert printed == f"False {database_url}\n"
+
+
+async def test_jobs_do_not_wait_for_a_source_that_has_gone_quiet(queue, db):
+    async def source():
+        yield render.job(1)
+        yield render.job(2)
+        while await count(db) < 2:
+            await asyncio.sleep(0.02)
+        yield render.job(2)
+
+    report = await asyncio.wait_for(queue.enqueue_many(source()), 30)
+    assert (report.new, report.duplicates) == (2, 1)

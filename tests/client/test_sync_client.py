@@ -14,6 +14,7 @@ from lanes.model.errors import SchemaMismatch
 from lanes.store import producing
 from tests.support.postgres import query
 from tests.support.producers import nightly, note, render
+from tests.support.waiting import wait_for
 
 DRIVERS = {
     "psycopg": psycopg.connect,
@@ -118,3 +119,13 @@ def test_a_forked_child_leaves_the_parents_connection_alone(config, database_url
     """
     run_script(script, config, database_url)
     assert query(database_url, "select key from lanes.jobs order by id") == [("1",), ("2",), ("3",)]
+
+
+def test_jobs_do_not_wait_for_a_source_that_has_gone_quiet(config, database_url):
+    def source():
+        yield render.job(1)
+        wait_for(lambda: query(database_url, "select 1 from lanes.jobs"))
+        yield render.job(2)
+
+    with lanes.connect_sync(config) as queue:
+        assert queue.enqueue_many(source()).new == 2

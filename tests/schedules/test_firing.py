@@ -79,3 +79,23 @@ def test_a_report_after_the_deadline_is_not_held_but_one_before_the_opening_wait
     else:
         node.wait_for_log("waits for the queue to drain")
         assert project.states() == {"waiting": 1}
+
+
+def test_a_tick_fires_when_its_key_has_come_round_again_but_not_over_its_own_day(project):
+    tasks = "from datetime import date\n" + "".join(
+        f'@app.task(lane="external", key="{{tick:%d}}")\nasync def {name}(tick: date, by: str = ""): ...\n'
+        for name in ("monthly", "by_hand")
+    )
+    names = {"monthly": "2001-01-{:%d}", "by_hand": "{}"}
+    project.write(tasks, schedules={name: {"task": name, "cron": "0 0 * * *"} for name in names})
+    today = project.value("select (now() at time zone 'UTC')::date")
+    for name, day in names.items():
+        project.enqueue(name, f"{today:%d}", {"tick": day.format(today), "by": "hand"})
+        project.query(
+            "insert into lanes.schedules values (%s, '0 0 * * * UTC', now() - interval '3 days')", [name]
+        )
+    project.start().wait_for_log("makes no job")
+    project.wait_for(lambda: project.states() == {"done": 3})
+    assert (
+        project.value("select key from lanes.jobs where args ->> 'by' = ''") == f"monthly@{today}T00:00:00Z"
+    )

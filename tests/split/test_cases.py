@@ -81,3 +81,27 @@ async def test_parts_outlive_pruning_and_forget_until_their_join_is_pruned(sandb
         ) == ["13"]
     await sandbox.run(whole.job("b", [2]))
     assert "was pruned" in (await job(sandbox, "b")).error
+
+
+async def test_a_jobs_own_options_hold_against_its_parents():
+    own = lanes.App()
+
+    @own.task(lane="any", key="{name}")
+    async def child(name: str): ...
+
+    @own.task(lane="any", key="once")
+    async def parent():
+        parts = [child.job("plain"), child.job("own").options(priority=0, urgent=False, replace=False)]
+        return lanes.Split(parts, then=child.job("join"))
+
+    async with AsyncSandbox(own) as box:
+        await box.run(parent.job().options(priority=5, urgent=True))
+        await box.run(parent.job().options(priority=5, urgent=True, replace=True))
+        rows = await box.rows(
+            "select key, priority, urgent, generation from lanes.jobs where task = 'child' order by 1"
+        )
+    assert [tuple(row.values()) for row in rows] == [
+        ("join", 5, True, 2),
+        ("own", 0, False, 1),
+        ("plain", 5, True, 2),
+    ]

@@ -34,6 +34,8 @@ class Ending:
     jobs: Counter[str] = field(default_factory=Counter)
     left: list[Leftover] = field(default_factory=list)
     interrupted: bool = False
+    # How many of its jobs were forgotten while this command followed them.
+    forgotten: int = 0
 
 
 class Session:
@@ -50,6 +52,7 @@ class Session:
         self._said = ""
         self._own: tuple[Supervisor, asyncio.Task[Summary]] | None = None
         self._yielding = False
+        self._most_jobs = 0
 
     def stop(self) -> None:
         """As for a node: the first call gives this command's running jobs the grace period."""
@@ -73,6 +76,8 @@ class Session:
             watch.cancel()
         with suppress(DatabaseUnavailable):
             await self._link.call(self._count)
+            if follow and not self._stopping:
+                await self._count_forgotten()
         self._ending.interrupted = self._stopping
         return self._ending
 
@@ -98,11 +103,18 @@ class Session:
         return backfill
 
     async def _load(self) -> None:
-        backfill, end, shown = self._ending.backfill, 0, 0
-        if backfill.loaded == backfill.total:
-            return
+        backfill, end, shown, restored = self._ending.backfill, 0, 0, 0
         for jobs in self._request.batches(backfill.id, backfill.night, backfill.wave):
-            if (end := end + len(jobs)) <= backfill.loaded:
+            if loaded := jobs[: max(0, backfill.loaded - end)]:
+                restored += await despite_deadlocks(
+                    partial(self._link.call, backfills.restore, backfill.id, loaded)
+                )
+            if (end := end + len(jobs)) >= backfill.loaded and restored:
+                self._say(f"Enqueued {counted(restored, 'forgotten job')} again.")
+                restored = 0
+            if self._stopping:
+                return
+            if end <= backfill.loaded:
                 continue
             report = await despite_deadlocks(partial(self._link.call, backfills.load, backfill, jobs, end))
             if report is None or self._stopping:
@@ -131,7 +143,16 @@ class Session:
         ending = self._ending
         ending.backfill = await backfills.read(connection, ending.backfill.id)
         ending.jobs, tasks = await backfills.count_jobs(connection, ending.backfill.id)
+        backfill = ending.backfill
+        self._most_jobs = max(self._most_jobs, ending.jobs.total(), backfill.new + backfill.replaced)
         return tasks
+
+    async def _count_forgotten(self) -> None:
+        ending, backfill = self._ending, self._ending.backfill
+        if backfill.cancelled or ending.jobs.total() >= self._most_jobs:
+            return
+        for jobs in self._request.batches(backfill.id, backfill.night, backfill.wave):
+            ending.forgotten += len(await self._link.call(backfills.forgotten, jobs))
 
     async def _look(self, connection: DirectConnection) -> bool:
         """True when nothing is left that can be run."""
@@ -149,7 +170,7 @@ class Session:
             left = await leftovers(
                 connection, list(tasks), [task.lane for task in tasks.values()], backfill.id
             )
-            if not any(leftover.reason in ("due", "running") for leftover in left):
+            if not any(leftover.reason in ("due", "running", "elsewhere") for leftover in left):
                 self._ending.left = left
                 return True
         needed = unfinished & self._app.tasks.keys()

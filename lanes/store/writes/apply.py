@@ -5,7 +5,7 @@ import pickle
 import re
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import date
 from typing import Protocol, cast
 
@@ -14,9 +14,12 @@ from lanes.model.window import Window
 from lanes.store.types import Connection
 from lanes.store.writes.catalog import Catalog, Table
 from lanes.store.writes.follow_ups import enqueue_follow_ups
+from lanes.store.writes.pinned import routes_handed_down
 from lanes.store.writes.rows import read_target, write_rows
+from lanes.store.writes.session_changers import SessionChangers
 from lanes.store.writes.splits import enqueue_split
-from lanes.store.writes.user_sql import SqlRunner, json_text, session_kept
+from lanes.store.writes.sql_parameters import json_text
+from lanes.store.writes.user_sql import SqlRunner, session_kept
 
 _LOCKS_ROWS = re.compile(r"\b(?:update|delete|merge)\b", re.IGNORECASE)
 _KEEPS_SCHEMA = re.compile(r"\s*(?:insert|update|delete|merge|with|select)\b", re.IGNORECASE)
@@ -52,6 +55,7 @@ class WriteApplier:
     def __init__(self, window: Window) -> None:
         self._window = window
         self._catalog = Catalog()
+        self._changers = SessionChangers()
 
     async def prepare(self, connection: Connection) -> None:
         """Lets dicts and lists stand for JSON parameters. JSON is still sent and read as a str too."""
@@ -66,7 +70,7 @@ class WriteApplier:
                 groups[(writes[0].target,)].append(job)
             elif writes:
                 groups[tuple(map(_step, writes))].append(job)
-        run = _Run(connection, self._catalog, self._window, alone=len(batch) == 1)
+        run = _Run(connection, self._catalog, self._changers, self._window, alone=len(batch) == 1)
         # Every connection takes the groups in one order, against deadlocks.
         for shape in sorted(groups):
             jobs, began = groups[shape], time.perf_counter()
@@ -85,6 +89,15 @@ def _step(write: Packed) -> str:
     return "\0split" if isinstance(write, PackedSplit) else ""
 
 
+def _texts(writes: Sequence[Packed]) -> Iterator[str]:
+    """Their statements and tables."""
+    for write in writes:
+        if isinstance(write, PackedRows):
+            yield read_target(write.target).table
+        elif isinstance(write, PackedSql):
+            yield write.statement
+
+
 def _first_parameter(job: HasWrites) -> str:
     return repr(pickle.loads(cast(PackedSql, job.writes[0]).params)[:1])
 
@@ -92,25 +105,28 @@ def _first_parameter(job: HasWrites) -> str:
 class _Run:
     """One batch on one connection."""
 
-    def __init__(self, connection: Connection, catalog: Catalog, window: Window, alone: bool) -> None:
+    def __init__(
+        self, connection: Connection, catalog: Catalog, changers: SessionChangers, window: Window, alone: bool
+    ) -> None:
         self._connection = connection
         self._catalog = catalog
+        self._changers = changers
         self._window = window
         self._alone = alone
         self._tables: dict[str, Table] = {}
-        self._sql = SqlRunner(connection)
+        self._sql = SqlRunner(connection, catalog)
 
     async def group(self, jobs: list[HasWrites]) -> None:
         """Applies jobs whose writes are the same steps in the same order."""
         model = jobs[0].writes
-        if len(model) == 1 and isinstance(model[0], PackedRows):
-            await self._rows([job.writes[0] for job in jobs])
-            return
-        if needs_own_transaction(model):
+        if needs_own_transaction(model) or await self._changers.are_named_in(self._connection, _texts(model)):
             for job in jobs:
                 async with session_kept(self._connection):
                     await self._in_turn([(job, write) for write in job.writes])
                 self._forget_schema()
+            return
+        if len(model) == 1 and isinstance(model[0], PackedRows):
+            await self._rows([job.writes[0] for job in jobs])
             return
         if len(jobs) > 1 and isinstance(model[0], PackedSql) and _LOCKS_ROWS.search(model[0].statement):
             # The first parameter is most often the key, and batches that lock in one order do not deadlock.
@@ -144,13 +160,21 @@ class _Run:
                 await self._sql.run(cast(list[PackedSql], like))
                 if like[0].is_script or like[0].changes_session or not _KEEPS_SCHEMA.match(like[0].statement):
                     self._forget_schema()
-            elif isinstance(like[0], PackedSplit):
-                for job, write in pairs:
-                    origin = job.id, job.night, job.wave, job.route
-                    await enqueue_split(self._connection, self._window, cast(PackedSplit, write), *origin)
+                    self._changers.forget()
             else:
-                chunks = ((cast(PackedJobs, write), job.night, job.wave, job.route) for job, write in pairs)
-                await enqueue_follow_ups(self._connection, self._window, chunks)
+                await self._jobs(pairs)
+
+    async def _jobs(self, pairs: list[tuple[HasWrites, Packed]]) -> None:
+        """Either all are splits, or all are follow-ups."""
+        routes = await routes_handed_down(self._connection, [job.id for job, _ in pairs if not job.route])
+        follow_ups = []
+        for job, write in pairs:
+            origin = job.night, job.wave, routes.get(job.id, job.route)
+            if isinstance(write, PackedSplit):
+                await enqueue_split(self._connection, self._window, write, job.id, *origin)
+            else:
+                follow_ups.append((cast(PackedJobs, write), *origin))
+        await enqueue_follow_ups(self._connection, self._window, follow_ups)
 
     async def _rows(self, like: list[Packed]) -> None:
         chunks = cast(list[PackedRows], like)

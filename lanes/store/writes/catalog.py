@@ -48,7 +48,7 @@ select typname, typcategory::text, typbasetype, typrelid,
 from pg_type t where oid = $1
 """
 
-_FIRST_USER_OID = 16384
+FIRST_USER_OID = 16384
 
 
 @dataclass(frozen=True)
@@ -104,23 +104,23 @@ class Catalog:
 
     async def _columns(self, connection: Connection, relation: int) -> dict[str, Column]:
         return {
-            name: Column(declared, required, collation, await self._type(connection, type_id))
+            name: Column(declared, required, collation, await self.type_of(connection, type_id))
             for name, type_id, declared, required, collation in await connection.fetch(_COLUMNS, relation)
         }
 
-    async def _type(self, connection: Connection, oid: int) -> ColumnType:
+    async def type_of(self, connection: Connection, oid: int) -> ColumnType:
         if known := self._built_in_types.get(oid):
             return known
         [(name, category, base, relation, inner)] = await connection.fetch(_TYPE, oid)
         if base:
-            return await self._type(connection, base)
+            return await self.type_of(connection, base)
         fields = await self._columns(connection, relation) if relation else {}
         found = ColumnType(
             name,
             category,
-            await self._type(connection, inner) if inner else None,
+            await self.type_of(connection, inner) if inner else None,
             {field: column.type for field, column in fields.items()},
         )
-        if oid < _FIRST_USER_OID:
+        if oid < FIRST_USER_OID:
             self._built_in_types[oid] = found
         return found

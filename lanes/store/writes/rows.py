@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import asyncpg
 import msgspec
 
-from lanes.model.column_values import KIND_NAMES
+from lanes.model.column_values import KIND_NAMES, NOT_FINITE
 from lanes.model.errors import InvalidResult, suggest
 from lanes.model.packed import ROW_SEPARATOR, PackedRows, Target
 from lanes.model.row_packing import CHUNK_BYTES, CHUNK_ROWS
@@ -79,15 +79,20 @@ def _check(target: Target, table: Table, chunks: Sequence[PackedRows]) -> None:
         takes = column.type.takes
         for kinds in seen:
             if refused := kinds[place] & ~takes:
+                kind = refused & -refused
+                mend = (
+                    ". Write None for a missing value, or make the column double precision"
+                    if kind == NOT_FINITE
+                    else " unchanged. Convert the value, or change the column's type"
+                )
                 raise InvalidResult(
                     f"Column {name!r} of {target.table} is {column.declared}, which cannot hold "
-                    f"{KIND_NAMES[refused & -refused]} unchanged. Convert the value, or change the column's type."
+                    f"{KIND_NAMES[kind]}{mend}."
                 )
         if column.type.has_fields:
             for chunk in chunks:
                 for row in msgspec.json.decode(b"[%b]" % chunk.rows):
-                    if (field := column.type.unknown_field(row[name])) is not None:
+                    if fault := column.type.fault_within(row[name], chunk.kinds[place]):
                         raise InvalidResult(
-                            f"Column {name!r} of {target.table} is {column.declared}, which has no field "
-                            f"{field!r}. Leave it out, or add it to the type."
+                            f"Column {name!r} of {target.table} is {column.declared}, which {fault}."
                         )

@@ -10,6 +10,7 @@ from lanes.model.packed import PackedSplit
 from lanes.model.window import Window
 from lanes.store.enqueue import enqueue_batch
 from lanes.store.types import Connection
+from lanes.store.writes.pinned import keep_in_backfill
 
 _decode = msgspec.json.Decoder(list[Job]).decode
 _FAULTS = {
@@ -27,7 +28,7 @@ async def enqueue_split(
     wave: int,
     route: str,
 ) -> None:
-    """The jobs carry on their parent's work, so they take its priority unless they have one."""
+    """The jobs carry on their parent's work, so they take its priority and urgency unless they have their own."""
     ((priority, urgent, now),) = await connection.fetch(
         """select coalesce(max(priority), 0), coalesce(bool_or(urgent), false), statement_timestamp()
            from lanes.jobs where id = $1""",
@@ -40,8 +41,8 @@ async def enqueue_split(
                 job.in_night(window, now, night),
                 wave=wave,
                 route=job.route or route,
-                priority=job.priority or priority,
-                urgent=job.urgent or urgent,
+                priority=priority if job.priority is None else job.priority,
+                urgent=urgent if job.urgent is None else job.urgent,
             )
             for job in _decode(chunk)
         ]
@@ -49,6 +50,7 @@ async def enqueue_split(
         for answer in answers:
             if answer.outcome == "conflict":
                 raise InvalidResult(f"In its split, {answer.describe_conflict()}")
+        await keep_in_backfill(connection, [(job, route) for job in jobs if route and job.route != route])
         return answers
 
     parts = [answer.id for chunk in split.parts for answer in await enqueue(chunk)]

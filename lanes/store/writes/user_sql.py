@@ -5,11 +5,12 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any
 
-from lanes.model import limits
 from lanes.model.errors import InvalidResult
-from lanes.model.json_text import storable_json
 from lanes.model.packed import PackedSql
 from lanes.store.types import Connection
+from lanes.store.writes.catalog import Catalog
+from lanes.store.writes.column_types import ColumnType
+from lanes.store.writes.sql_parameters import sendable
 
 if TYPE_CHECKING:
     from asyncpg.prepared_stmt import PreparedStatement
@@ -32,20 +33,13 @@ select pg_advisory_unlock_all()
 _RESTORE = "select set_config(name, value, false) from unnest($1::text[], $2::text[]) s (name, value)"
 
 
-def json_text(value: object) -> str:
-    """A str is taken to be JSON already, as asyncpg takes it."""
-    try:
-        return value if isinstance(value, str) else storable_json(value, limits.WRITE_BYTES).decode()
-    except ValueError as error:
-        raise InvalidResult(f"A JSON parameter holds {error}. Convert it first.") from None
-
-
 class SqlRunner:
     """Lives for one batch: a statement prepared earlier may have the parameter types of an old schema."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, catalog: Catalog) -> None:
         self._connection = connection
-        self.prepared: dict[str, PreparedStatement[Any]] = {}
+        self._catalog = catalog
+        self.prepared: dict[str, tuple[PreparedStatement[Any], list[ColumnType]]] = {}
 
     async def run(self, writes: Sequence[PackedSql]) -> None:
         """`writes` have one statement."""
@@ -54,30 +48,27 @@ class SqlRunner:
             for _ in writes:
                 await self._connection.execute(text)
             return
-        if not (statement := self.prepared.get(text)):
-            statement = self.prepared[text] = await self._connection.prepare(text)
-        types = [parameter.name for parameter in statement.get_parameters()]
+        if text not in self.prepared:
+            statement = await self._connection.prepare(text)
+            types = [await self._catalog.type_of(self._connection, p.oid) for p in statement.get_parameters()]
+            self.prepared[text] = statement, types
+        statement, types = self.prepared[text]
         await statement.executemany([_parameters(write, types) for write in writes])
 
 
-def _parameters(write: PackedSql, types: list[str]) -> list[Any]:
+def _parameters(write: PackedSql, types: list[ColumnType]) -> list[Any]:
     values = list(pickle.loads(write.params))
     if len(values) != len(types):
         raise InvalidResult(
             f"Sql({write.statement!r:.80}) takes {len(types)} parameters, but was given {len(values)}. "
             "Give one for each of $1, $2 and so on."
         )
-    for place, (value, name) in enumerate(zip(values, types, strict=True)):
-        if name in ("int2", "int4", "int8"):
-            # asyncpg would cut the fraction off.
-            if type(value) is not int and hasattr(value, "__trunc__") and value % 1:
-                raise InvalidResult(
-                    f"Sql({write.statement!r:.80}) takes a whole number as ${place + 1}, not {value}. "
-                    "Round it, or cast the parameter to numeric."
-                )
-        elif name in ("json[]", "jsonb[]") and isinstance(value, list | tuple):
-            # asyncpg would take inner lists for dimensions.
-            values[place] = [None if item is None else json_text(item) for item in value]
+    for place, kind in enumerate(types):
+        try:
+            values[place] = sendable(values[place], kind)
+        except ValueError as error:
+            takes = str(error).replace("{}", f"${place + 1}", 1)
+            raise InvalidResult(f"Sql({write.statement!r:.80}) takes {takes}.") from None
     return values
 
 
