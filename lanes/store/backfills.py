@@ -167,6 +167,15 @@ async def foresee(connection: Connection, jobs: Sequence[Job]) -> list[tuple[str
     return [(outcome, unfinished) for outcome, unfinished in rows]
 
 
+async def has_equal_args(connection: Connection, job: Job, args: bytes) -> bool:
+    return bool(
+        await connection.fetchval(
+            "select lanes.same_args($1, $2::text::jsonb, null, $3::text::jsonb, $4::text::jsonb)",
+            *(job.task, args.decode(), bytes(job.args).decode(), job.signature),
+        )
+    )
+
+
 async def count_jobs(connection: Connection, backfill: int) -> tuple[Counter[str], set[str]]:
     """Its jobs by state, with their follow-ups and parts, and the tasks that have unfinished ones."""
     states, tasks = Counter[str](), set()

@@ -77,3 +77,16 @@ def test_a_range_of_dates_and_bad_sources(project):
     writing = project.command("backfill", "work", "--query", "select nextval('lanes.waves') as n")
     assert writing.returncode == 2 and "read-only" in writing.stderr
     assert not project.states()
+
+
+def test_a_dry_run_compares_repeated_rows_as_the_load_does(project):
+    project.write("""
+        from decimal import Decimal
+
+        @app.task(lane="external", key="{n}")
+        async def pay(n: int, amount: Decimal): ...
+    """)
+    (project.folder / "rows.csv").write_text("n,amount\n1,17.50\n1,17.5\n1,18\n1,18\n")
+    for option in ("--dry-run", "--enqueue-only"):
+        ran = project.spawn("backfill", "pay", "rows.csv", option)
+        assert ran.wait() == 1 and "1 new, 1 duplicate, 2 conflicting" in ran.log

@@ -49,9 +49,10 @@ async def preview(connection: Connection, request: Request) -> Preview:
                 jobs, await backfills.foresee(connection, jobs), strict=True
             ):
                 if outcome != "conflicts":
-                    repeated = seen.count(job.key.encode()) > 1
-                    same = seen.count(b"\0".join((job.key.encode(), job.args))) > 1
-                    if repeated:
+                    if first := seen.earlier(job.key, bytes(job.args)):
+                        same = first == bytes(job.args) or await backfills.has_equal_args(
+                            connection, job, first
+                        )
                         outcome = "duplicates" if same else "conflicts"
                     elif unfinished or outcome == "replaced":
                         counts["to_run"] += 1
