@@ -50,7 +50,7 @@ class Culprit(NamedTuple):
     task: str
     key: str
     attempt: int
-    failed: bool
+    state: str
     error: str
 
 
@@ -81,10 +81,10 @@ async def culprits(connection: Connection, dead_node: int) -> list[Culprit]:
     """The jobs that were charged for this node's death."""
     rows = await connection.fetch(
         """
-        select j.id, j.task, j.key, a.number, j.state = 'failed', a.error
+        select j.id, j.task, j.key, a.number, j.state::text, a.error
         from lanes.suspects s join lanes.jobs j on j.id = s.job_id
         join lanes.attempts a on (a.job_id, a.claim) = (s.job_id, s.claim)
-        where j.node_id = $1 and a.outcome = 'lost' and a.charged and j.state <> 'uncertain'
+        where j.node_id = $1 and a.outcome = 'lost' and a.charged
         """,
         dead_node,
     )

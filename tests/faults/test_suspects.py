@@ -4,6 +4,7 @@ import signal
 
 import pytest
 
+from lanes.testing import Answer, FakePartner
 from tests.support.project import ASYNC, PROCESS
 
 WAITERS = """
@@ -96,6 +97,24 @@ def test_the_job_that_kills_its_node_is_found_charged_and_named(project, kind):
     ]
     assert f"Failed (lanes show {guilty})" in node.log and "No other job was running" in node.log
     assert any(f"Job {guilty} (killer 'k') is suspected" in each.log for each in project.nodes)
+
+
+def test_a_job_that_kills_its_node_is_uncertain_if_a_reply_was_lost(project):
+    payer = """
+    @app.task(lane="external", key="k", attempts=1)
+    async def payer(ctx: lanes.Context):
+        try:
+            await ctx.partner("bank").post("/payments")
+        finally:
+            os.kill(os.getpid(), signal.SIGKILL)
+    """
+    with FakePartner(Answer(drop=True)) as bank:
+        project.write(payer, partners={"bank": {"url": bank.url}})
+        job = project.enqueue("payer")
+        while (node := project.spawn("run", "--drain")).wait() == -signal.SIGKILL:
+            assert len(project.nodes) <= 8
+    assert project.job(job).state == "uncertain"
+    assert f"Uncertain (lanes show {job})" in node.log and "bank may have been applied" in node.log
 
 
 def test_the_last_suspect_never_keeps_a_busy_node_idle(project):

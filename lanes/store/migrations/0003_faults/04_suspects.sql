@@ -56,16 +56,25 @@ begin
         select count(*)::int - cardinality(lanes.settle(
             dead.name, ids => array_agg(id), claims => array_agg(claim),
             generations => array_agg(generation), numbers => array_agg(attempt),
-            states => array_agg(coalesce(if_cut_off, 'waiting')::text), outcomes => array_agg('lost'::text),
+            states => array_agg(case when doubt is null then coalesce(if_cut_off, 'waiting')::text else 'uncertain' end),
+            outcomes => array_agg('lost'::text),
             charges => array_agg(if_cut_off is not null),
             errors => array_agg(reason || case when if_cut_off in ('waiting', 'failed')
-                                               then ' No other job was running on it.' else '' end),
+                                               then ' No other job was running on it.' else '' end
+                                       || coalesce(doubt, '')),
             ages => array_agg(extract(epoch from clock_timestamp() - claimed_at)::float8),
             delays => array_agg(case when if_cut_off = 'waiting'
                                      then (select backoff from lanes.suspects where job_id = id) end),
             results => null, tracebacks => null, queued => null, elapsed => null, compute => null,
             wait => null, stalled => null, write => null, peaks => null, workers => null
         ))
-        from lanes.jobs where id = any(ids)
+        from lanes.jobs j left join lateral (
+            select format(' %s may have been applied. Find out whether the partner applied it, '
+                          'then retry the job by its id or leave it.', label) as doubt
+            from lanes.calls c
+            where j.if_cut_off = 'failed' and (c.job_id, c.generation, c.state) = (j.id, j.generation, 'lost')
+            order by place limit 1
+        ) lost on true
+        where id = any(ids)
     );
 end $$;
