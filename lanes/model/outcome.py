@@ -33,7 +33,7 @@ class CallReport(msgspec.Struct, array_like=True, gc=False):
     """
 
     finding: Literal["halted", "in doubt", "unsent"]
-    reason: str = ""
+    reason: str
 
 
 class Outcome(msgspec.Struct, array_like=True, gc=False):

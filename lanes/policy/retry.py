@@ -36,10 +36,9 @@ def judge(outcome: Outcome, rules: Rules, failures: int, began: bool, chance: fl
     finding = outcome.calls.finding if outcome.calls else None
     if finding == "halted" or (finding == "in doubt" and rules.at_most_once):
         return Verdict("uncertain", charged=True)
-    only_waited = finding == "unsent" and kind in ("interrupted", "held")
-    if rules.at_most_once and began and kind not in ("snooze", "unstarted") and not only_waited:
+    if rules.at_most_once and began and kind not in ("snooze", "unstarted"):
         cut_off = outcome.reply_lost or kind in ("timeout", "crash", "memory", "interrupted", "write-error")
-        return Verdict("uncertain" if cut_off else "failed", charged=True)
+        return Verdict("uncertain" if cut_off and finding != "unsent" else "failed", charged=True)
     if kind in ("unstarted", "interrupted"):
         return BACK_IN_LINE
     if kind == "memory" and not outcome.permanent:

@@ -25,7 +25,7 @@ def conclude(run: Run, outcome: Outcome) -> None:
         run.verdict = DONE
     else:
         run.verdict = judge(outcome, run.task.rules, run.failures, run.began, random.random())
-        if run.verdict.state == "uncertain" and outcome.calls and outcome.calls.reason != outcome.error:
+        if run.verdict.state != "waiting" and outcome.calls and outcome.calls.reason != outcome.error:
             outcome.error = f"{outcome.error or 'It snoozed.'} {outcome.calls.reason}".rstrip()
 
 

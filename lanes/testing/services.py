@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -9,14 +10,38 @@ from lanes.model.context import Context
 from lanes.model.outcome import Outcome
 from lanes.model.partner import Partner
 from lanes.model.partner_config import PartnerConfig
+from lanes.policy.breaker import Breaker
 from lanes.runtime.meter import Meter
 from lanes.runtime.partners.attempt_calls import AttemptCalls
 from lanes.runtime.partners.call_record import CallRecord
+from lanes.runtime.partners.limits import LocalLimits
 from lanes.runtime.partners.registry import Partners
 from lanes.store.types import Pool
 from lanes.testing.partner import FakePartner
 
 T = TypeVar("T")
+
+_MOST_RESENDS = 50
+
+
+class _NoWaiting(Breaker):
+    """For an at-most-once job, which would wait in place. A pause takes no time, and an outage is not waited out."""
+
+    _resends = 0
+
+    def record(self, *_: object, **__: object) -> None:
+        return None
+
+    def record_pause(self, *_: object, **__: object) -> float | None:
+        self._resends += 1
+        return 0.0 if self._resends <= _MOST_RESENDS else None
+
+
+def _limits_for(context: Context, config: PartnerConfig) -> LocalLimits:
+    limits = LocalLimits(config)
+    if context.at_most_once:
+        limits.breaker = _NoWaiting(config.give_up_after)
+    return limits
 
 
 class SandboxServices:
@@ -41,8 +66,8 @@ class SandboxServices:
     def partner(self, context: Context, name: str) -> Partner:
         if name not in self._clients:
             config = PartnerConfig(name, Path(), url=self._fake(name).url)
-            self._gates.append(Partners({name: config}, parks=False))
-            self._clients[name] = self._gates[-1].client(name, context, Meter(), self._calls(context))
+            self._gates.append(gates := Partners({name: config}, limits=partial(_limits_for, context)))
+            self._clients[name] = gates.client(name, context, Meter(), self._calls(context))
         return self._clients[name]
 
     async def report_calls(self, context: Context, outcome: Outcome, deliberate: bool) -> Outcome:

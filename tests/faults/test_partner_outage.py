@@ -34,20 +34,28 @@ def test_at_most_once_jobs_wait_out_an_outage_and_hold_up_no_other_task(project)
         bank.go_down()
         project.enqueue_range("pay", 20)
         project.drain(status=1, DOWN_SECONDS="0.2")
-        assert project.states() == {"waiting": 20}
+        assert project.states() == {"waiting": 19, "failed": 1}
+        assert "nothing was sent" in project.job(1).error
 
-        begun = len(project.notes())
         node = project.start()
         node.wait_for_log("Partner bank is down")
         project.wait_for_state(project.enqueue("other"), "done")
-        assert len(project.notes()) - begun <= 4
+        assert len(project.notes()) == 2
         bank.come_up()
-        project.wait_for(lambda: project.states() == {"done": 21})
-    assert sorted(map(int, project.notes()[begun:])) == list(range(20))
-    assert sorted(request.json() for request in bank.requests) == list(range(20))
+        project.wait_for(lambda: project.states() == {"done": 20, "failed": 1})
+    assert sorted(map(int, project.notes())) == list(range(20))
+    assert sorted(request.json() for request in bank.requests) == list(range(1, 20))
 
 
-def test_an_at_most_once_job_that_had_stopped_waiting_is_not_started_again(project):
+def test_a_slow_first_job_does_not_keep_the_other_at_most_once_jobs_waiting(project):
+    with FakePartner(Answer(delay=600)) as bank:
+        project.write(TASKS, partners={"bank": {"url": bank.url}})
+        project.enqueue_range("pay", 4)
+        project.start()
+        project.wait_for(lambda: len(bank.requests) == 4, seconds=20)
+
+
+def test_an_at_most_once_job_that_had_stopped_waiting_is_uncertain(project):
     with FakePartner() as bank:
         project.write(TASKS, partners={"bank": {"url": bank.url}}, node={"grace": "0s"})
         bank.go_down()

@@ -18,7 +18,7 @@ from lanes.model.outcome import STOPPED, Outcome
 from lanes.policy.lending import Demand
 from lanes.runtime.budgeting.steward import Steward
 from lanes.runtime.calling import call_task
-from lanes.runtime.execution.lane import Lane
+from lanes.runtime.execution.lane import TICK_SECONDS, Lane
 from lanes.runtime.execution.metering import current_account, metered
 from lanes.runtime.execution.quarantine import Quarantine
 from lanes.runtime.execution.services import AttemptServices, Facilities
@@ -39,6 +39,9 @@ _FREE_OUTAGES = 20
 _NO_DESCRIPTORS = os.strerror(errno.EMFILE)
 # Jobs that never wait follow each other for this long, over all slots, before the event loop has a turn.
 _TURN_SECONDS = 0.004
+# An at-most-once job that has begun cannot go back to the queue. So one has this long to find out that its
+# partner is down, before the others of its task are claimed.
+_LEAD_SECONDS = 1.0
 
 
 class _Slot:
@@ -65,6 +68,10 @@ class AsyncLane(Lane):
         self._weighs_jobs = any(task.rules.memory for task in self.tasks.values())
         self.running: dict[Run, _Slot] = {}
         self._facilities = facilities
+        # For each at-most-once task, its first job since the node started or its partner last held it.
+        self._leaders: dict[str, Run | None] = {
+            name: None for name, task in self.tasks.items() if task.rules.at_most_once
+        }
         self._free_numbers: list[int] = []
         # Jobs that follow each other without waiting are passed on together.
         self._concluded: list[Run] = []
@@ -83,6 +90,24 @@ class AsyncLane(Lane):
     def _parked(self) -> int:
         """Jobs that wait in place for a partner that is down. They leave their slots to other tasks."""
         return self.node.partners.parked(self.tasks)
+
+    def caps(self) -> dict[str, int]:
+        caps = super().caps()
+        if self._leaders and self.node.partners.gates:
+            held = self.node.partners.held_tasks()
+            for name, leader in self._leaders.items():
+                if leader is None or name in held:
+                    self._leaders[name], caps[name] = None, min(caps.get(name, 1), 1)
+                elif not leader.ended and monotonic() - leader.claimed_at < _LEAD_SECONDS:
+                    caps[name] = 0
+        return caps
+
+    def accept(self, runs: list[Run]) -> None:
+        for run in runs if self._leaders else ():
+            if self._leaders.get(run.task.name, run) is None:
+                self._leaders[run.task.name] = run
+                self._loop.call_later(_LEAD_SECONDS + TICK_SECONDS, self.room_changed.set)
+        super().accept(runs)
 
     def demand(self) -> Demand:
         each = self.plan.memory

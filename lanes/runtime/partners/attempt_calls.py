@@ -20,12 +20,13 @@ from lanes.runtime.partners.request import KEY_HEADER, Request
 log = logging.getLogger("lanes.partner")
 
 _ADVICE = "Find out whether the partner applied it, then retry the job by its id or leave it."
+_UNSENT = "It was waiting for a partner that is down or paused, and nothing was sent to any partner."
 _LONGEST_LABEL = 300
 
 
 class AttemptCalls:
     def __init__(self, context: Context, meter: Meter, record: CallRecord) -> None:
-        # A call was ended while it waited in place for its partner.
+        # The node stopped a call that waited in place for its partner.
         self.gave_up_waiting = False
         self._context = context
         self._meter = meter
@@ -119,7 +120,7 @@ class AttemptCalls:
             verb = "was applied" if call.state == "applied" else "may have been applied"
             outcome.calls = CallReport("in doubt", f"{call.label} {verb}. {_ADVICE}")
         elif self.gave_up_waiting and not self._reached_a_partner:
-            outcome.calls = CallReport("unsent")
+            outcome.calls = CallReport("unsent", _UNSENT)
         return outcome
 
     def _in_doubt(self, outcome: Outcome, deliberate: bool) -> Call | None:

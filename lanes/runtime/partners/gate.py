@@ -50,9 +50,8 @@ class Gate:
         limits: Limits,
         on_change: Callable[[], None],
         check: Callable[[Request | None], Awaitable[tuple[Sign, float]]],
-        parks: bool = True,
     ) -> None:
-        """`check` asks about a request's path, to no effect. Without `parks`, no job waits out an outage here."""
+        """`check` asks about a request's path, to no effect."""
         self.name = name
         # The tasks that have come here, and whether each runs at most once.
         self.tasks: dict[str, bool] = {}
@@ -60,7 +59,6 @@ class Gate:
         self.parked: list[Context] = []
         # Those whose wait was ended by lanes, and not by the task.
         self.gave_up_waiting: WeakSet[Context] = WeakSet()
-        self._parks = parks
         self._check = check
         self._trial = Trial()
         self._failed_all = False
@@ -215,7 +213,7 @@ class Gate:
                 with meter.queuing():
                     await asyncio.sleep(_RECHECK)
         except BaseException as error:
-            if parked and (error.args == (STOPPED,) or not self._parks):
+            if parked and error.args == (STOPPED,):
                 self.gave_up_waiting.add(context)
             raise
         finally:
@@ -228,10 +226,10 @@ class Gate:
         pause, hold = breaker.pause(job, now), breaker.hold(job, now)
         if self._must_check(context) and not self._trial.may_check(now):
             hold = max(hold, HEAD_START)
-        if not hold and pause <= self._short_pause(context):
+        if not hold and pause <= SHORT_PAUSE:
             return pause
         gave_up = now >= breaker.gives_up_at()
-        if context.at_most_once and request and self._parks and not gave_up:
+        if context.at_most_once and request and not gave_up:
             return _RECHECK
         state = "is down" if hold else f"asked for a pause, with {format_seconds(pause)} to go"
         raise PartnerError(
@@ -242,14 +240,7 @@ class Gate:
 
     def _is_away(self, context: Context) -> bool:
         breaker, now, job = self._limits.breaker, monotonic(), context.idempotency_key
-        return (
-            breaker.fails_all
-            or breaker.hold(job, now) > 0
-            or breaker.pause(job, now) > self._short_pause(context)
-        )
-
-    def _short_pause(self, context: Context) -> float:
-        return SHORT_PAUSE if self._parks or not context.at_most_once else 0.0
+        return breaker.fails_all or breaker.hold(job, now) > 0 or breaker.pause(job, now) > SHORT_PAUSE
 
     def _must_check(self, context: Context) -> bool:
         return (

@@ -33,11 +33,9 @@ class Partners:
         configs: Mapping[str, PartnerConfig],
         on_change: Callable[[], None] = lambda: None,
         limits: Callable[[PartnerConfig], Limits] = LocalLimits,
-        parks: bool = True,
     ) -> None:
         self._on_change = on_change
         self._new_limits = limits
-        self._parks = parks
         self._gates: dict[str, Gate] = {}
         self._sessions: dict[str, Session] = {}
         self.reconfigure(configs)
@@ -55,7 +53,7 @@ class Partners:
                 self._gates[name].reconfigure(config)
             else:
                 self._gates[name] = Gate(
-                    name, self._new_limits(config), self._on_change, partial(self._check, name), self._parks
+                    name, self._new_limits(config), self._on_change, partial(self._check, name)
                 )
         if any(config.url for config in configs.values()):
             # Now, and not inside the first job that calls, which would be blamed for blocking the loop.
