@@ -13,9 +13,9 @@ from lanes.cli.options import config_option, json_option
 from lanes.intake.columns import Spelling
 from lanes.intake.layout import Layout
 from lanes.model import limits
-from lanes.model.app_loading import load_app
 from lanes.model.config import load_config
 from lanes.runtime.backfill.request import Request
+from lanes.runtime.code_version import load_pinned_app
 
 
 @click.command()
@@ -68,7 +68,7 @@ def backfill(
     **source: Any,
 ) -> None:
     config = load_config(config_path)
-    app = load_app(config)
+    app = load_pinned_app(config)
     task, given = app.find(name), backfill_input.Input(**source)
     headings = backfill_input.headings(columns)
     layout = Layout(task, read_arguments(args, task), headings, Spelling(decimal, date_order, totals))

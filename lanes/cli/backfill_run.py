@@ -1,6 +1,5 @@
 """Carries out a backfill, or a dry run of one, and reports on it."""
 
-import asyncio
 import signal
 import sys
 
@@ -9,6 +8,7 @@ from lanes.cli.database import with_database
 from lanes.cli.progress import showing_progress
 from lanes.cli.run import print_leftovers
 from lanes.cli.terminal import print_json
+from lanes.host.signals import take_signals
 from lanes.model.app import App
 from lanes.model.units import counted, format_seconds
 from lanes.runtime.backfill import turns
@@ -50,8 +50,7 @@ def perform(request: Request, app: App, follow: bool, as_json: bool) -> None:
         with showing_progress() as progress:
             set_up_logging(request.config.log, turns.backfill_node_name())
             session = Session(request, app, progress)
-            for number in (signal.SIGTERM, signal.SIGINT):
-                asyncio.get_running_loop().add_signal_handler(number, session.stop)
+            take_signals({signal.SIGTERM: session.stop, signal.SIGINT: session.stop})
             ending = await session.run(follow)
         if as_json:
             left = [leftover._asdict() for leftover in ending.left]

@@ -11,7 +11,7 @@ from lanes.model.app import App
 from lanes.model.config import NodeConfig
 from lanes.model.errors import LanesError
 from lanes.runtime.takeover import log_suspects
-from lanes.store import nodes, permits
+from lanes.store import nodes, permits, signatures
 from lanes.store.types import DirectConnection
 
 log = logging.getLogger("lanes.node")
@@ -48,6 +48,7 @@ async def join(connection: DirectConnection, name: str, settings: NodeConfig, ap
             raise _taken(name, other.host.partition("/")[0])
         else:
             await asyncio.sleep(0.2)
+    await signatures.publish(connection, app)
     await permits.outlive(connection, name, host)
     if await nodes.is_draining(connection, node_id):
         log.warning("This node is drained, and takes no jobs until `lanes nodes --resume %s`.", name)

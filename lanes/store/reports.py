@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 import msgspec
 
 from lanes.model.job import STATES
+from lanes.model.json_text import from_jsonb
 from lanes.store.joins import relations
 from lanes.store.selection import Selection
 from lanes.store.transactions import one_moment
@@ -67,5 +68,7 @@ async def read_job(connection: Connection, selection: Selection) -> Row | None:
             return None
         attempts = [dict(attempt) for attempt in await connection.fetch(_ATTEMPTS, row["id"])]
         related = await relations(connection, row["id"])
-    documents = {name: row[name] and msgspec.Raw(row[name].encode()) for name in ("args", "result")}
+    documents = {
+        name: row[name] and msgspec.Raw(from_jsonb(row[name]).encode()) for name in ("args", "result")
+    }
     return dict(row) | documents | related | {"attempts": attempts}

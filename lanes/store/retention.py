@@ -9,7 +9,7 @@ _SHORTEST_NODE_KEEP_SECONDS = 86_400
 _PRUNE_JOBS = """
     with pruned as (
         update lanes.jobs
-        set args = null, args_hash = lanes.hash_args(args), result = null, error = null,
+        set args = null, args_hash = lanes.pruned_hash(task, args), result = null, error = null,
             is_join = false, awaits = false
         where id = any(array(
             select id from lanes.jobs j

@@ -207,3 +207,18 @@ async def test_follow_ups_and_parts_are_duplicates_too():
         await box.run(parent.job("b", SHORT, IN_BERLIN))
         done = sorted(job.task for job in await box.jobs() if job.state == "done")
         assert done == ["join", "parent", "parent", "pay", "pay"]
+
+
+def test_a_node_publishes_its_signatures_and_prunes_by_them(project):
+    project.write("""
+        from decimal import Decimal
+
+        @app.task(lane="external", key="k")
+        async def pay(net: Decimal, tax: Decimal): ...
+    """)
+    job = project.enqueue("pay", args={"net": "17.500", "tax": "3.30"})
+    project.query("update lanes.jobs set state = 'done', finished_at = now() - interval '90 days'")
+    project.start()
+    project.wait_for(lambda: project.job(job).args is None)
+    again = "select outcome from lanes.enqueue('pay', 'k', jsonb_build_object('net', 17.5, 'tax', %s::text))"
+    assert [project.value(again, [tax]) for tax in ("3.3", "3.4")] == ["duplicate", "conflict"]
