@@ -1,6 +1,7 @@
 """The code on disk changes under a running node."""
 
 import json
+import os
 import shutil
 import sys
 from contextlib import closing
@@ -58,6 +59,54 @@ def test_a_node_runs_the_code_that_it_started_with_and_each_attempt_says_which(p
     ((result, new),) = run_pairs(project, 4)
     assert result == ["newer", "newer"] and new != old
     assert json.loads(project.command("show", 1, "--json").stdout)["attempts"][0]["app_version"] == old
+
+
+def test_spawned_children_and_searches_for_plugins_see_the_pinned_code(project):
+    tasks = """
+        import importlib.util, multiprocessing, pkgutil
+
+        def look():
+            import shop.prices
+            listed = [module.name for module in pkgutil.iter_modules(shop.__path__)]
+            return [shop.prices.VERSION, listed, bool(importlib.util.find_spec("shop.added"))]
+
+        @app.task(lane="heavy", key="k")
+        def in_worker():
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                return [look(), pool.apply(look)]
+
+        @app.task(lane="external", key="k")
+        async def in_loop():
+            return await asyncio.to_thread(in_worker.function)
+    """
+    project.write(tasks, LANES)
+    write_prices(project, "old")
+    for name in ("__init__", "removed"):
+        (project.folder / f"shop/{name}.py").touch()
+    project.start()
+    write_prices(project, "newer")
+    (project.folder / "shop/removed.py").rename(project.folder / "shop/added.py")
+    for job in (project.enqueue("in_worker"), project.enqueue("in_loop")):
+        project.wait_for_state(job, "done")
+        assert project.job(job).result == [["old", ["prices", "removed"], False]] * 2
+
+
+def test_a_folder_that_the_app_adds_to_the_import_path_is_pinned(project, tmp_path_factory):
+    rates = tmp_path_factory.mktemp("lib") / "rates.py"
+    tasks = f"""
+        sys.path.append(os.path.dirname(__file__) + "/{os.path.relpath(rates.parent, project.folder)}")
+
+        @app.task(lane="heavy", key="k")
+        def rate():
+            import rates
+            return rates.VERSION
+    """
+    project.write(tasks, LANES)
+    rates.write_text("VERSION = 1")
+    project.start()
+    rates.write_text("VERSION = 22")
+    project.wait_for_state(job := project.enqueue("rate"), "done")
+    assert project.job(job).result == 1
 
 
 def test_a_node_restarts_itself_for_an_upgraded_library_once_the_app_loads_again(tmp_path, database_url):

@@ -4,7 +4,6 @@ import asyncio
 import itertools
 import logging
 import os
-import sys
 from time import monotonic
 
 from lanes.host import sources
@@ -142,7 +141,7 @@ class WorkerPool:
         number = next(number for number in itertools.count() if number not in taken)
         patience = max(self._patience, self.lane.start_timeout)
         setup = Setup(
-            *(config.app, str(config.folder), sys.path, self._node, config.log, known_secrets()),
+            *(config.app, str(config.folder), sources.search_path(), self._node, config.log, known_secrets()),
             *(sources.pinned, self._folder, patience),
         )
         threads = self._environment.get("OMP_NUM_THREADS", str(self.threads))
