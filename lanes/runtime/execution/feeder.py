@@ -79,6 +79,8 @@ class Feeder:
                     await self._link.call(self._reconcile)
                 elif self.lane.spent_locks:
                     await self._link.call(self._locking.release_spent)
+                    if self.lane.snoozes.any_stretched:  # who waited for the lock goes before any waiver
+                        self._announced.update(self._locking.tasks)
                 elif monotonic() >= self._window_changes_at:
                     await self._link.call(self._look_at_window)
                 elif streams := self._streams_worth_reading():
@@ -108,8 +110,8 @@ class Feeder:
         """Looks for new routes only now, so that it never delays a job of a known one."""
         lane = self.lane
         has_room = not lane.busy or (lane.load.free(lane.places) and not lane.backed_up)
-        if has_room and lane.snoozes.can_waive(lane.held):
-            await self._link.call(lane.snoozes.waive, lane.held)
+        if has_room and lane.snoozes.can_waive(lane.could_take_again):
+            await self._link.call(lane.snoozes.waive, lane.could_take_again)
         elif not self._routes_in_doubt:
             await self.lane.room_changed.wait()
         elif (pause := self._routes_read_at + _ROUTES_SECONDS - monotonic()) > 0:

@@ -139,9 +139,8 @@ class Lane(ABC):
 
     def caps(self) -> dict[str, int]:
         """How many more jobs of some tasks to claim. Those that would only wait are left in the queue."""
-        gates = self.node.partners.gates
         caps = {
-            name: max(0, gates[partner].worth_claiming() - self.partner_jobs[partner])
+            name: max(0, self._permits_of(partner) - self.partner_jobs[partner])
             for name, task in self.tasks.items()
             if (partner := task.rules.partner)
         }
@@ -200,7 +199,7 @@ class Lane(ABC):
         self._count(concluded, -1)
         for run in concluded:
             if run.outcome.kind == "snooze" and run.verdict.state == "waiting":
-                self.snoozes.pace(run, self.offer)
+                self.snoozes.pace(run, self._places_held_by(run))
         self.node.learner.observe(concluded)
         self.node.writer.submit(concluded)
         self._count_unwritten(concluded, 1)
@@ -221,6 +220,13 @@ class Lane(ABC):
             self.backed_up = False
             self.room_changed.set()
             self.dispatch()
+
+    def could_take_again(self, run: Run) -> bool:
+        """Whether its attempt has committed, and no other job here has its lock or the last of its permits."""
+        if run in self.held or (run.lock and any(other.lock == run.lock for other in self.locked)):
+            return False
+        partner = run.task.rules.partner
+        return not partner or self.partner_jobs[partner] < max(1, self._permits_of(partner))
 
     def give_back_stale(self, now: float) -> None:
         # A job for which memory is being cleared keeps its place, or smaller ones would starve it.
@@ -273,6 +279,17 @@ class Lane(ABC):
                     return False
             run.proves_guilt = alone
         return True
+
+    def _places_held_by(self, run: Run) -> dict[str, int]:
+        places = {"lane": self.offer}
+        if run.lock:
+            places[f"lock {run.lock}"] = 1
+        if partner := run.task.rules.partner:
+            places[f"partner {partner}"] = self._permits_of(partner)
+        return places
+
+    def _permits_of(self, partner: str) -> int:
+        return self.node.partners.gates[partner].worth_claiming()
 
     def _count(self, runs: list[Run], sign: int) -> None:
         tiny = [run.cost for run in runs if run.cost]
