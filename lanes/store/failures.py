@@ -10,8 +10,8 @@ MOST_CAUSES = 20
 
 # Errors are of one cause if their first lines differ only in what Python has quoted, and in words that hold
 # a digit, an HTTP status aside.
-_VARYING = r"(?<!\w)''[^'']*''|\m(?<!status |HTTP )[a-zA-Z_]*\d[\w.-]*"
-_CAUSE = rf"regexp_replace(split_part(error, E'\n', 1), '{_VARYING}', '#', 'g')"
+_VARYING = r"(?<!\w)'[^']*'|\m(?<!status |HTTP )[a-zA-Z_]*\d[\w.-]*"
+_CAUSE = rf"regexp_replace(split_part(error, E'\n', 1), $re${_VARYING}$re$, '#', 'g')"
 
 _BY_CAUSE = f"""
     with failed as (

@@ -8,16 +8,17 @@ from lanes.store.types import Connection
 from lanes.store.writes.catalog import FIRST_USER_OID, KEEP_SECONDS
 
 # Functions that do so, those that call them, and the tables whose triggers do.
+# Dollar quotes keep a backslash even where standard_conforming_strings is off.
 _NAMES = rf"""
 with recursive sources as materialized (
-    select oid, proname, source, regexp_split_to_array(source, '\W+') as words
+    select oid, proname, source, regexp_split_to_array(source, $re$\W+$re$) as words
     from pg_proc p, lower(coalesce(pg_get_function_sqlbody(oid), prosrc)) source
     where oid >= {FIRST_USER_OID} and pronamespace <> 'lanes'::regnamespace
       and not exists (select from pg_depend where classid = 'pg_proc'::regclass and objid = p.oid and deptype = 'e')
 ), changers (oid, name) as (
     select oid, proname from sources
-    where source ~ 'set_config|advisory_lock|\mcreate\s+temp'
-       or source ~ '(^|[;''$]|\m(begin|then|else|loop))(\s|--[^\n]*\n|/\*.*\*/)*(re)?set\s'
+    where source ~ $re$set_config|advisory_lock|\mcreate\s+temp$re$
+       or source ~ $re$(^|[;'$]|\m(begin|then|else|loop))(\s|--[^\n]*\n|/\*.*\*/)*(re)?set\s$re$
     union
     select reached.* from changers c, lateral (
         select oid, proname from sources where lower(c.name) = any(words)

@@ -40,19 +40,19 @@ language sql immutable as $$ select 0, 0, interval '0', true, omitted $$;
 create function lanes.spell_text(given text, kind text, spelling lanes.spelling) returns text
 language plpgsql stable as $$
 declare
-    zoned constant boolean := given ~ '([zZ]|[-+]\d\d:?\d\d)$';
+    zoned constant boolean := given ~ $re$([zZ]|[-+]\d\d:?\d\d)\Z$re$;
     shift constant interval := spelling.utc_offset;
 begin
     if kind = 'decimal' and spelling.decimal_places is not null then
         return round(given::numeric, greatest(min_scale(given::numeric), spelling.decimal_places));
-    elsif kind = 'datetime' and shift is not null and given ~ '^\d{4}-\d\d-\d\d.\d\d:' then
+    elsif kind = 'datetime' and shift is not null and given ~ $re$^\d{4}-\d\d-\d\d.\d\d:$re$ then
         return replace(to_char(case when zoned then given::timestamptz at time zone shift else given::timestamp end,
                                'YYYY-MM-DD"T"HH24:MI:SS.US'), '.000000', '')
                || case when not zoned then '' when shift = '0' then 'Z'
                        when shift > '0' then to_char(shift, '+HH24:MI') else to_char(-shift, '-HH24:MI') end;
     elsif not spelling.is_canonical then
         return given;
-    elsif kind = 'time' and given ~ '^\d\d:' then
+    elsif kind = 'time' and given ~ $re$^\d\d:$re$ then
         return case when zoned then extract(epoch from given::timetz) || 'Z' else given::time::text end;
     elsif kind = 'duration' and given ~* '^[-+]?P' then
         return extract(epoch from upper(ltrim(given, '+-'))::interval) * case when given ^@ '-' then -1 else 1 end;
@@ -89,7 +89,7 @@ begin
             place := signature -> place -> 'tagged' ->> (given #>> array[signature -> place ->> 'tag']);
         end if;
         container := signature -> place;
-    elsif node ? 'loose' and (spelling.number_places > 0 or given::text ~ '\.\d*0\M') then
+    elsif node ? 'loose' and (spelling.number_places > 0 or given::text ~ $re$\.\d*0\M$re$) then
         container := '{"each": {"loose": true}}';
     end if;
 
