@@ -8,7 +8,6 @@ import msgspec
 
 from lanes.model import limits
 from lanes.model.errors import InvalidJob, suggest
-from lanes.model.routes import ORDINARY, PINNED
 from lanes.model.units import Duration, to_seconds
 from lanes.model.window import Window
 
@@ -42,8 +41,10 @@ class Job(msgspec.Struct, frozen=True, omit_defaults=True):
     delay: float | None = None
     estimate: float | None = None
     night: date | None = None
-    wave: int = 0
-    route: str = ""
+    rerun_id: int = 0
+    node: str | None = None
+    backfill: int | None = None
+    yields: bool = False
     # See signature_json.py.
     signature: str | None = None
 
@@ -99,9 +100,9 @@ def _option(name: str, value: Any) -> dict[str, Any]:
         case "urgent" | "replace", _:
             raise ValueError(f"must be True or False, not {value!r}.")
         case "node", None:
-            return {"route": ORDINARY}
+            return {name: None}
         case "node", str() if 0 < len(value) <= _NODE_NAME_CHARACTERS and value.isprintable():
-            return {"route": PINNED + value}
+            return {name: value}
         case "node", _:
             raise ValueError(f"must be a node's name, as `lanes nodes` lists it, not {value!r:.60}.")
     raise ValueError(f"there is no such option. {suggest(name, EnqueueOptions.__annotations__)}")

@@ -3,6 +3,7 @@
 from datetime import date, datetime, timedelta
 from typing import Literal, NamedTuple
 
+from lanes.model.streams import Stream
 from lanes.model.window import Window
 
 Passing = Literal["urgent", "urgent-or-overdue"]
@@ -17,6 +18,11 @@ class Ageing(NamedTuple):
     # While jobs are held: the last night and its deadline. What missed it is overdue, and so may go on.
     missed_night: date | None = None
     missed_deadline: datetime | None = None
+
+
+def may_pass(stream: Stream, rule: Passing | None) -> bool:
+    unheld = rule is None or stream.urgent or stream.sampled or stream.backfill is not None
+    return unheld or (stream.overdue and rule == "urgent-or-overdue")
 
 
 def passing(window: Window, now: datetime) -> Passing | None:

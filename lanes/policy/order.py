@@ -1,7 +1,6 @@
 """Which waiting jobs a lane takes next, and how many.
 
-A stream is a part of the queue that the database can read in order: one task's jobs on one route, by size
-or by the estimates that they were enqueued with. A lane merges its streams by estimated time.
+The database keeps each stream in order, and a lane merges its streams by estimated time.
 """
 
 import heapq
@@ -11,6 +10,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
+from lanes.model.streams import Stream
+
 # A job this short may queue behind another on a busy worker. A claim takes about 2 ms, which a longer one hardly feels.
 TINY_SECONDS = 0.1
 # How much tiny work a lane holds for each of its places, counting what runs.
@@ -19,12 +20,6 @@ MOST_AHEAD = 4000
 _LEAST_COST = 1e-5
 
 OrderKey: TypeAlias = tuple[int, float, float, int]
-
-
-class Stream(NamedTuple):
-    task: str
-    estimated: bool
-    route: str = ""
 
 
 def order_key(rank: int, estimate: float, size: float | None, job_id: int) -> OrderKey:

@@ -1,10 +1,9 @@
 """What the parts of a running node share."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from lanes.model.app import App
 from lanes.model.config import Config
-from lanes.runtime.flag import Flag
 from lanes.runtime.learning import Learner
 from lanes.runtime.mode import Mode
 from lanes.runtime.partners.registry import Partners
@@ -26,6 +25,5 @@ class Node:
     learner: Learner
     partners: Partners
     stopping: bool = False
-    has_reserved: Flag = field(default_factory=Flag)
     # Until then no other node can take its locks or permits. Each heartbeat moves it on.
     lease_sure_until: float = 0.0

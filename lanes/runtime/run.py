@@ -28,7 +28,7 @@ class Run(msgspec.Struct, eq=False, gc=False):
     failures: int
     size: float | None
     suspect: bool
-    wave: int
+    rerun_id: int
     night: date
     order: OrderKey
     cost: float | None
@@ -37,9 +37,9 @@ class Run(msgspec.Struct, eq=False, gc=False):
     on_settled: Callable[[list["Run"]], None]
     # The most memory that has been too little for it.
     killed_at: int | None = None
-    route: str = ""
-    # Its claim is in `lanes.reservations`, unless that has since been moved to its row.
-    reserved: bool = False
+    backfill: int | None = None
+    yields: bool = False
+    is_join: bool = False
     lock: str | None = None
     started_at: float = 0.0
     began: bool = False

@@ -11,7 +11,7 @@ from lanes.policy.holding import past_night
 from lanes.policy.ticks import due_ticks, ticks_after
 from lanes.runtime.heartbeat import Heartbeat
 from lanes.runtime.node import Node
-from lanes.store import schedules
+from lanes.store import leftovers, schedules
 from lanes.store.enqueue import enqueue_batch, stored_args
 from lanes.store.schedules import Progress
 from lanes.store.types import DirectConnection
@@ -81,7 +81,7 @@ class Scheduler:
 
     async def _has_drained(self, connection: DirectConnection, tick: datetime, now: datetime) -> bool:
         window = self._node.config.window
-        return await schedules.night_has_drained(connection, window, past_night(window, tick, now))
+        return await leftovers.night_has_drained(connection, window, past_night(window, tick, now))
 
     async def _fire(self, connection: DirectConnection, maker: TickJobs, tick: datetime) -> None:
         about = f"Schedule {maker.schedule.name}, tick {tick.astimezone(maker.schedule.timezone).isoformat()}"

@@ -190,12 +190,11 @@ class Supervisor:
             running.cancel_scope.cancel()
 
     def _hear(self, notice: str) -> None:
-        if notice.startswith(notices.READY):
-            self.crew.hear_of(notice.removeprefix(notices.READY))
-        elif notice.startswith(notices.URGENT):
-            self.crew.hear_of(notice.removeprefix(notices.URGENT), urgent=True)
-        elif notice.startswith(notices.PARTNER):
-            self._sharing.hear(notice.removeprefix(notices.PARTNER))
+        kind, _, name = notice.partition(":")
+        if kind in (notices.PLAIN, notices.READY, notices.URGENT):
+            self.crew.hear_of(name, kind)
+        elif kind == notices.PARTNER:
+            self._sharing.hear(name)
         elif notice == notices.DELAYED:
             self._upkeep.delayed.set()
         elif notice == notices.REVOKED:

@@ -16,7 +16,7 @@ from lanes.runtime.heartbeat import Heartbeat
 from lanes.runtime.node import Node
 from lanes.runtime.scheduler import Scheduler
 from lanes.runtime.takeover import log_suspects
-from lanes.store import claims, joins, nodes, retention, timers
+from lanes.store import joins, nodes, retention, timers
 from lanes.store.link import Link
 from lanes.store.types import DirectConnection
 
@@ -30,7 +30,6 @@ _SHARE_SECONDS = 30
 _LATE_SECONDS = 120
 _JOIN_SECONDS = 0.02
 _OUTAGE_SECONDS, _FAILED_SECONDS = 0.5, 5.0
-_RESERVED_SECONDS = 1.0
 
 
 class Upkeep:
@@ -40,6 +39,7 @@ class Upkeep:
         self._heartbeat = heartbeat
         self._shared_at = monotonic()
         self._joins_may_wait = Flag()
+        self._rounds = 0
 
     async def serve(self) -> None:
         # Scans of the whole queue get their own session, so that they never hold up a due job.
@@ -52,7 +52,7 @@ class Upkeep:
             chores.start_soon(_repeat, slow, self._prune, Flag())
             chores.start_soon(_repeat, slow, self._sweep_locks, Flag())
             chores.start_soon(self._release_joins, slow)
-            chores.start_soon(self._firm_up, slow)
+            chores.start_soon(_repeat, slow, self._sum_counts, Flag())
             if self._node.config.schedules and not (self._node.mode.drain or self._node.mode.measure):
                 chores.start_soon(
                     _repeat, quick, Scheduler(self._node, self._heartbeat).fire_schedules, Flag()
@@ -71,16 +71,6 @@ class Upkeep:
             while waiting and states.total() == ended and monotonic() - began < self._node.config.node.poll:
                 await asyncio.sleep(2 * _JOIN_SECONDS)
 
-    async def _firm_up(self, link: Link) -> None:
-        """So that a job which was taken for tiny, and is not, shows as running."""
-        while True:
-            await self._node.has_reserved.wait()
-            await asyncio.sleep(_RESERVED_SECONDS)
-            with surviving(log, "Firming up claims"):
-                if not await link.call(claims.firm_up_old, self._node.id, _RESERVED_SECONDS):
-                    continue
-            self._node.has_reserved.set()
-
     async def _release_due(self, connection: DirectConnection) -> float:
         self._joins_may_wait.set()  # a new join is announced as a delayed job
         next_due = await timers.release_due(connection)
@@ -88,8 +78,9 @@ class Upkeep:
         return poll if next_due is None else min(next_due, poll)
 
     async def _bury_dead(self, connection: DirectConnection) -> float:
+        self._rounds += 1
         for dead, name, jobs in await nodes.bury_dead(
-            connection, self._node.id, self._heartbeat.in_contact_for
+            connection, self._node.id, self._heartbeat.in_contact_for, thorough=self._rounds % 60 == 1
         ):
             log.warning("Node %s is gone. Took back its %d jobs.", name, jobs)
             await log_suspects(connection, dead)
@@ -111,6 +102,10 @@ class Upkeep:
         pause = min(max(window.seconds / 32, 0.25), (window.next_change(now) - now).total_seconds())
         # Follow-ups and retries of jobs that missed the deadline are held until they are marked.
         return min(pause, _LATE_SECONDS) if passing(window, now) else pause
+
+    async def _sum_counts(self, connection: DirectConnection) -> float:
+        await retention.sum_counts(connection)
+        return _SHARE_SECONDS
 
     async def _prune(self, connection: DirectConnection) -> float:
         keep = self._node.config.database.keep_finished

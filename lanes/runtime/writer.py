@@ -13,6 +13,7 @@ from time import monotonic
 import anyio
 import msgspec
 
+from lanes.host import sources
 from lanes.model.config import Config
 from lanes.model.errors import DatabaseUnavailable
 from lanes.runtime.chores import surviving
@@ -46,7 +47,7 @@ class Writer:
         self.totals = AttemptTotals()
         # Told of runs that have committed, each time of one task and with one kind of outcome.
         self.on_commit: Callable[[list[Run]], None] = lambda runs: None
-        self._committer = Committer[Run](node, config.window, self.sessions)
+        self._committer = Committer[Run](node, sources.version(), config.window, self.sessions)
         self._idle = [database.link("writer", self._committer.prepare) for _ in range(self.sessions)]
         self._fresh: deque[Run] = deque()
         # Parts of failed batches. They never take every session, nor every turn of a single one.

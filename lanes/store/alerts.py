@@ -3,7 +3,6 @@
 from datetime import date, datetime
 from typing import NamedTuple
 
-from lanes.store.conditions import IS_BACKFILL
 from lanes.store.types import Connection
 
 MOST_TRIES = 8
@@ -74,28 +73,21 @@ async def night_end(connection: Connection, night: date, since: datetime, deadli
     """`since` is the deadline before."""
     # A retry, a follow-up or a join may come due after the deadline, and still be that night's.
     # One that was put off on purpose is not.
-    owed = """coalesce(
-        run_at < $3 or (night <= $1 and (failures > 0 or ready or (awaits and overdue = 0))), false
-    )"""
     (row,) = await connection.fetch(
-        f"""
+        """
         with ended as (
-            select count(*) filter (where state = 'done' and finished_at <= $3) as done,
-                   count(*) filter (where state <> 'done' and finished_at <= $3) as failed,
-                   count(*) filter (where finished_at > $3 and {owed}) as late,
-                   max(finished_at) filter (where finished_at <= $3) as last
-            from lanes.jobs
-            where state in ('done', 'failed', 'uncertain') and finished_at > $2 and args is not null
-              and not {IS_BACKFILL}
+            select count(*) filter (where state = 'done' and ended_at <= $3) as done,
+                   count(*) filter (where state <> 'done' and ended_at <= $3) as failed,
+                   count(*) filter (where ended_at > $3 and (run_at < $3 or night <= $1)) as late,
+                   max(ended_at) filter (where ended_at <= $3) as last
+            from lanes.history
+            where is_final and state in ('done', 'failed', 'uncertain') and ended_at > $2 and not yields
         ), unended as (
-            select count(*) filter (where owed) as owed, count(*) filter (where not owed and put_off) as deferred
-            from (
-                select {owed} as owed, route, false as put_off from lanes.jobs where state = 'running'
-                union all
-                select {owed}, route, false from lanes.jobs where state = 'waiting' and ready
-                union all
-                select {owed}, route, overdue > 0 from lanes.jobs where state = 'waiting' and not ready
-            ) jobs where not {IS_BACKFILL}
+            select count(*) filter (where owed) as owed,
+                   count(*) filter (where not owed and waits_for <> 'place' and overdue > 0) as deferred
+            from lanes.unfinished, coalesce(run_at < $3 or (night <= $1 and (
+                     failures > 0 or waits_for = 'place' or (waits_for = 'upstream' and overdue = 0))), false) owed
+            where not yields
         )
         select done, failed, late + owed, owed, deferred, last from ended, unended
         """,

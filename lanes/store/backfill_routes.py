@@ -2,44 +2,32 @@
 
 from typing import NamedTuple
 
-from lanes.model.routes import BACKFILL_NODE
+from lanes.model.streams import BACKFILL_NODE
 from lanes.store.conditions import IS_LIVE
 from lanes.store.types import Connection
 
 _TAKE_OVER = f"""
     with moving as materialized (
-        select j.id, j.route from lanes.backfill_shares s join lanes.jobs j on j.id = s.job_id
-        where s.backfill = $1 and coalesce(j.state = 'waiting', false)
-          and j.route not in ('backfill:' || $1, 'shared:' || $1) and not starts_with(j.route, 'node:')
-          and j.route <> all(array(
-              select unnest(array['backfill:' || b.id, 'shared:' || b.id])
-              from lanes.backfills b join lanes.nodes n on n.name = b.runner where {IS_LIVE}
-          ))
-        for update of j skip locked
+        select u.id, u.task, u.backfill, u.yields, case when u.pinned then u.node end as node
+        from lanes.backfill_shares s join lanes.unfinished u on u.id = s.job_id
+        where s.backfill = $1 and u.claim is null and u.backfill is distinct from $1 and case
+            when u.backfill in (select b.id from lanes.backfills b join lanes.nodes on name = runner where {IS_LIVE})
+            then false else lanes.try_lock_job(u.id) end
     ), still_followed as (
-        insert into lanes.backfill_shares select lanes.backfill_of(route), id from moving
-        where lanes.backfill_of(route) is not null on conflict do nothing
-    ), moved as (
-        update lanes.jobs
-        set route = case when starts_with(route, 'backfill:') then 'backfill:' else 'shared:' end || $1
-        where id = any(array(select id from moving)) returning task
+        insert into lanes.backfill_shares select backfill, id from moving where backfill is not null
+        on conflict do nothing
     )
-    select lanes.announce(task, true)::text from moved group by task
+    select count(lanes.move_job(id, $1, yields, node)::text), lanes.announce(task)::text from moving group by task
 """
 _HAND_ON = """
-    with heirs as (
-        select s.job_id, min(s.backfill) as backfill
-        from lanes.jobs j join lanes.backfill_shares s on s.job_id = j.id join lanes.backfills b on b.id = s.backfill
-        where j.route <> '' and j.route = 'backfill:' || $1::bigint and j.state in ('waiting', 'running')
-          and not b.cancelled
-        group by 1
-    )
-    update lanes.jobs j set route = 'backfill:' || heirs.backfill from heirs where j.id = heirs.job_id
+    select lanes.move_job(u.id, min(s.backfill), true, case when u.pinned then u.node end)::text
+    from lanes.unfinished u join lanes.backfill_shares s on s.job_id = u.id join lanes.backfills b on b.id = s.backfill
+    where u.backfill = $1 and u.yields and not b.cancelled group by u.id order by u.id
 """
 
 
 class Server(NamedTuple):
-    """A live node that takes every route."""
+    """A live node that takes every stream."""
 
     id: int
     name: str
@@ -75,8 +63,8 @@ async def runner_here(connection: Connection, host: str, tasks: list[str]) -> st
 
 
 async def take_over(connection: Connection, backfill: int) -> None:
-    """Brings the waiting jobs that it shares with others onto its own routes, where its node finds them."""
-    await connection.execute(_TAKE_OVER.replace("$1", "$1::bigint"), backfill)
+    """Brings the waiting jobs that it shares with others into its own streams, where its node finds them."""
+    await connection.execute(_TAKE_OVER, backfill)
 
 
 async def call_off(connection: Connection, backfill: int) -> None:

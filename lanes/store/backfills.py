@@ -14,16 +14,27 @@ from lanes.store.errors import cause_of
 from lanes.store.types import Connection
 
 _OPENING_LOCK = 0x6C616E6562
-_FIELDS = """id, task, source, digest, total, loaded, new, duplicates, conflicts, replaced, wave, night,
+_FIELDS = """id, task, source, digest, total, loaded, new, duplicates, conflicts, replaced, rerun_id, night,
              created_at, cancelled"""
+_ENDED_BADLY = "select job_id from lanes.history where is_final and state > 'done'"
 # With --replace, a backfill that ended or was cancelled is over: the same command replaces everything anew.
 # So is one of an earlier night than $2 that has only failures left.
 _UNFINISHED = f"""
     select {_FIELDS} from (select * from lanes.backfills where fingerprint = $1 order by id desc limit 1) b
-    where not (wave > 0 and cancelled) and (not reported or loaded < total or exists (
-        select from lanes.backfill_jobs(b.id) j
-        where j.state in ('waiting', 'running') or (b.wave = 0 and j.state <> 'done' and coalesce(b.night >= $2, true))
+    where not (rerun_id > 0 and cancelled) and (not reported or loaded < total or exists (
+        select from lanes.backfill_members(b.id) member (id)
+        where id in (select id from lanes.unfinished)
+           or (b.rerun_id = 0 and coalesce(b.night >= $2, true) and id in ({_ENDED_BADLY}))
     ))
+"""
+# Most are done, and those are found by elimination.
+_COUNTS = """
+    select coalesce(case when claim is not null then 'running' when u.id is not null then 'waiting' end,
+                    bad.state::text, (pruned).state::text, 'done'), u.task, count(*)
+    from lanes.backfill_members($1) member (id) left join lanes.unfinished u using (id)
+    left join (select job_id as id, state from lanes.history where is_final and state > 'done') bad using (id)
+    left join lateral (select pruned from lanes.operations where id = member.id and u.id is null) o on true
+    group by 1, 2
 """
 
 
@@ -39,7 +50,7 @@ class Backfill:
     duplicates: int
     conflicts: int
     replaced: int
-    wave: int
+    rerun_id: int
     night: date
     created_at: datetime
     cancelled: bool
@@ -79,8 +90,8 @@ async def begin(
         await connection.execute("select pg_advisory_xact_lock($1)", _OPENING_LOCK)
         if not (earlier := await find_unfinished(connection, fingerprint, night if nightly else None)):
             row = await connection.fetchrow(
-                f"""insert into lanes.backfills (fingerprint, task, source, digest, total, night, wave)
-                    values ($1, $2, $3, $4, $5, $6, case when $7 then nextval('lanes.waves') else 0 end)
+                f"""insert into lanes.backfills (fingerprint, task, source, digest, total, night, rerun_id)
+                    values ($1, $2, $3, $4, $5, $6, case when $7 then nextval('lanes.rerun_ids') else 0 end)
                     returning {_FIELDS}""",
                 *(fingerprint, task, source, digest, total, night, replace),
             )
@@ -127,7 +138,7 @@ async def forgotten(connection: Connection, jobs: Sequence[Job]) -> list[Job]:
     places = await connection.fetchval(
         """select array(
                select place from unnest($2::text[]) with ordinality g (key, place)
-               where not exists (select from lanes.jobs where task = $1 and key = g.key collate "C" offset 0)
+               where not exists (select from lanes.operations where task = $1 and key = g.key collate "C" offset 0)
            )""",
         jobs[0].task,
         [job.key for job in jobs],
@@ -152,13 +163,13 @@ async def foresee(connection: Connection, jobs: Sequence[Job]) -> list[tuple[str
     """What enqueuing each job would come to, and whether its key is still to be run."""
     rows = await connection.fetch(
         """
-        select case when j.id is null then 'new' when g.wave > j.wave then 'replaced'
+        select case when j.id is null then 'new' when g.rerun_id > j.rerun_id then 'replaced'
                     when lanes.same_args(g.task, j.args, j.args_hash, g.args, g.signature::jsonb) then 'duplicates'
                     else 'conflicts' end,
-               j.finished_at is null
+               j.id is null or exists (select from lanes.unfinished where id = j.id)
         from jsonb_populate_recordset(null::lanes.new_job, $1::text::jsonb) with ordinality g
         left join lateral (
-            select * from lanes.jobs where task = g.task collate "C" and key = g.key collate "C" limit 1
+            select * from lanes.operations where task = g.task collate "C" and key = g.key collate "C" limit 1
         ) j on true
         order by g.ordinality
         """,
@@ -179,9 +190,7 @@ async def has_equal_args(connection: Connection, job: Job, args: bytes) -> bool:
 async def count_jobs(connection: Connection, backfill: int) -> tuple[Counter[str], set[str]]:
     """Its jobs by state, with their follow-ups and parts, and the tasks that have unfinished ones."""
     states, tasks = Counter[str](), set()
-    for state, task, count in await connection.fetch(
-        "select state::text, task, count(*) from lanes.backfill_jobs($1) group by state, task", backfill
-    ):
+    for state, task, count in await connection.fetch(_COUNTS, backfill):
         states[state] += count
         if state in ("waiting", "running"):
             tasks.add(task)

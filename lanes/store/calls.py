@@ -60,13 +60,3 @@ async def write(connection: Connection, rows: Sequence[Row]) -> set[tuple[int, i
         *zip(*rows, strict=True),
     )
     return {(job_id, attempt, key) for job_id, attempt, key in written}
-
-
-async def waive(connection: Connection, job_ids: Sequence[int]) -> None:
-    """A person has looked into these jobs, if they are uncertain. Their calls keep their keys, and stop nothing."""
-    await connection.execute(
-        """update lanes.calls set state = 'unapplied', sent_at = null
-           where job_id = any(array(select id from lanes.jobs
-                                    where id = any($1::bigint[]) and coalesce(state = 'uncertain', false)))""",
-        job_ids,
-    )

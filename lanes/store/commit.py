@@ -32,10 +32,10 @@ E = TypeVar("E", bound=Ended)
 
 
 class Committer(Generic[E]):
-    def __init__(self, node: str, window: Window, sessions: int = 1) -> None:
+    def __init__(self, node: str, app_version: str | None, window: Window, sessions: int = 1) -> None:
         """At most `sessions` transactions apply writes at a time, over all nodes."""
         self._sessions = sessions
-        self._node = node
+        self._node, self._app_version = node, app_version
         self._applier = WriteApplier(window)
         # A commit cannot record its own duration, so each job is given its share of the last one's.
         self._closing_seconds = 0.0
@@ -74,12 +74,10 @@ class Committer(Generic[E]):
             with _no_fault_of_the_jobs():
                 await connection.execute(_BEGIN.format(self._sessions, lock_ms, _statement_ms(batch)))
             await self._applier.apply(connection, writing)
-        elif any(job.reserved for job in batch):
-            await connection.execute("begin")
         began = monotonic()
         closing = self._closing_seconds / max(self._closing_jobs, len(batch))
         with _no_fault_of_the_jobs():
-            gone = await end_attempts(connection, self._node, batch, closing)
+            gone = await end_attempts(connection, self._node, self._app_version, batch, closing)
         if any(job.writes for job in gone):
             await connection.execute("rollback")
             return gone

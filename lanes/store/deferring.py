@@ -2,7 +2,6 @@
 
 from datetime import date, datetime
 
-from lanes.store.conditions import IS_BACKFILL
 from lanes.store.types import Connection
 
 
@@ -11,15 +10,14 @@ async def defer(connection: Connection, task: str, jobs: int, night: date, until
 
     The joins that wait for them go with them, and are not counted.
     """
-    put_off = "ready = false, run_at = $4, night = coalesce(night, $3), overdue = least(overdue + 1, 32767)"
+    put_off = "run_at = $4, night = coalesce(night, $3), overdue = least(overdue + 1, 32767)"
     moved = await connection.fetchval(
         f"""
         with recursive moved as (
-            update lanes.jobs set {put_off}
+            update lanes.unfinished set waits_for = 'time', {put_off}
             where id = any(array(
-                select id from lanes.jobs
-                where state = 'waiting' and ready and task = $1 and not urgent and failures = 0 and not {IS_BACKFILL}
-                  and id not in (select lanes.reserved(array[$1]))
+                select id from lanes.unfinished
+                where waits_for = 'place' and claim is null and task = $1 and not urgent and failures = 0 and not yields
                 order by rank desc, shortness desc, id desc limit $2 for update skip locked
             ))
             returning id
@@ -32,10 +30,10 @@ async def defer(connection: Connection, task: str, jobs: int, night: date, until
                 select job_id from lanes.splits where join_id = h.id
             ) next (id)
         ), joins as (
-            update lanes.jobs set {put_off}
+            update lanes.unfinished set {put_off}
             where id = any(array(
-                select id from lanes.jobs
-                where state = 'waiting' and not ready and awaits and run_at < $4 and id in (select id from held_up)
+                select id from lanes.unfinished
+                where waits_for = 'upstream' and claim is null and run_at < $4 and id in (select id from held_up)
                 for update skip locked
             ))
         )

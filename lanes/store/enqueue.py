@@ -9,13 +9,12 @@ from lanes.model.job import Enqueued, Job
 from lanes.model.json_text import for_jsonb
 from lanes.store.types import Connection
 
-_STATEMENT = "select place, id, outcome, state::text, finished_at from lanes.{}({}::text::jsonb, {})"
-
 _encode = msgspec.json.Encoder().encode
 
 
-def statement_for(jobs: Sequence[Job], placeholders: tuple[str, str] = ("$1", "$2")) -> str:
-    return _STATEMENT.format("enqueue_lone" if len(jobs) == 1 else "enqueue_batch", *placeholders)
+def statement_for(placeholders: tuple[str, str] = ("$1", "$2")) -> str:
+    call = "lanes.enqueue_batch({}::text::jsonb, {})".format(*placeholders)
+    return f"select place, id, outcome, state::text, finished_at from {call}"
 
 
 def batch_text(jobs: Sequence[Job]) -> str:
@@ -33,10 +32,12 @@ async def enqueue_batch(
     connection: Connection, jobs: Sequence[Job], report_new: bool = False
 ) -> list[Enqueued]:
     """Answers for each job whose key was taken, and with `report_new` for all."""
-    rows = await connection.fetch(statement_for(jobs), batch_text(jobs), report_new)
+    rows = await connection.fetch(statement_for(), batch_text(jobs), report_new)
     return read_answers(jobs, rows)
 
 
 async def stored_args(connection: Connection, job_id: int) -> str | None:
-    args: str | None = await connection.fetchval("select args::text from lanes.jobs where id = $1", job_id)
+    args: str | None = await connection.fetchval(
+        "select args::text from lanes.operations where id = $1", job_id
+    )
     return args

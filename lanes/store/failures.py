@@ -15,11 +15,10 @@ _CAUSE = rf"regexp_replace(split_part(error, E'\n', 1), $re${_VARYING}$re$, '#',
 
 _BY_CAUSE = f"""
     with failed as (
-        select id, task, left(error, 300) as error, state::text
+        select job_id as id, task, left(error, 300) as error, state::text
         from unnest('{{failed,uncertain}}'::lanes.job_state[]) bad, lateral (
-            select * from lanes.jobs
-            where state = bad and finished_at > $1 and finished_at <= $2 and args is not null
-            order by finished_at desc limit {SAMPLE}
+            select * from lanes.history where is_final and state = bad and ended_at > $1 and ended_at <= $2
+            order by ended_at desc limit {SAMPLE}
         ) latest
     ), tried as (
         select job_id, a.task, left(a.error, 300), 'retried'
@@ -56,7 +55,7 @@ async def by_cause(connection: Connection, start: datetime, end: datetime) -> tu
     """The commonest causes, and how many others there are."""
     rows = await connection.fetch(_BY_CAUSE, start, end)
     ids = [job for row in rows for job in row["jobs"]]
-    found = await connection.fetch("select id, left(key, 200) from lanes.jobs where id = any($1)", ids)
+    found = await connection.fetch("select id, left(key, 200) from lanes.operations where id = any($1)", ids)
     keys = {row[0]: row[1] for row in found}
     causes = [
         Cause(task, example, failed, uncertain, retried, {n: keys[n] for n in [*dict.fromkeys(jobs)][:3]})

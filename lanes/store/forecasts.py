@@ -86,20 +86,6 @@ async def set_next_turn(connection: Connection, moment: datetime, early: datetim
     )
 
 
-async def has_unfinished(connection: Connection, before: datetime) -> bool:
-    """Whether any job runs, or waits and is due before that moment."""
-    return bool(
-        await connection.fetchval(
-            """select exists (select from lanes.jobs where state = 'running')
-                   or exists (select from lanes.jobs where state = 'waiting' and ready)
-                   or exists (select from lanes.jobs where state = 'waiting' and not ready and awaits and run_at < $1)
-                   or exists (select from lanes.jobs
-                              where state = 'waiting' and not ready and not awaits and run_at < $1)""",
-            before,
-        )
-    )
-
-
 async def prune(connection: Connection) -> None:
     for table in ("forecasts", "alerts"):
         await connection.execute(f"delete from lanes.{table} where night < current_date - {_KEEP_DAYS}")

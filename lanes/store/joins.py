@@ -14,7 +14,7 @@ _TOO_LARGE = (
 )
 _PARTS = f"""
     select j.id, parts.*
-    from lanes.jobs j, lateral (
+    from lanes.unfinished j, lateral (
         select coalesce(bool_or(holds), false), coalesce(json_agg(json_build_array(
                    task, key, state, error, case when j.args_bytes <= {JOINED_RESULT_BYTES} then result end,
                    case when pruned and state = 'done' then $2
@@ -25,12 +25,12 @@ _PARTS = f"""
     where j.id = any($1::bigint[])
 """
 _BLOCKED = """
-    select j.id, j.task, j.key, cause.*
-    from lanes.jobs j, lateral (
+    select j.id, j.task, (select key from lanes.operations where id = j.id), cause.*
+    from lanes.unfinished j, lateral (
         select id, state, error, count(*) over () from lanes.part_ends
         where join_id = j.id and holds and ended order by place limit 1
     ) cause
-    where j.state = 'waiting' and not j.ready and j.awaits and ($1::bigint is null or j.id = $1)
+    where j.waits_for = 'upstream' and j.claim is null and ($1::bigint is null or j.id = $1)
     order by j.id
 """
 
@@ -65,7 +65,7 @@ async def release(connection: Connection) -> int:
 async def count_waiting(connection: Connection) -> int:
     return int(
         await connection.fetchval(
-            "select count(*) from lanes.jobs where state = 'waiting' and not ready and awaits"
+            "select count(*) from lanes.unfinished where waits_for = 'upstream' and claim is null"
         )
     )
 
@@ -78,7 +78,7 @@ async def read_parts(connection: Connection, claimed: Sequence[int]) -> dict[int
     rows = await connection.fetch(_PARTS, claimed, _PRUNED, _TOO_LARGE)
     if early := [job_id for job_id, held, _ in rows if held]:
         await connection.execute(
-            "update lanes.jobs set awaits = true, ready = false where id = any($1)", early
+            "update lanes.unfinished set waits_for = 'upstream' where id = any($1)", early
         )
     return {job_id: parts for job_id, held, parts in rows if not held}
 

@@ -29,12 +29,12 @@ async def unblock_task(connection: Connection, task: str) -> None:
     """Those of its jobs whose locks are still taken will be blocked again."""
     await connection.execute(
         """
-        update lanes.jobs set ready = true, blocked_by = ''
+        update lanes.unfinished set waits_for = 'place', lock = null
         where id = any(array(
-            select id from lanes.jobs where state = 'waiting' and blocked_by <> '' and task = $1
+            select id from lanes.unfinished where waits_for = 'lock' and task = $1
             for update skip locked
         ))
         """,
         task,
     )
-    await connection.execute("select lanes.announce($1, true)", task)
+    await connection.execute("select lanes.announce($1)", task)

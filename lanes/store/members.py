@@ -12,12 +12,13 @@ from lanes.store.types import Connection
 
 # A drained node stays in the list while it is stopped, since it will come back drained.
 _MEMBERS = f"""
-    select name, split_part(host, '/', 1), pid, version, app_version, tags, tasks, started_at, heartbeat_at, running,
+    select name, split_part(host, '/', 1), pid, version, app_version, tags, tasks, started_at, heartbeat_at,
+           coalesce(running, 0),
            case when stopped_at is not null then 'stopped' when heartbeat_at + lease < now() then 'silent'
                 when not draining then 'live' when running > 0 then 'draining' else 'drained' end,
            draining, load::text
-    from (select distinct on (name) * from lanes.nodes order by name, stopped_at is null desc, id desc) n,
-         lateral (select {JOBS_HELD} as running offset 0) held
+    from (select distinct on (name) * from lanes.nodes order by name, stopped_at is null desc, id desc) n
+    left join {JOBS_HELD} on node_id = n.id
     where stopped_at is null or draining order by name
 """
 

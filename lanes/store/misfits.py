@@ -32,7 +32,9 @@ async def find_misfits(connection: Connection, tasks: Mapping[str, AnyTask]) -> 
     found: dict[str, Misfits] = {}
     async with one_moment(connection):
         await connection.execute("set local cursor_tuple_fraction = 1")
-        largest = await connection.fetchval(f"select max(args_bytes) from lanes.jobs where {_QUEUED}")
+        largest = await connection.fetchval(
+            f"select max(pg_column_size(args)) from lanes.jobs where {_QUEUED}"
+        )
         cursor = await connection.cursor(
             f"select id, task, key, state = 'waiting', args::text from lanes.jobs where {_QUEUED}"
         )
@@ -53,9 +55,9 @@ async def queued_tasks(connection: Connection) -> list[str]:
     """The tasks that have jobs in any state, at one probe of the keys' index each."""
     names: list[str] = await connection.fetchval(
         """with recursive seen (task) as (
-               select min(task) from lanes.jobs
+               select min(task) from lanes.operations
                union all
-               select (select min(task) from lanes.jobs where task > seen.task) from seen where task is not null
+               select (select min(task) from lanes.operations where task > seen.task) from seen where task is not null
            )
            select array(select task from seen where task is not null)"""
     )

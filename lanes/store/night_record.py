@@ -8,8 +8,7 @@ import asyncpg
 
 from lanes.model.gauges import Gauges
 from lanes.model.window import Window
-from lanes.store import alerts, failures, forecasts, gauges, nodes, timeline
-from lanes.store.conditions import IS_BACKFILL
+from lanes.store import alerts, failures, forecasts, gauges, leftovers, nodes, timeline
 from lanes.store.reports import task_lanes
 from lanes.store.timeline import Stretch, WorkerRow
 from lanes.store.transactions import one_moment
@@ -33,16 +32,9 @@ _SUMS = f"""
            {", ".join(f"coalesce(sum({p}::float8), 0) as {p}" for p in ("compute", "wait", "stalled", "write"))}
     from lanes.attempts where started_at >= $1 and started_at <= $2 group by node, task
 """
-_CANCELLED = f"""
-    select count(*) from lanes.jobs
-    where state = 'cancelled' and finished_at > $1 and finished_at <= $2 and args is not null
-      and run_at < $2 and not {IS_BACKFILL}
-"""
-_UNFINISHED_LANES = """
-    select distinct lane from lanes.tasks
-    where (select true from lanes.jobs where task = name and state = 'waiting' and ready order by route limit 1)
-       or name in (select task from lanes.jobs where state = 'running')
-       or name in (select task from lanes.jobs where state = 'waiting' and not ready and (awaits or run_at < $1))
+_CANCELLED = """
+    select count(*) from lanes.history
+    where is_final and state = 'cancelled' and ended_at > $1 and ended_at <= $2 and run_at < $2 and not yields
 """
 
 
@@ -120,8 +112,7 @@ async def read_night(connection: Connection, window: Window, night: date) -> Nig
         record.cancelled = await connection.fetchval(_CANCELLED, since, deadline)
         if ending.left:
             record.attended = bool(await gauges.live_nodes(connection))
-            unfinished = await connection.fetch(_UNFINISHED_LANES, max(now, deadline))
-            record.unfinished_lanes = frozenset(row["lane"] for row in unfinished)
+            record.unfinished_lanes = await leftovers.lanes_before(connection, max(now, deadline))
         sums = await connection.fetch(_SUMS, start, record.end)
         if sums or running:
             await _add_attempts(connection, record, sums, running)

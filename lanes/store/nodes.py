@@ -11,7 +11,7 @@ from lanes.model.app import App
 from lanes.model.config import NodeConfig
 from lanes.model.load import NodeLoad
 from lanes.model.version import VERSION
-from lanes.store.conditions import HOLDS_JOBS, IS_LIVE
+from lanes.store.conditions import IS_LIVE
 from lanes.store.types import Connection
 
 
@@ -113,24 +113,29 @@ async def retire(connection: Connection, node_id: int, reason: str) -> int:
     return int(taken or 0)
 
 
-async def bury_dead(connection: Connection, own_id: int, in_contact_for: float) -> list[tuple[int, str, int]]:
+async def bury_dead(
+    connection: Connection, own_id: int, in_contact_for: float, thorough: bool = True
+) -> list[tuple[int, str, int]]:
     """Takes back the jobs of stopped nodes, and of those silent for a lease that we were there to see.
 
-    The condition is checked again under the row lock, so a heartbeat that gets in first wins.
+    The condition is checked again under the row lock, so a heartbeat that gets in first wins. Looking for
+    jobs that a stopped node still holds reads the whole line, so only a `thorough` call does it for every node.
     """
     rows = await connection.fetch(
-        f"""
+        """
         update lanes.nodes set stopped_at = coalesce(stopped_at, now())
         where id = any(array(
             select id from lanes.nodes n
             where id <> $1 and case
                 when stopped_at is null then heartbeat_at + lease < now() and lease <= make_interval(secs => $2)
-                else {HOLDS_JOBS} end
+                when $3 or stopped_at > now() - 3 * lease
+                then id in (select node_id from lanes.unfinished where claim is not null) end
             for update skip locked
         ))
         returning id, name, lanes.take_back(id, format('Node %s stopped answering while it held this job.', name))
         """,
         own_id,
         in_contact_for,
+        thorough,
     )
     return [(dead, name, taken) for dead, name, taken in rows]

@@ -9,9 +9,10 @@ from lanes.store import session
 from lanes.store.connect import close_connection, is_direct, open_connection
 from lanes.store.types import Connection
 
-READY = "ready:"  # followed by the task
-URGENT = "urgent:"  # likewise
-PARTNER = "partner:"
+# Each of these is followed by a colon and a task: see `lanes.announce`.
+PLAIN, READY, URGENT = "plain", "ready", "urgent"
+# This one by a partner.
+PARTNER = "partner"
 DELAYED = "delayed"
 REVOKED = "revoked"
 RESCAN = "rescan"

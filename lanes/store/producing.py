@@ -24,7 +24,9 @@ CHUNK_BYTES = 4 * 2**20
 _JOBS_BETWEEN_PAUSES = 50
 
 # The clock comes as a number, since a caller's driver may be set to drop time zones.
-_GREETING = "select extract(epoch from statement_timestamp())::float8, coalesce(max(version), 0) from lanes.migrations"
+# The row is read as JSON, since the last column is not in every version of the schema.
+_GREETING = """select extract(epoch from statement_timestamp())::float8, coalesce(max(version), 0),
+                      max((to_jsonb(m) ->> 'oldest_producer')::int) from lanes.migrations m"""
 _NO_SUCH_TABLE_OR_SCHEMA = ("42P01", "3F000")
 
 log = logging.getLogger("lanes.client")
@@ -48,12 +50,12 @@ class Cancellable(Protocol):
 async def greet(session: Session) -> datetime:
     """Checks the schema, and returns the database's time."""
     try:
-        ((epoch, version),) = await session.fetch(_GREETING)
+        ((epoch, version, oldest_producer),) = await session.fetch(_GREETING)
     except Exception as error:
         if _sqlstate(error) in _NO_SUCH_TABLE_OR_SCHEMA:
             raise SchemaMismatch(schema.MISSING) from None
         raise
-    schema.check_version(version)
+    schema.check_version(version, oldest_producer)
     return datetime.fromtimestamp(epoch, UTC)
 
 
@@ -61,7 +63,7 @@ async def insert(
     session: Session, jobs: list[Job], window: Window, now: datetime, report_new: bool
 ) -> Answers:
     jobs = [job.in_night(window, now) if job.once_per_window else job for job in jobs]
-    rows = await session.fetch(statement_for(jobs, session.placeholders), batch_text(jobs), report_new)
+    rows = await session.fetch(statement_for(session.placeholders), batch_text(jobs), report_new)
     return read_answers(jobs, rows)
 
 

@@ -14,14 +14,11 @@ from lanes.store.types import Connection
 Row: TypeAlias = dict[str, Any]
 
 _SUMMARY = """
-    id, task, key, state::text, (select lane from lanes.tasks t where t.name = task) as lane,
-    (select name from lanes.nodes n where n.id = node_id) as node, priority, urgent, size, estimate,
-    generation, attempt, failures, enqueued_at, run_at, finished_at, error, args is null as pruned,
-    state = 'waiting' and run_at > now() as delayed, awaits as awaits_parts, lanes.backfill_of(route) as backfill,
-    substring(route from '^node:(.*)') as for_node,
-    case when state = 'waiting' then nullif(blocked_by, '') end as blocked_by
+    id, task, key, state::text, (select lane from lanes.tasks t where t.name = task) as lane, node, priority, urgent,
+    size, estimate, generation, attempt, failures, enqueued_at, run_at, finished_at, error, args is null as pruned,
+    waits_for::text, state = 'waiting' and run_at > now() as delayed,
+    waits_for is not distinct from 'upstream' as awaits_parts, backfill, for_node, lock as blocked_by
 """
-
 # Through numeric, a real keeps the digits that it was stored with.
 _TIMINGS = ", ".join(
     f"{phase}::numeric::float8 as {phase}"
@@ -40,7 +37,7 @@ async def task_lanes(connection: Connection) -> dict[str, str]:
 
 async def has_jobs(connection: Connection, task: str) -> bool:
     return bool(
-        await connection.fetchval("select 1 from lanes.jobs where task = $1 order by key limit 1", task)
+        await connection.fetchval("select 1 from lanes.operations where task = $1 order by key limit 1", task)
     )
 
 
@@ -59,7 +56,7 @@ async def read_job(connection: Connection, selection: Selection) -> Row | None:
     condition, parameters = selection.condition(STATES, pruned=True)
     async with one_moment(connection):
         row = await connection.fetchrow(
-            f"""select {_SUMMARY}, night, case when claim is not null then claimed_at end as claimed_at,
+            f"""select {_SUMMARY}, night, claimed_at,
                        replaced, args::text, result::text
                 from lanes.jobs where {condition}""",
             *parameters,

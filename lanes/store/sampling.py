@@ -5,7 +5,6 @@ from datetime import datetime
 from typing import NamedTuple
 
 from lanes.model.errors import LanesError
-from lanes.model.routes import MEASURE
 from lanes.store.types import Connection
 
 _ONE_AT_A_TIME = 0x6C616E65736D
@@ -13,9 +12,9 @@ _ONE_AT_A_TIME = 0x6C616E65736D
 # Each band of sizes gives its largest job first, and then others in an order that looks random.
 _DRAW = """
     with banded as (
-        select id, task, key, size, shortness, floor(ln(greatest(-shortness, 1e-9)) / ln(2::float8)) as band
-        from lanes.jobs j
-        where state = 'waiting' and ready and route in ('', $3) and task = any($1)
+        select id, task, size, shortness, floor(ln(greatest(-shortness, 1e-9)) / ln(2::float8)) as band
+        from lanes.unfinished j
+        where waits_for = 'place' and claim is null and node is null and backfill is null and task = any($1)
           and not exists (select from lanes.pauses p where (p.kind, p.name) = ('task', j.task)
                           or (p.kind, p.name) = ('lane', (select lane from lanes.tasks where name = j.task)))
     ), topped as (
@@ -23,7 +22,7 @@ _DRAW = """
     ), turns as (
         select *, row_number() over (partition by task, band order by not top, hashint8(id)) as turn from topped
     )
-    select id, task, key, size
+    select id, task, (select key from lanes.operations where id = placed.id), size
     from (select *, row_number() over (partition by task order by turn, band desc) as place from turns) placed
     where place <= $2 or top order by task, shortness, id
 """
@@ -38,7 +37,7 @@ class Drawn(NamedTuple):
 
 async def draw(connection: Connection, tasks: Sequence[str], jobs_a_task: int) -> list[Drawn]:
     """More than asked where a task has more bands of sizes than that."""
-    return [Drawn(*row) for row in await connection.fetch(_DRAW, tasks, jobs_a_task, MEASURE)]
+    return [Drawn(*row) for row in await connection.fetch(_DRAW, tasks, jobs_a_task)]
 
 
 async def hurry(connection: Connection, ids: Sequence[int]) -> datetime:
@@ -48,26 +47,24 @@ async def hurry(connection: Connection, ids: Sequence[int]) -> datetime:
     async with connection.transaction():
         await put_back(connection)
         moment: datetime = await connection.fetchval(
-            """with moved as (update lanes.jobs set route = $2 where id = any($1) and state = 'waiting' and route = '')
+            """with moved as (update lanes.unfinished set sampled = true where id = any($1) and claim is null)
                select now(), pg_notify('lanes', 'rescan')::text""",
             ids,
-            MEASURE,
         )
     return moment
 
 
 async def put_back(connection: Connection) -> None:
     await connection.execute(
-        """with moved as (update lanes.jobs set route = '' where route = $1 and route <> '')
-           select pg_notify('lanes', 'rescan')""",
-        MEASURE,
+        """with moved as (update lanes.unfinished set sampled = false where sampled)
+           select pg_notify('lanes', 'rescan')"""
     )
 
 
 async def untried(connection: Connection, ids: Sequence[int], since: datetime) -> int:
     return int(
         await connection.fetchval(
-            """select count(*) from lanes.jobs j where id = any($1) and finished_at is null and not exists (
+            """select count(*) from lanes.unfinished j where id = any($1) and not exists (
                    select from lanes.attempts
                    where job_id = j.id and started_at >= $2 and outcome not in ('interrupted', 'lost')
                )""",

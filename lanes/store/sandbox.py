@@ -7,6 +7,8 @@ from typing import Any
 import asyncpg
 
 from lanes.model.json_text import from_jsonb
+from lanes.model.streams import Stream
+from lanes.store import claims
 from lanes.store.types import Connection
 
 
@@ -26,23 +28,28 @@ async def claim_next(
     connection: Connection, first: int | None, others: bool, passed_over: Collection[int]
 ) -> asyncpg.Record | None:
     """Takes the job `first`, else with `others` any that is due. A retry or a snooze is due at once."""
-    return await connection.fetchrow(
+    cursor = await connection.fetchrow(
         """
-        update lanes.jobs
-        set state = 'running', claim = nextval('lanes.claim_tokens'), claimed_at = now(), attempt = attempt + 1
+        update lanes.unfinished set waits_for = 'place'
         where id = (
-            select id from lanes.jobs
-            where state = 'waiting' and not awaits and id <> all($3::bigint[])
+            select id from lanes.unfinished
+            where claim is null and waits_for <> 'upstream' and id <> all($3::bigint[])
               and (id = $1 or $2 and (run_at <= now() or attempt > 0))
             order by id is distinct from $1, attempt, rank, shortness, id limit 1
         )
-        returning id, claim, task, key, args::text, generation, attempt, failures, size, wave, night,
-                  enqueued_at, run_at, is_join
+        returning task, stream, rank, shortness, id
         """,
         first,
         others,
         list(passed_over),
     )
+    if cursor is None:
+        return None
+    task, stream, rank, shortness, job_id = cursor
+    (row,) = await claims.claim(
+        connection, 0, "", {Stream(task, stream): claims.Want((rank, shortness, job_id), rank, 1)}
+    )
+    return row
 
 
 async def read_jobs(connection: Connection, job_id: int | None = None) -> list[dict[str, Any]]:

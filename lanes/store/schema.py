@@ -1,5 +1,10 @@
-"""Numbered migrations. Each is a folder of SQL files, applied in one transaction."""
+"""Makes the schema, or brings it up to date, in one transaction.
 
+A new database is made from schema.sql, and an old one goes through the numbered migrations. Either then gets the
+functions anew, so a change to one of those needs a new number too.
+"""
+
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
@@ -10,15 +15,16 @@ from lanes.store.conditions import IS_LIVE
 from lanes.store.types import Connection
 
 OLDEST_POSTGRESQL = 14
+# The last version that changed anything that producers use.
+OLDEST_PRODUCER = 3
+_FOLDER = Path(__file__).parent
 _MIGRATION_LOCK = 0x6C616E6573
 MISSING = "The database has no lanes schema. Run `lanes migrate`."
 
 
 @cache
 def migrations() -> dict[int, Path]:
-    return {
-        int(folder.name[:4]): folder for folder in sorted(Path(__file__).with_name("migrations").iterdir())
-    }
+    return {int(folder.name[:4]): folder for folder in sorted((_FOLDER / "migrations").iterdir())}
 
 
 async def installed_version(connection: Connection) -> int:
@@ -32,9 +38,11 @@ async def require_current(connection: Connection) -> int:
     return installed
 
 
-def check_version(installed: int) -> None:
+def check_version(installed: int, oldest_producer: int | None = None) -> None:
+    """A producer gives `oldest_producer`, and accepts a newer schema that still serves it."""
     latest = max(migrations())
-    _refuse_newer(installed, latest)
+    if (oldest_producer or installed) > latest:
+        _refuse_newer(installed, latest)
     if not installed:
         raise SchemaMismatch(MISSING)
     if installed < latest:
@@ -53,20 +61,24 @@ async def migrate(connection: Connection) -> list[int]:
             installed = await installed_version(connection)
             _refuse_newer(installed, max(known))
             # DDL that waits behind a backup would make every job wait behind it.
-            await connection.execute("set local lock_timeout = '3s'")
+            await connection.execute("set local lock_timeout = '3s'; set local check_function_bodies = off")
             missing = [version for version in known if version > installed]
-            if not installed:
-                await _create_ledger(connection)
-            elif missing:
-                await _require_no_live_node(connection)
-            for version in missing:
-                for script in sorted(known[version].glob("*.sql")):
-                    await connection.execute(script.read_text(encoding="utf-8"))
-                await connection.execute("insert into lanes.migrations (version) values ($1)", version)
+            if missing:
+                await (_upgrade(connection, missing) if installed else _create(connection))
+                await _run(connection, (_FOLDER / "functions").glob("*.sql"))
+                await connection.execute(
+                    "insert into lanes.migrations (version, oldest_producer) select unnest($1::int[]), $2",
+                    *(missing, OLDEST_PRODUCER),
+                )
             return missing
     except asyncpg.LockNotAvailableError:
         raise DatabaseUnavailable(
             "The lanes tables are locked, perhaps by a backup. Nothing was changed. Migrate when it has ended."
+        ) from None
+    except asyncpg.DependentObjectsStillExistError as error:
+        raise SchemaMismatch(
+            f"Cannot migrate, because something of yours depends on a table that is replaced: {error.detail}. "
+            "Nothing was changed. Drop it, migrate, and make it again."
         ) from None
     except asyncpg.InsufficientPrivilegeError as error:
         raise DatabaseUnavailable(
@@ -74,14 +86,22 @@ async def migrate(connection: Connection) -> list[int]:
         ) from None
 
 
-async def _create_ledger(connection: Connection) -> None:
+async def _create(connection: Connection) -> None:
     # IF NOT EXISTS would need the right to create schemas even where an administrator made this one.
     if not await connection.fetchval("select to_regnamespace('lanes')"):
         await connection.execute("create schema lanes")
-    await connection.execute(
-        "create table if not exists lanes.migrations"
-        " (version integer primary key, applied_at timestamptz not null default now())"
-    )
+    await _run(connection, [_FOLDER / "schema.sql"])
+
+
+async def _upgrade(connection: Connection, versions: list[int]) -> None:
+    await _require_no_live_node(connection)
+    for version in versions:
+        await _run(connection, migrations()[version].glob("*.sql"))
+
+
+async def _run(connection: Connection, scripts: Iterable[Path]) -> None:
+    for script in sorted(scripts):
+        await connection.execute(script.read_text(encoding="utf-8"))
 
 
 async def _require_no_live_node(connection: Connection) -> None:

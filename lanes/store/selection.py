@@ -1,13 +1,13 @@
 """Which jobs a command is about."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from lanes.model.job import STATES, State
 
-_OWN = "route <> '' and route = 'backfill:' || {0}::bigint"
-_OWN_OR_SHARED = """(route in ('backfill:' || {0}::bigint, 'shared:' || {0}::bigint) or exists (
+_OWN = "backfill = {0}::bigint and yields"
+_OWN_OR_SHARED = """(backfill = {0}::bigint or exists (
     select from lanes.backfill_shares s where s.backfill = {0}::bigint and s.job_id = jobs.id))"""
 
 
@@ -31,6 +31,9 @@ class Selection:
     def is_everything(self) -> bool:
         return self == Selection()
 
+    def among(self, ids: Sequence[int]) -> "Selection":
+        return replace(self, ids=ids)
+
     def condition(self, states: Collection[State], *, pruned: bool) -> tuple[str, list[Any]]:
         """SQL over the columns of lanes.jobs, and its parameters from $1."""
         age = "coalesce(finished_at, enqueued_at)"
@@ -49,14 +52,11 @@ class Selection:
         ]
         given = [(test, value) for test, value in tests if value is not None]
         parts = [test.format(f"${place}") for place, (test, _) in enumerate(given, start=1)]
-        return " and ".join([*parts, _in_states(states, pruned)]), [value for _, value in given]
-
-
-def _in_states(states: Collection[State], pruned: bool) -> str:
-    """Spelt as the partial indexes are, so that a rare state is found without reading the table."""
-    kept = "" if pruned else " and finished_at is not null and args is not null"
-    spelt = {state: f"state = '{state}'{kept}" for state in STATES} | {
-        "waiting": "state = 'waiting' and ready or state = 'waiting' and not ready",
-        "running": "state = 'running'",
-    }
-    return f"({' or '.join(test for state, test in spelt.items() if state in states) or 'false'})"
+        named = ", ".join(f"'{state}'" for state in STATES if state in states) or "null"
+        parts += [f"state in ({named})", *([] if pruned else ["args is not null"])]
+        if not (self.ids or self.key is not None or pruned or "done" in states):
+            # So that a rare state is found without reading every job.
+            parts.append(f"""id in (select id from lanes.unfinished where {bool({"waiting", "running"} & {*states})}
+                                    union all
+                                    select job_id from lanes.history where is_final and state in ({named}))""")
+        return " and ".join(parts), [value for _, value in given]

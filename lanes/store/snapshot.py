@@ -2,11 +2,9 @@
 
 import asyncpg
 
-from lanes.model.routes import PINNED
 from lanes.model.snapshot import Queued, Snapshot, Stint
 from lanes.model.window import Window
 from lanes.store import footprints, nodes, pauses, timings
-from lanes.store.conditions import IS_BACKFILL
 from lanes.store.transactions import one_moment
 from lanes.store.types import Connection
 
@@ -16,9 +14,9 @@ _RANKS = 32
 _PARTS_LOOKED_AT = 20
 # Only the longest lines for locks can decide a night.
 _LOCKS = 16
-_ALIKE = f"""task, count(*) as jobs, min(rank) as rank, {IS_BACKFILL} as backfill,
+_ALIKE = """task, count(*) as jobs, min(rank) as rank, yields as backfill,
              avg(size) as size, avg(estimate) as estimate"""
-_PIN = f"case when starts_with(route, '{PINNED}') then substr(route, {len(PINNED) + 1}) end"
+_PIN = "case when pinned then node end"
 
 
 def _band(per_doubling: int) -> str:
@@ -28,53 +26,52 @@ def _band(per_doubling: int) -> str:
 # The first step sees every job, so it does as little as it can.
 _READY = f"""
     with alike as (
-        select task, rank, route, estimate is null as sized, {_band(8)} as band, count(*) as jobs,
+        select task, rank, yields, {_PIN} as for_node, estimate is null as sized, {_band(8)} as band, count(*) as jobs,
                sum(size) as sizes, count(size) as with_size, sum(estimate) as estimates, max(size) as largest
-        from lanes.jobs where state = 'waiting' and ready group by 1, 2, 3, 4, 5
+        from lanes.unfinished where waits_for = 'place' and claim is null group by 1, 2, 3, 4, 5, 6
     ), ranked as (select *, dense_rank() over (order by rank) as place from alike),
     levels as (select *, place * {_RANKS} / greatest(max(place) over (), {_RANKS}) as level from ranked)
     select task, sum(jobs)::bigint as jobs, min(min(rank)) over (partition by level) as rank,
-           {IS_BACKFILL} as backfill, {_PIN} as pinned, sum(sizes) / sum(with_size) as size,
+           yields as backfill, for_node as pinned, sum(sizes) / sum(with_size) as size,
            sum(estimates) / sum(jobs) as estimate, max(largest) as largest
-    from levels group by task, level, backfill, pinned, sized, band order by 1, 3, band, sized
+    from levels group by task, level, yields, for_node, sized, band order by 1, 3, band, sized
 """
 # Moments are told apart to a fiftieth of their distance.
 _DELAYED = f"""
     with longest_lines as (
-        select blocked_by as lock from lanes.jobs where state = 'waiting' and blocked_by <> ''
+        select lock as line from lanes.unfinished where waits_for = 'lock'
         group by 1 order by count(*) desc, 1 limit {_LOCKS}
     )
-    select {_ALIKE}, max(size) as largest, {_PIN} as pinned, lock,
+    select {_ALIKE}, max(size) as largest, {_PIN} as pinned, line as lock,
            max(greatest(date_part('epoch', run_at - now()), 0)) as due, max(failures) as failures
-    from lanes.jobs left join longest_lines on lock = blocked_by
-    where state = 'waiting' and not ready and not awaits and (run_at < $1 or failures > 0)
-    group by task, backfill, pinned, lock, estimate is null, {_band(1)}, failures > 0,
+    from lanes.unfinished left join longest_lines on line = lock
+    where waits_for in ('time', 'lock') and claim is null and (run_at < $1 or failures > 0)
+    group by task, yields, {_PIN}, line, estimate is null, {_band(1)}, failures > 0,
              floor(50 * ln(greatest(date_part('epoch', run_at - now()), 1)))
     order by task, due, size
 """
 _RUNNING = f"""
     select {_ALIKE}, max(failures) as failures, (select name from lanes.nodes where id = node_id) as node,
            date_part('epoch', now() - claimed_at) as running_for
-    from lanes.jobs where state = 'running'
-    group by task, backfill, node_id, claimed_at, estimate is null, {_band(8)} order by task, running_for
+    from lanes.unfinished where claim is not null
+    group by task, yields, node_id, claimed_at, estimate is null, {_band(8)} order by task, running_for
 """
 _JOINS = f"""
     select {_ALIKE}, parts.tasks as after, coalesce(parts.blocked, false) as blocked
-    from lanes.jobs j, lateral (
+    from lanes.unfinished j, lateral (
         select array_agg(distinct task) filter (where not ended) as tasks, bool_or(ended) as blocked
         from (select task, ended from lanes.part_ends
               where join_id = j.id and holds and place >= (select checked from lanes.joins where job_id = j.id)
               order by place limit {_PARTS_LOOKED_AT}) first
     ) parts
-    where j.state = 'waiting' and not j.ready and j.awaits and j.run_at < $1
-    group by task, backfill, parts.tasks, parts.blocked order by max(j.id) desc
+    where j.waits_for = 'upstream' and j.claim is null and j.run_at < $1
+    group by task, yields, parts.tasks, parts.blocked order by max(j.id) desc
 """
 _STINTS = f"""
     select a.task, a.node, a.worker, date_part('epoch', a.started_at - now()), a.queued, a.elapsed, a.compute,
            a.stalled, date_part('epoch', min(j.finished_at) over () - now())
-    from (select id, finished_at from lanes.jobs
-          where state = 'done' and finished_at is not null and args is not null
-          order by finished_at desc limit {_STINT_JOBS}) j,
+    from (select job_id as id, ended_at as finished_at from lanes.history where is_final and state = 'done'
+          order by ended_at desc limit {_STINT_JOBS}) j,
          lateral (select * from lanes.attempts where job_id = j.id and elapsed > 0 offset 0) a
 """
 _LAST_FORECAST = """

@@ -6,42 +6,28 @@ from datetime import datetime
 from typing import Literal
 
 from lanes.model.job import STATES, State
-from lanes.model.routes import PINNED
 from lanes.store import gauges, joins, pauses, schedules, suspects
-from lanes.store.conditions import IS_LIVE, JOBS_HELD
+from lanes.store.conditions import IS_LIVE
 from lanes.store.forecasts import StoredForecast
 from lanes.store.joins import Blocked
 from lanes.store.suspects import Suspects
 from lanes.store.transactions import one_moment
 from lanes.store.types import Connection
 
-# Each part matches one partial index, so pruned jobs cost nothing however many there are.
 _COUNTS = """
-    select task, 'waiting' as state, count(*), 0 as delayed, null::timestamptz as next_due, 0 as behind_locks,
-           date_part('epoch', now() - min(run_at)) as age
-    from lanes.jobs where state = 'waiting' and ready group by task
+    select task, case when claim is null then 'waiting' else 'running' end as state, count(*),
+           count(*) filter (where claim is null and run_at > now()) as delayed,
+           min(run_at) filter (where claim is null and run_at > now()) as next_due,
+           count(*) filter (where waits_for = 'lock') as behind_locks,
+           date_part('epoch', now() - min(run_at) filter (where claim is null and waits_for <> 'upstream')) as age,
+           node_id, case when pinned and claim is null then node end as for_node
+    from lanes.unfinished group by 1, 2, 8, 9
     union all
-    select task, 'waiting', count(*), count(*) filter (where run_at > now()),
-           min(run_at) filter (where run_at > now()), count(*) filter (where blocked_by <> ''),
-           date_part('epoch', now() - min(run_at) filter (where not awaits))
-    from lanes.jobs where state = 'waiting' and not ready group by task
-    union all
-    select task, 'running', count(*), 0, null, 0, null from lanes.jobs where state = 'running' group by task
-    union all
-    select task, moved.*, 0, null, 0, null
-    from lanes.reservations, lateral (values ('running', cardinality(jobs)), ('waiting', -cardinality(jobs))) moved
-    union all
-    select task, state::text, count(*), 0, null, 0, null
-    from lanes.jobs where finished_at is not null and args is not null group by task, state
+    select task, state::text, sum(jobs)::bigint, 0, null, 0, null, null, null
+    from lanes.finished_counts group by 1, 2 having sum(jobs) <> 0
 """
-
-_PINNED = f"""
-    select task, substr(route, {len(PINNED) + 1}), count(*) from lanes.jobs
-    where route <> '' and route ^@ '{PINNED}' and state = 'waiting' group by route, task order by route, task
-"""
-
 _LIVE_NODES = f"""
-    select name, host, pid, version, app_version, started_at, heartbeat_at, tasks, {JOBS_HELD} as running, draining
+    select name, host, pid, version, app_version, started_at, heartbeat_at, tasks, id, draining
     from lanes.nodes n where {IS_LIVE} order by name
 """
 
@@ -125,15 +111,18 @@ class Status(Counts):
 
 async def read_status(connection: Connection, configured_lanes: Iterable[str] = ()) -> Status:
     async with one_moment(connection):
-        await connection.execute("set local enable_seqscan = off")
         counts = await connection.fetch(_COUNTS)
-        nodes = [LiveNode(*row) for row in await connection.fetch(_LIVE_NODES)]
+        nodes = [
+            LiveNode(
+                *row[:-2], sum(held["count"] for held in counts if held["node_id"] == row["id"]), row[-1]
+            )  # type: ignore[call-arg]
+            for row in await connection.fetch(_LIVE_NODES)
+        ]
         tasks = await connection.fetch("select name, lane, tags from lanes.tasks")
         paused = await pauses.paused(connection)
         waiting_joins = await joins.count_waiting(connection)
         blocked = await joins.blocked(connection) if waiting_joins else []
         held_ticks = await schedules.held_ticks(connection)
-        pinned = await connection.fetch(_PINNED)
         gauged = await gauges.live_nodes(connection)
         suspected = await suspects.groups(connection)
 
@@ -157,7 +146,8 @@ async def read_status(connection: Connection, configured_lanes: Iterable[str] = 
     status.backlog = max(0, status.jobs["waiting"] - status.delayed - waiting_joins)
     status.behind_locks = sum(row["behind_locks"] for row in counts)
     status.backlog_age = max([0.0, *(row["age"] or 0.0 for row in counts)])
-    status.untaken = list(_untaken(status, tags, [tuple(row) for row in pinned]))
+    pinned = sorted((row["task"], row["for_node"], row["count"]) for row in counts if row["for_node"])
+    status.untaken = list(_untaken(status, tags, pinned))
     known = {task for node in nodes for task in node.tasks}
     for each in status.untaken:
         if each.task not in known:

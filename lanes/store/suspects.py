@@ -9,8 +9,10 @@ from lanes.store.types import Connection
 
 _GROUPS = """
     select min(width), count(*), (array_agg(array[id::text, task, key] order by width, id))[1:1]
-    from lanes.suspects, lateral (select * from lanes.jobs where id = job_id offset 0) j
-    where suspect and finished_at is null
+    from lanes.suspects, lateral (
+        select id, task, key from lanes.unfinished join lanes.operations using (id, task)
+        where id = job_id and suspect offset 0
+    ) j
     group by case when width = 0 then id end order by 1, min(id)
 """
 
@@ -81,10 +83,10 @@ async def culprits(connection: Connection, dead_node: int) -> list[Culprit]:
     """The jobs that were charged for this node's death."""
     rows = await connection.fetch(
         """
-        select j.id, j.task, j.key, a.number, j.state::text, a.error
-        from lanes.suspects s join lanes.jobs j on j.id = s.job_id
-        join lanes.attempts a on (a.job_id, a.claim) = (s.job_id, s.claim)
-        where j.node_id = $1 and a.outcome = 'lost' and a.charged
+        select o.id, o.task, o.key, h.number, h.state <> 'waiting', h.error
+        from lanes.suspects s join lanes.operations o on o.id = s.job_id
+        join lanes.history h on (h.job_id, h.claim) = (s.job_id, s.claim)
+        where s.lost_on = $1 and h.outcome = 'lost' and h.charged and s.width = 0
         """,
         dead_node,
     )

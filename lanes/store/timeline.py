@@ -33,7 +33,7 @@ _LONGEST = f"""
     from (select job_id, task, node, worker, started_at, elapsed, number, outcome from lanes.attempts
           where started_at >= $1 and started_at <= $2 and elapsed is not null
           order by elapsed desc limit {_NAMED}) a,
-         lateral (select key from lanes.jobs where id = job_id offset 0) j
+         lateral (select key from lanes.operations where id = job_id offset 0) j
     order by elapsed desc
 """
 
@@ -121,7 +121,8 @@ async def underway(connection: Connection) -> list[Stretch]:
         )
         select job_id, task, left(key, 200), node, worker, started_at,
                greatest(date_part('epoch', now() - started_at), 0), attempt, 'running'
-        from said, lateral (select * from lanes.jobs where id = job_id and claim = said.claim offset 0) j
+        from said, lateral (select task, key, attempt from lanes.unfinished join lanes.operations using (id, task)
+                            where id = job_id and claim = said.claim offset 0) j
         """
     )
     return [Stretch(*row) for row in rows]

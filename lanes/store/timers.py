@@ -3,45 +3,28 @@
 from collections.abc import Collection
 from datetime import date, datetime
 
-from lanes.store.conditions import IS_BACKFILL
 from lanes.store.types import Connection
 
 BATCH = 5000
-_DELAYED = "state = 'waiting' and not ready and not awaits and blocked_by = ''"
 
 
 async def release_due(connection: Connection) -> float | None:
-    """Makes a batch of delayed jobs ready. Returns the seconds until there is more to do, if ever."""
-    seconds: float | None = await connection.fetchval(
-        f"""
-        with released as (
-            update lanes.jobs set ready = true
-            where id = any(array(
-                select id from lanes.jobs where {_DELAYED} and run_at <= now()
-                order by run_at limit {BATCH} for update skip locked
-            ))
-            returning task
-        )
-        select case when (select count(*) from released) = {BATCH} then 0
-                    else (select date_part('epoch', min(run_at) - now()) from lanes.jobs
-                          where {_DELAYED} and run_at > now()) end,
-               (select count(lanes.announce(task, true)::text) from (select distinct task from released) tasks)
-        """
-    )
+    """Lets go a batch of delayed jobs. Returns the seconds until there is more to do, if ever."""
+    seconds: float | None = await connection.fetchval("select lanes.release_due($1)", BATCH)
     return seconds
 
 
 async def bring_forward(connection: Connection, jobs: Collection[tuple[int, int, int, float]]) -> None:
     """Takes each job's id, generation and last attempt, and the seconds from now at which it is to be due."""
     await connection.execute(
-        f"""
+        """
         with moved as (
-            update lanes.jobs j set run_at = least(run_at, now() + make_interval(secs => given.seconds))
+            update lanes.unfinished j set run_at = least(run_at, now() + make_interval(secs => given.seconds))
             from unnest($1::bigint[], $2::int[], $3::int[], $4::float8[]) given (id, generation, attempt, seconds)
             where (j.id, j.generation, j.attempt) = (given.id, given.generation, given.attempt)
-              and coalesce({_DELAYED}, false)
+              and coalesce(waits_for = 'time', false)
         )
-        select lanes.announce('', false)
+        select lanes.announce('', 'time')
         """,
         *(list(column) for column in zip(*jobs, strict=True)),
     )
@@ -59,22 +42,20 @@ async def mark_overdue(
     The arguments are those of `policy.holding.Ageing`. With a plain flag, long jobs that were overdue too would
     starve the short ones all over again.
     """
-    missed = f"(run_at < $4 or night <= $3) and not {IS_BACKFILL}"
+    missed = "(run_at < $4 or night <= $3) and not yields"
     windows = f"least(greatest(floor(date_part('epoch', $1 - run_at) / $2), ({missed})::int), 32767)"
     marked = await connection.fetchval(
         f"""
         with marked as (
-            update lanes.jobs set overdue = {windows}
+            update lanes.unfinished set overdue = {windows}
             where id = any(array(
-                select id from lanes.jobs where state = 'waiting' and ready and overdue < {windows}
-                limit {10 * BATCH} for update skip locked
-            ) || array(
-                select id from lanes.jobs where state = 'waiting' and blocked_by <> '' and overdue < {windows}
+                select id from lanes.unfinished
+                where coalesce(waits_for in ('place', 'lock'), false) and claim is null and overdue < {windows}
                 limit {10 * BATCH} for update skip locked
             ))
             returning task
         )
-        select count(*), (select count(lanes.announce(task, true)::text)
+        select count(*), (select count(lanes.announce(task)::text)
                           from (select distinct task from marked) tasks)
         from marked
         """,

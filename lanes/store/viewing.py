@@ -19,9 +19,9 @@ SEARCHED_IN_FULL = 100_000
 _FOUND = "id, task, left(key, 300) as key, state::text, attempt, finished_at, left(error, 200) as error"
 _BY_PREFIX = f"""
     with recursive tasks (name) as (
-        select min(task) from lanes.jobs
+        select min(task) from lanes.operations
         union all
-        select (select min(task) from lanes.jobs where task > name) from tasks where name is not null
+        select (select min(task) from lanes.operations where task > name) from tasks where name is not null
     )
     select found.* from tasks, lateral (
         select {_FOUND} from lanes.jobs j
@@ -31,7 +31,7 @@ _BY_PREFIX = f"""
 """
 _BY_PART = f"""
     select {_FOUND} from lanes.jobs j
-    where id > (select max(id) from lanes.jobs) - {SEARCHED_IN_FULL} and strpos(j.key, $1) > 1
+    where id > (select max(id) from lanes.operations) - {SEARCHED_IN_FULL} and strpos(j.key, $1) > 1
     order by id desc limit {MOST_FOUND + 1}
 """
 
@@ -77,8 +77,8 @@ async def read_pulse(connection: Connection, window: Window) -> Pulse:
 
 async def read_backlog(connection: Connection) -> Backlog:
     oldest = await connection.fetch(
-        """select task, min(greatest(run_at, enqueued_at)) from lanes.jobs
-           where state = 'waiting' and ready group by task"""
+        """select task, min(run_at) from lanes.unfinished
+           where waits_for = 'place' and claim is null group by task"""
     )
     return Backlog(await read_status(connection), {row[0]: row[1] for row in oldest})
 
@@ -100,9 +100,9 @@ async def search(connection: Connection, text: str) -> list[Row]:
 
 async def latest_ended(connection: Connection, state: str) -> list[Row]:
     rows = await connection.fetch(
-        f"""select {_FOUND} from lanes.jobs j
-            where j.state = $1::text::lanes.job_state and finished_at is not null and args is not null
-            order by finished_at desc limit {MOST_FOUND + 1}""",
+        f"""select j.* from lanes.history, lateral (select {_FOUND} from lanes.jobs where id = job_id offset 0) j
+            where is_final and history.state = $1::text::lanes.job_state
+            order by ended_at desc limit {MOST_FOUND + 1}""",
         state,
     )
     return [dict(row) for row in rows]

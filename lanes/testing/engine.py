@@ -79,7 +79,7 @@ class Engine:
             await schema.migrate(self.connection)
             await decode_json(self.connection)
             self._writes = await resources.enter_async_context(connected(self.url, "sandbox"))
-            self._committer = Committer[Run]("sandbox", config.window)
+            self._committer = Committer[Run]("sandbox", None, config.window)
             await self._committer.prepare(self._writes)
             database = Database(config)
             resources.push_async_callback(database.close)
@@ -120,13 +120,13 @@ class Engine:
             turn.attempts[job_id] += 1
             if not turn.retries or turn.attempts[job_id] >= MOST_ATTEMPTS:
                 turn.passed_over.add(job_id)
-            stored = ("id", "claim", "key", "generation", "attempt", "failures", "size", "wave")
+            stored = ("id", "claim", "key", "generation", "attempt", "failures", "size", "rerun_id")
             parts = await joins.read_parts(self.connection, [job_id]) if row["is_join"] else {}
             return Run(
                 **{name: row[name] for name in stored},
                 args=attach_parts(row["args"], parts[job_id]) if parts else row["args"],
                 task=self._app.find(row["task"]),
-                night=row["night"] or self._window.night_of(row["run_at"]),
+                night=row["night"] or self._window.night_of(datetime.fromtimestamp(row["run_at"], UTC)),
                 suspect=False,
                 order=order_key(0, 0, None, job_id),
                 cost=None,

@@ -39,7 +39,7 @@ async def preview(connection: Connection, request: Request) -> Preview:
     if earlier := await backfills.find_unfinished(
         connection, request.fingerprint, night if request.nightly else None
     ):
-        batches = request.batches(earlier.id, earlier.night, earlier.wave)
+        batches = request.batches(earlier.id, earlier.night, earlier.rerun_id)
     else:
         batches = request.batches(0, night, _NEWEST_WAVE if request.replace else 0)
     counts, to_run = Counter[str](), _Sizes()

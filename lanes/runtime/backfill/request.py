@@ -12,7 +12,6 @@ import msgspec
 from lanes.intake.checking import Checked
 from lanes.model.config import Config
 from lanes.model.job import Job
-from lanes.model.routes import backfill_route
 from lanes.model.task import AnyTask
 from lanes.runtime.backfill.repeats import Repeats
 
@@ -46,9 +45,9 @@ class Request:
     def nightly(self) -> bool:
         return self.task.rules.once_per == "window"
 
-    def batches(self, backfill: int, night: date, wave: int) -> Iterator[list[Job]]:
+    def batches(self, backfill: int, night: date, rerun_id: int) -> Iterator[list[Job]]:
         """The same jobs, with the same keys, each time that a backfill is loaded."""
-        fields = {"route": backfill_route(backfill), "wave": wave, "priority": self.priority}
+        fields = {"backfill": backfill, "yields": True, "rerun_id": rerun_id, "priority": self.priority}
         with closing(Repeats()) as repeats:
             for batch in self.rows.batches():
                 for place, job in enumerate(batch):

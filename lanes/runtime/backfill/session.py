@@ -104,7 +104,7 @@ class Session:
 
     async def _load(self) -> None:
         backfill, end, shown, restored = self._ending.backfill, 0, 0, 0
-        for jobs in self._request.batches(backfill.id, backfill.night, backfill.wave):
+        for jobs in self._request.batches(backfill.id, backfill.night, backfill.rerun_id):
             if loaded := jobs[: max(0, backfill.loaded - end)]:
                 restored += await despite_deadlocks(
                     partial(self._link.call, backfills.restore, backfill.id, loaded)
@@ -151,7 +151,7 @@ class Session:
         ending, backfill = self._ending, self._ending.backfill
         if backfill.cancelled or ending.jobs.total() >= self._most_jobs:
             return
-        for jobs in self._request.batches(backfill.id, backfill.night, backfill.wave):
+        for jobs in self._request.batches(backfill.id, backfill.night, backfill.rerun_id):
             ending.forgotten += len(await self._link.call(backfills.forgotten, jobs))
 
     async def _look(self, connection: DirectConnection) -> bool:

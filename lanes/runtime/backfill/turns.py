@@ -6,7 +6,7 @@ import socket
 from time import monotonic
 
 from lanes.host.node_lock import host_identity, try_lock
-from lanes.model.routes import BACKFILL_NODE
+from lanes.model.streams import BACKFILL_NODE
 from lanes.runtime.node import Node
 from lanes.store import backfill_routes, nodes
 from lanes.store.backfill_routes import Server

@@ -1,127 +1,105 @@
-"""Takes the jobs that a feeder has chosen, each stream in the way that its task needs, and hands them to the lane."""
+"""Claims the jobs that a feeder has chosen, and hands them to the lane."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Mapping
 from operator import attrgetter
 from typing import Any
 
-from lanes.policy.holding import Passing
-from lanes.policy.order import Stream
+from lanes.model.streams import Stream
+from lanes.runtime.execution.front import Front
 from lanes.runtime.execution.lane import Lane
 from lanes.runtime.execution.locking import Locking
-from lanes.runtime.execution.routing import Routing
+from lanes.runtime.execution.placement import Placement
 from lanes.runtime.execution.run_making import RunMaker, with_parts
-from lanes.runtime.run import Run
 from lanes.store import claims
+from lanes.store.claims import Want
 from lanes.store.types import DirectConnection
 
-# Fewer tiny jobs than this are claimed like any others.
-LEAST_RESERVED = 256
 # How many jobs are read at a time to find their locks or their nodes.
 _LEAST_READ, _MOST_READ = 16, 1000
 
 
 class Claimer:
-    def __init__(self, lane: Lane, maker: RunMaker, routing: Routing, locking: Locking) -> None:
-        # The streams that may have jobs, each with the place to read it from.
-        self.cursors: dict[Stream, claims.Cursor] = {}
-        self.passing: Passing | None = None
+    """`doubt` is called when the database may hold a claim or a lock that the lane does not."""
+
+    def __init__(
+        self, lane: Lane, front: Front, placement: Placement, locking: Locking, doubt: Callable[[], None]
+    ) -> None:
         # Tasks that sit out one round, so that others need not wait while a long run of theirs is set aside.
         self.sitting_out: set[str] = set()
-        # The database may disagree about what this lane holds.
-        self.in_doubt = False
         self._lane = lane
-        self._node = lane.node
-        self._maker, self._routing, self._locking = maker, routing, locking
+        self._front, self._placement, self._locking, self._doubt = front, placement, locking, doubt
+        self._maker = RunMaker(lane)
         # For streams whose jobs are read before the claim: the front that last gave this node too little.
         self._passed_over: dict[Stream, list[int]] = {}
 
-    def is_plain(self, task: str) -> bool:
-        """Whether any node may take any of its jobs."""
-        known = self._lane.tasks[task]
-        return not known.lock and known.rules.placement == "pull"
+    def reads_first(self, stream: Stream) -> bool:
+        """Whether its jobs' arguments say where or when they may run."""
+        return bool(self._lane.tasks[stream.task].lock) or self._placement.decides(stream)
 
-    async def take_lone(self, connection: DirectConnection, task: str) -> bool:
-        """False unless the task has exactly one job to take."""
-        if rows := await claims.claim_lone(connection, self._node.id, self._lane.name, task):
-            self.cursors.clear()
-            await self._hand_over(connection, rows, [])
-        return bool(rows)
-
-    async def take(
-        self, connection: DirectConnection, chosen: dict[Stream, int], tiny: Collection[Stream]
-    ) -> None:
-        """`tiny` are the streams that have tiny jobs at their front."""
+    async def take(self, connection: DirectConnection, wanted: Mapping[Stream, Want]) -> int:
+        """Returns how many jobs it claimed."""
         rows: list[Any] = []
-        reserved: list[Run] = []
-        wanted: dict[Stream, int] = {}
-        for stream, jobs in chosen.items():
-            if self._lane.tasks[stream.task].lock or self._routing.decides(stream):
-                rows += await self._claim_by_arguments(connection, stream, jobs)
-                continue
-            bulk = jobs >= LEAST_RESERVED and stream in tiny and self.is_plain(stream.task)
-            runs = await self._reserve(connection, stream, jobs) if bulk else []
-            reserved += runs
-            if len(runs) < jobs:
-                wanted[stream] = jobs - len(runs)
-        if wanted:
-            plain = await claims.claim(connection, self._node.id, wanted, self.cursors, self.passing)
-            rows += plain
-            if not plain and not reserved:
-                for stream in wanted:
-                    del self.cursors[stream]  # others have them, and the next poll looks again
-        await self._hand_over(connection, rows, reserved)
+        plain = {stream: want for stream, want in wanted.items() if not self.reads_first(stream)}
+        for stream, want in wanted.items():
+            if stream not in plain:
+                rows += await self._claim_by_arguments(connection, stream, want)
+        if plain:
+            rows += (claimed := await self._claim(connection, plain))
+            for stream, want in plain.items() if len(claimed) < sum(w.jobs for w in plain.values()) else ():
+                if claimed:
+                    self._front.read_again(stream, want.cursor)
+                else:
+                    self._front.forget(stream)  # others have them
+        await self._hand_over(connection, rows)
+        return len(rows)
 
-    async def _reserve(self, connection: DirectConnection, stream: Stream, most: int) -> list[Run]:
-        rows = await claims.reserve(
-            connection, self._node.id, stream, most, self.cursors[stream], self.passing
-        )
-        self._node.has_reserved.set()
-        if len(rows) == most:
-            self.cursors[stream] = claims.place_after(rows[-1])
-        return self._maker.reserved_runs_of(stream, rows)
+    async def _claim(self, connection: DirectConnection, wanted: Mapping[Stream, Want]) -> list[Any]:
+        return await claims.claim(connection, self._lane.node.id, self._lane.name, wanted)
 
     async def _claim_by_arguments(
-        self, connection: DirectConnection, stream: Stream, wanted: int
+        self, connection: DirectConnection, stream: Stream, want: Want
     ) -> list[Any]:
         """Reads further each time that the front turns out to be blocked, or to belong to other nodes."""
         task, last = self._lane.tasks[stream.task], self._passed_over.pop(stream, [])
-        depth = min(max(2 * wanted + _LEAST_READ, 4 * len(last)), _MOST_READ)
-        ours = front = await claims.read_front(connection, stream, depth, self.cursors[stream], self.passing)
-        if front and self._routing.decides(stream):
-            ours = await self._routing.sift(connection, stream, front, wanted)
+        depth = min(max(2 * want.jobs + _LEAST_READ, 4 * len(last)), _MOST_READ)
+        ours = front = await claims.read_front(connection, stream, want.cursor, depth)
+        if front and self._placement.decides(stream):
+            ours = await self._placement.sift(connection, stream, front, want.jobs)
         if not ours:
             rows = []
-            self.cursors[stream._replace(route=self._routing.own_route)] = claims.FRONT
+            self._front.stale.add(task.name)
         elif task.lock:
-            rows = await self._locking.claim(connection, task, ours, wanted)
+            rows = await self._locking.claim(connection, task, ours, want.jobs)
         else:
-            most = {stream: min(wanted, len(ours))}
-            rows = await claims.claim(connection, self._node.id, most, self.cursors, self.passing)
+            rows = await self._claim(connection, {stream: want._replace(jobs=min(want.jobs, len(ours)))})
         ids = [job.id for job in front]
+        self._front.read_again(stream, want.cursor)
         if not rows and ids == last:
-            del self.cursors[stream]  # nothing moves them, and the next poll looks again
-        elif len(rows) < wanted:
+            self._front.forget(stream)  # nothing moves them
+            self._front.stale.discard(task.name)
+        elif len(rows) < want.jobs:
             self._passed_over[stream] = ids
             if len(ids) == _MOST_READ:
                 self.sitting_out.add(task.name)
         return rows
 
-    async def _hand_over(self, connection: DirectConnection, rows: list[Any], reserved: list[Run]) -> None:
-        runs = self._maker.runs_of(rows)
-        if claimed_joins := {row[0] for row in rows if row[-1]}:
+    async def _hand_over(self, connection: DirectConnection, rows: list[Any]) -> None:
+        runs, quarantine = self._maker.runs_of(rows), self._lane.quarantine
+        unusual = [run for run in runs if run.is_join or run.suspect]
+        if claimed_joins := {run.id for run in unusual if run.is_join}:
             runs = await with_parts(connection, runs, claimed_joins)
-            self.in_doubt |= len(runs) < len(rows)  # a join that went back may have left its lock
+            if len(runs) < len(rows):
+                self._doubt()  # a join that went back may have left its lock
         if self._locking.tasks:
             runs = self._locking.accept(runs)
         if runs and self._passed_over:
             self._forget_fronts({run.task.name for run in runs})
-        has_suspects, quarantine = any(run.suspect for run in runs), self._lane.quarantine
-        runs = sorted(runs + reserved, key=attrgetter("order"))
-        if has_suspects or quarantine.isolated:
+        runs.sort(key=attrgetter("order"))
+        if quarantine.isolated or any(run.suspect for run in unusual):
             runs = await quarantine.screen(connection, self._lane, runs)
         self._lane.accept(runs)
 
     def _forget_fronts(self, served: set[str]) -> None:
-        """A deal that has brought this node work was deep enough."""
-        for stream in [s for s in self._passed_over if s.task in served and self._routing.decides(s)]:
+        """An assignment that has brought this node work was deep enough."""
+        for stream in [s for s in self._passed_over if s.task in served and self._placement.decides(s)]:
             del self._passed_over[stream]

@@ -1,7 +1,6 @@
 """All the lanes of a node, with their feeders."""
 
 import asyncio
-from time import monotonic
 
 import anyio
 
@@ -18,8 +17,10 @@ from lanes.runtime.execution.lane import Lane
 from lanes.runtime.execution.metering import meter_child_tasks, note_borrower
 from lanes.runtime.execution.process_lane import ProcessLane
 from lanes.runtime.execution.quarantine import Quarantine
+from lanes.runtime.execution.reconciler import reconcile
 from lanes.runtime.execution.services import Facilities
 from lanes.runtime.execution.worker_watch import WorkerWatch
+from lanes.runtime.flag import Flag
 from lanes.runtime.node import Node
 from lanes.runtime.partners.call_record import CallRecord
 from lanes.store.reads import Reads
@@ -47,7 +48,10 @@ class Crew:
             if c.kind == "async"
         }
         self.lanes: list[Lane] = [*self.process_lanes.values(), *self.async_lanes.values()]
-        self._feeders = {lane.name: Feeder(lane) for lane in self.lanes if lane.tasks}
+        self._claims, self._in_doubt = node.database.link("claims"), Flag()
+        self._feeders = {
+            lane.name: Feeder(lane, self._claims, self.doubt) for lane in self.lanes if lane.tasks
+        }
 
     @property
     def unfinished(self) -> int:
@@ -96,22 +100,23 @@ class Crew:
             duties.start_soon(keep_up, "Trying suspects", self._quarantine.serve)
             duties.start_soon(keep_up, "Watching memory", WorkerWatch(self.lanes, self.steward).serve)
             duties.start_soon(keep_up, "Polling", self._poll)
+            duties.start_soon(keep_up, "Checking claims", self._keep_reconciling)
 
     async def close(self) -> None:
         self._reads.cut()
         await asyncio.gather(*(lane.pool.close(seconds=2) for lane in self.process_lanes.values()))
 
-    def hear_of(self, task: str, urgent: bool = False) -> None:
+    def hear_of(self, task: str, kind: str) -> None:
         if known := self._node.app.tasks.get(task):
-            self._feeders[known.lane].hear_of(task, urgent)
+            self._feeders[known.lane].hear_of(task, kind)
 
     def rescan(self) -> None:
         for feeder in self._feeders.values():
-            feeder.announce(feeder.lane.tasks)
+            feeder.look_again(feeder.lane.tasks)
 
     def doubt(self) -> None:
-        for feeder in self._feeders.values():
-            feeder.doubt()
+        """The database may disagree about what this node holds."""
+        self._in_doubt.set()
 
     def recover(self, unanswered: bool) -> None:
         """The database has stopped answering, or contact is back after an outage or a pause of this process."""
@@ -133,13 +138,15 @@ class Crew:
             lane.interrupt(list(lane.held), reason)
 
     async def _poll(self) -> None:
-        """Catches whatever a lost notice, or a claim that committed late, would leave unseen."""
+        """Catches whatever a lost notice would leave unseen."""
         settings = self._node.config.node
-        doubted = monotonic()
         while True:
             await asyncio.sleep(min(settings.poll, settings.lease))
             self.rescan()
             self._guardian.revive()
-            if monotonic() - doubted > settings.lease / 3:
-                doubted = monotonic()
-                self.doubt()
+
+    async def _keep_reconciling(self) -> None:
+        """Also with no cause for doubt, since a claim may commit long after its connection broke."""
+        while True:
+            await self._claims.insist(reconcile, self._node.id, self._feeders.values())
+            await self._in_doubt.wait(self._node.config.node.lease / 3)

@@ -38,7 +38,7 @@ class Locking:
         self, connection: DirectConnection, task: AnyTask, front: Sequence[Waiting], most: int
     ) -> list[asyncpg.Record]:
         names = [self._name_of(task, job) for job in front]
-        return await claims.claim_under_locks(connection, self._node.id, most, front, names)
+        return await claims.claim_with_locks(connection, self._node.id, self._lane.name, most, front, names)
 
     def accept(self, runs: list[Run]) -> list[Run]:
         """Gives claimed runs their locks, ends those that must not start, and returns the others."""

@@ -15,7 +15,7 @@ from lanes.runtime.forecasting.alerting import Alerter
 from lanes.runtime.forecasting.apart import plan_apart
 from lanes.runtime.forecasting.timekeeper import Timekeeper
 from lanes.runtime.node import Node
-from lanes.store import deferring, forecasts, nodes, timings
+from lanes.store import deferring, forecasts, leftovers, nodes, timings
 from lanes.store.forecasts import StoredForecast
 from lanes.store.link import Link
 from lanes.store.snapshot import read_snapshot
@@ -91,7 +91,7 @@ class Forecaster:
             await forecasts.prune(connection)
             await timings.prune(connection)
             self._pruned_on = night
-        if not await forecasts.has_unfinished(connection, window.deadline_of(night)):
+        if not await leftovers.any_before(connection, window.deadline_of(night)):
             # One last forecast records that the queue has run empty.
             last = await forecasts.latest(connection, night)
             if last is None or last.is_empty:

@@ -9,7 +9,7 @@ import anyio
 from lanes.model.app import App
 from lanes.model.config import Config
 from lanes.model.errors import LanesError
-from lanes.model.routes import BACKFILL_NODE, MEASURE_NODE
+from lanes.model.streams import BACKFILL_NODE, MEASURE_NODE
 from lanes.runtime.backfill.turns import live_servers
 from lanes.runtime.forecasting.timekeeper import SAVE_SECONDS
 from lanes.runtime.mode import Mode

@@ -73,7 +73,7 @@ class Recorder:
         outcome, task, band, ended = run.outcome, run.task.name, band_of(run.size), _ended(run)
         # A job that computes on several cores at once is planned as one that keeps one core busy.
         compute, wait, write = min(outcome.compute, outcome.duration), outcome.wait, run.write_seconds
-        key = task, run.route.startswith("backfill:"), ended, band, bucket_of(compute + wait)
+        key = task, run.yields, ended, band, bucket_of(compute + wait)
         sums = self._timings.setdefault(key, [0.0] * 7)
         for place, amount in enumerate((1, run.size or 0, compute, wait, write)):
             sums[place] += weight * amount

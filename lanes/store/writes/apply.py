@@ -6,15 +6,13 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from datetime import date
 from typing import Protocol, cast
 
 from lanes.model.packed import Packed, PackedJobs, PackedRows, PackedSplit, PackedSql
 from lanes.model.window import Window
 from lanes.store.types import Connection
 from lanes.store.writes.catalog import Catalog, Table
-from lanes.store.writes.follow_ups import enqueue_follow_ups
-from lanes.store.writes.pinned import routes_handed_down
+from lanes.store.writes.follow_ups import Parent, enqueue_follow_ups
 from lanes.store.writes.rows import read_target, write_rows
 from lanes.store.writes.session_changers import SessionChangers
 from lanes.store.writes.splits import enqueue_split
@@ -25,20 +23,12 @@ _LOCKS_ROWS = re.compile(r"\b(?:update|delete|merge)\b", re.IGNORECASE)
 _KEEPS_SCHEMA = re.compile(r"\s*(?:insert|update|delete|merge|with|select)\b", re.IGNORECASE)
 
 
-class HasWrites(Protocol):
+class HasWrites(Parent, Protocol):
     write_bytes: int
     write_seconds: float
 
     @property
     def writes(self) -> Sequence[Packed]: ...
-    @property
-    def night(self) -> date: ...
-    @property
-    def wave(self) -> int: ...
-    @property
-    def route(self) -> str: ...
-    @property
-    def id(self) -> int: ...
 
 
 def needs_own_transaction(writes: Sequence[Packed]) -> bool:
@@ -166,14 +156,12 @@ class _Run:
 
     async def _jobs(self, pairs: list[tuple[HasWrites, Packed]]) -> None:
         """Either all are splits, or all are follow-ups."""
-        routes = await routes_handed_down(self._connection, [job.id for job, _ in pairs if not job.route])
         follow_ups = []
         for job, write in pairs:
-            origin = job.night, job.wave, routes.get(job.id, job.route)
             if isinstance(write, PackedSplit):
-                await enqueue_split(self._connection, self._window, write, job.id, *origin)
+                await enqueue_split(self._connection, self._window, write, job)
             else:
-                follow_ups.append((cast(PackedJobs, write), *origin))
+                follow_ups.append((cast(PackedJobs, write), job))
         await enqueue_follow_ups(self._connection, self._window, follow_ups)
 
     async def _rows(self, like: list[Packed]) -> None:

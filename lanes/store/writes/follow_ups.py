@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import UTC, date, datetime
+from typing import Protocol
 
 import msgspec
 
@@ -13,35 +14,43 @@ from lanes.model.row_packing import CHUNK_BYTES
 from lanes.model.window import Window
 from lanes.store.enqueue import enqueue_batch
 from lanes.store.types import Connection
-from lanes.store.writes.pinned import keep_in_backfill
 
 _decode = msgspec.json.Decoder(list[Job]).decode
 _UNREAD = datetime.min.replace(tzinfo=UTC)
 
 
+class Parent(Protocol):
+    id: int
+    night: date
+    rerun_id: int
+    backfill: int | None
+    yields: bool
+
+
+def descended(job: Job, parent: Parent, window: Window, now: datetime) -> Job:
+    dated = job.in_night(window, now, parent.night)
+    return msgspec.structs.replace(
+        dated, rerun_id=parent.rerun_id, backfill=parent.backfill, yields=parent.yields
+    )
+
+
 async def enqueue_follow_ups(
-    connection: Connection, window: Window, chunks: Iterable[tuple[PackedJobs, date, int, str]]
+    connection: Connection, window: Window, chunks: Iterable[tuple[PackedJobs, Parent]]
 ) -> None:
-    """Each chunk comes with its parent's night, wave and route."""
     now = _UNREAD
     jobs: list[Job] = []
-    pinned: list[tuple[Job, str]] = []
     size = 0
-    for chunk, night, wave, route in chunks:
+    for chunk, parent in chunks:
         for job in _decode(chunk.jobs):
-            if now is _UNREAD and (job.delay or not night):
+            if now is _UNREAD and (job.delay or not parent.night):
                 now = await connection.fetchval("select statement_timestamp()")
-            dated = job.in_night(window, now, night)
-            jobs.append(msgspec.structs.replace(dated, wave=wave, route=job.route or route))
-            if job.route and route:
-                pinned.append((dated, route))
+            jobs.append(descended(job, parent, window, now))
         size += chunk.weight
         if len(jobs) >= CHUNK_JOBS or size >= CHUNK_BYTES:
             await _enqueue(connection, jobs)
             jobs, size = [], 0
     if jobs:
         await _enqueue(connection, jobs)
-    await keep_in_backfill(connection, pinned)
 
 
 async def _enqueue(connection: Connection, jobs: list[Job]) -> None:

@@ -1,7 +1,5 @@
 """Enqueues the parts and the join of a `Split`."""
 
-from datetime import date
-
 import msgspec
 
 from lanes.model.errors import InvalidResult
@@ -10,7 +8,7 @@ from lanes.model.packed import PackedSplit
 from lanes.model.window import Window
 from lanes.store.enqueue import enqueue_batch
 from lanes.store.types import Connection
-from lanes.store.writes.pinned import keep_in_backfill
+from lanes.store.writes.follow_ups import Parent, descended
 
 _decode = msgspec.json.Decoder(list[Job]).decode
 _FAULTS = {
@@ -19,28 +17,18 @@ _FAULTS = {
 }
 
 
-async def enqueue_split(
-    connection: Connection,
-    window: Window,
-    split: PackedSplit,
-    parent: int,
-    night: date,
-    wave: int,
-    route: str,
-) -> None:
+async def enqueue_split(connection: Connection, window: Window, split: PackedSplit, parent: Parent) -> None:
     """The jobs carry on their parent's work, so they take its priority and urgency unless they have their own."""
     ((priority, urgent, now),) = await connection.fetch(
         """select coalesce(max(priority), 0), coalesce(bool_or(urgent), false), statement_timestamp()
-           from lanes.jobs where id = $1""",
-        parent,
+           from lanes.operations where id = $1""",
+        parent.id,
     )
 
     async def enqueue(chunk: bytes) -> list[Enqueued]:
         jobs = [
             msgspec.structs.replace(
-                job.in_night(window, now, night),
-                wave=wave,
-                route=job.route or route,
+                descended(job, parent, window, now),
                 priority=priority if job.priority is None else job.priority,
                 urgent=urgent if job.urgent is None else job.urgent,
             )
@@ -50,15 +38,13 @@ async def enqueue_split(
         for answer in answers:
             if answer.outcome == "conflict":
                 raise InvalidResult(f"In its split, {answer.describe_conflict()}")
-        await keep_in_backfill(connection, [(job, route) for job in jobs if route and job.route != route])
         return answers
 
     parts = [answer.id for chunk in split.parts for answer in await enqueue(chunk)]
     (join,) = await enqueue(split.then)
-    await connection.execute("select lanes.firm_up_jobs($1)", [parent, join.id])
     fault = await connection.fetchval(
         "select lanes.record_split($1, $2, $3, $4, $5)",
-        *(parent, join.id, parts, split.allow_failed, join.outcome != "duplicate"),
+        *(parent.id, join.id, parts, split.allow_failed, join.outcome != "duplicate"),
     )
     if fault:
         raise InvalidResult(f"The split's join, {join.task} {join.key!r}, {_FAULTS[fault]}")

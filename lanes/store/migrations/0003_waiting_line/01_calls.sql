@@ -44,28 +44,3 @@ from lanes.jobs j where j.id = c.job_id;
 alter table lanes.calls
     alter generation set not null, alter path set not null, alter label drop default, alter state drop default,
     add constraint applied_is_dated check ((state in ('unsent', 'unapplied')) = (sent_at is null));
-
--- Its rows were never updated before. Whoever could run or retry jobs still can.
-do $$
-declare
-    role text;
-begin
-    for role in
-        select case when grantee = 0 then 'public' else grantee::regrole::text end
-        from pg_class, aclexplode(coalesce(relacl, acldefault('r', relowner)))
-        where oid = 'lanes.jobs'::regclass and privilege_type = 'UPDATE'
-    loop
-        execute format('grant select, update on lanes.calls to %s', role);
-    end loop;
-end $$;
-
--- The start of the node's last request that the partner served.
-alter table lanes.permits add served_at timestamptz;
-
--- Takes the seconds since that, and returns the same for the other nodes.
-create function lanes.share_success(name text, node bigint, ago float8) returns float8
-language sql as $$
-    update lanes.permits set served_at = now() - make_interval(secs => ago)
-    where partner = name and node_id = node and ago is not null;
-    select date_part('epoch', now() - max(served_at)) from lanes.permits where partner = name and node_id <> node;
-$$;

@@ -1,0 +1,20 @@
+-- The caller has locked the jobs' operations, and then their rows in the line.
+create or replace function lanes.cancel(ids bigint[]) returns void
+language plpgsql as $$
+begin
+    -- Left set, `replaced` would make the job wait again. Its operation has the next generation already.
+    update lanes.unfinished set replaced = false where id = any(ids) and replaced;
+    if exists (select from lanes.unfinished where id = any(ids) and claim is not null) then
+        perform lanes.cut_off(ids, 'cancelled', 'Cancelled while it was running.'), pg_notify('lanes', 'revoked');
+    end if;
+    with cancelled as (
+        delete from lanes.unfinished where id = any(ids) returning *
+    ), recorded as (
+        insert into lanes.history (job_id, claim, ended_at, run_at, state, generation, number, failures, is_final,
+                                   charged, yields, task, night, error)
+        select id, nextval('lanes.claim_tokens'), clock_timestamp(), run_at, 'cancelled', generation, attempt, failures,
+               true, false, yields, task, night, error
+        from cancelled
+    )
+    insert into lanes.finished_counts select task, 'cancelled', count(*) from cancelled group by task;
+end $$;

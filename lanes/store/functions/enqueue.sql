@@ -1,0 +1,149 @@
+create or replace function lanes.due(run_at timestamptz, delay float8) returns timestamptz
+language sql stable as $$
+    select greatest(run_at, statement_timestamp() + make_interval(secs => coalesce(delay, 0)))
+$$;
+
+create or replace function lanes.reason_at(run_at timestamptz, moment timestamptz) returns lanes.wait_reason
+language sql immutable as $$ select case when run_at <= moment then 'place'::lanes.wait_reason else 'time' end $$;
+
+-- Tells the nodes of a waiting job. PostgreSQL sends equal notices of one transaction once.
+create or replace function lanes.announce(task text, waits_for lanes.wait_reason default 'place', stream text default null)
+returns void
+language sql as $$
+    select pg_notify('lanes', case when waits_for <> 'place' then 'delayed' when stream = '' then 'plain:' || task
+                                   when stream ^@ 'u' then 'urgent:' || task else 'ready:' || task end)
+$$;
+
+-- Takes a JSON array of lanes.new_job that the client has checked. Returns a row for each job whose key
+-- was taken, and with report_new for the others too. `place` counts from 1.
+-- It takes jsonb because records are filled from that three times faster than from json.
+create or replace function lanes.enqueue_batch(jobs jsonb, report_new boolean default false)
+returns table (place integer, id bigint, outcome text, state lanes.job_state, finished_at timestamptz)
+language plpgsql
+set enable_seqscan = off set enable_hashjoin = off set enable_mergejoin = off set jit = off
+set plan_cache_mode = force_generic_plan
+as $$
+#variable_conflict use_column
+declare
+    ids bigint[] := '{}';
+    added bigint;
+    known record;
+    last_replaced bigint;
+begin
+    -- Ids follow the order given, which breaks ties at the claim.
+    for number in 1..jsonb_array_length(jobs) loop
+        ids[number] := nextval('lanes.job_ids');
+    end loop;
+    with named as (
+        insert into lanes.operations (id, enqueued_at, run_at, rerun_id, priority, urgent, yields, task, key, args,
+                                      size, estimate, night, node, backfill)
+        select id, statement_timestamp(), lanes.due(run_at, delay), coalesce(rerun_id, 0), coalesce(priority, 0),
+               coalesce(urgent, false), coalesce(yields, false), task, key, args, size, estimate, night, node, backfill
+        from rows from (unnest(ids), jsonb_populate_recordset(null::lanes.new_job, jobs)) g (id)
+        -- By key, so that batches do not deadlock.
+        order by task collate "C", key collate "C", id
+        on conflict (task, key) do nothing
+        returning id, run_at, pg_column_size(args) as args_bytes, priority, urgent, yields, task, size, estimate,
+                  backfill, night, node
+    ), lined_up as (
+        insert into lanes.unfinished (id, run_at, args_bytes, priority, urgent, yields, task, size, estimate, backfill,
+                                      night, node, pinned, waits_for)
+        select *, node is not null, lanes.reason_at(run_at, statement_timestamp()) from named order by id
+        returning task, waits_for, stream
+    )
+    select coalesce(sum(count), 0), count(lanes.announce(task, waits_for, stream)::text) into added
+    from (select task, waits_for, stream, count(*) from lined_up group by 1, 2, 3) kinds;
+
+    if added = cardinality(ids) then
+        outcome := 'new'; state := 'waiting';
+        for number in 1..(case when report_new then added else 0 end) loop
+            place := number; id := ids[number];
+            return next;
+        end loop;
+        return;
+    end if;
+
+    -- By id, so that batches lock the rows that they replace in one order.
+    for known in
+        select g.ordinality as place, g.id as offered_id, g.replace, g.rerun_id as offered_rerun, g.task, g.signature,
+               g.args as offered_args, g.node as offered_node, g.backfill as offered_backfill,
+               coalesce(g.yields, false) as offered_yields,
+               o.id, o.rerun_id, o.args, o.args_hash, o.node, o.backfill, o.yields, j.state, j.finished_at
+        from rows from (unnest(ids), jsonb_populate_recordset(null::lanes.new_job, jobs)) with ordinality g (id)
+        -- The limits keep these single probes of an index, even in a plan made while the tables were empty.
+        left join lateral (
+            select * from lanes.operations where task = g.task collate "C" and key = g.key collate "C" limit 1
+        ) o on true
+        left join lateral (select state, finished_at from lanes.jobs where id = o.id limit 1) j on true
+        order by o.id, g.ordinality
+    loop
+        if known.id = last_replaced then
+            -- The key stands again in this batch, and its row has changed since it was read.
+            select j.state, j.finished_at, o.rerun_id, o.args
+            into known.state, known.finished_at, known.rerun_id, known.args
+            from lanes.operations o, lanes.jobs j where o.id = known.id and j.id = known.id;
+        end if;
+        place := known.place; id := known.id; state := known.state; finished_at := known.finished_at;
+        if known.id is null then
+            raise serialization_failure using message = 'a key was forgotten while it was being enqueued';
+        elsif known.id = known.offered_id then
+            continue when not report_new;
+            outcome := 'new';
+        elsif coalesce(known.replace, known.offered_rerun > known.rerun_id) then
+            outcome := 'replaced'; finished_at := null; last_replaced := id;
+            state := lanes.replace_job(id, jsonb_populate_record(null::lanes.new_job, jobs -> (place - 1)));
+        elsif known.args = known.offered_args then
+            outcome := 'duplicate';
+        else
+            outcome := case when lanes.same_args(known.task, known.args, known.args_hash, known.offered_args,
+                                                 known.signature::jsonb)
+                            then 'duplicate' else 'conflict' end;
+        end if;
+        if (known.node, known.backfill, known.yields)
+           is distinct from (known.offered_node, known.offered_backfill, known.offered_yields)
+           and (outcome = 'replaced' or (outcome = 'duplicate' and known.state <> 'done')) then
+            perform lanes.share_job(id, jsonb_populate_record(null::lanes.new_job, jobs -> (place - 1)), known.state,
+                                    outcome = 'replaced');
+        end if;
+        return next;
+    end loop;
+end $$;
+
+-- For producers in any language. A null key makes a new operation.
+create or replace function lanes.enqueue(
+    task text, key text, args jsonb default '{}', size float8 default null, priority integer default 0,
+    run_at timestamptz default null, estimate float8 default null, urgent boolean default false,
+    replace boolean default false, node text default null
+) returns lanes.enqueued
+language plpgsql as $$
+declare
+    fault constant text := case
+        when task is null or length(task) not between 1 and 128 then 'task must have 1 to 128 characters'
+        when octet_length(key) > 1024 then 'key is over the limit of 1,024 bytes'
+        when jsonb_typeof(args) is distinct from 'object' then 'args must be a JSON object of named arguments'
+        when octet_length(args::text) > 1048576 then 'args is over the limit of 1 MiB'
+        when jsonb_path_exists(args, 'strict $.**{64} ? (@.type() == "array" || @.type() == "object")')
+            then 'args is nested deeper than 64 levels'
+        when size not between 0 and 1e18 then 'size must be a number from 0 to 10^18'
+        when estimate not between 0 and 3153600000 then 'estimate must be seconds, from 0 to 100 years'
+        when priority not between -1000000 and 1000000 then 'priority must be from -1,000,000 to 1,000,000'
+        when run_at > '9000-01-01' then 'run_at must be before the year 9000'
+        when length(node) not between 1 and 255 then 'node must have 1 to 255 characters'
+    end;
+    answer lanes.enqueued;
+begin
+    if fault is not null then
+        raise invalid_parameter_value using message = 'lanes.enqueue: ' || fault;
+    end if;
+    select b.id, b.outcome, b.state, b.finished_at into answer
+    from lanes.enqueue_batch(jsonb_build_array(jsonb_build_object(
+        'task', task, 'key', coalesce(key, gen_random_uuid()::text), 'args', args, 'size', size,
+        'priority', priority, 'run_at', run_at, 'estimate', estimate, 'urgent', urgent, 'replace', replace,
+        'node', node,
+        'signature', (select s.signature::text from lanes.signatures s where s.task = enqueue.task collate "C")
+    )), true) b;
+    if answer.outcome = 'conflict' then
+        raise warning 'lanes.enqueue: % % is already job % with other arguments', task, quote_literal(key), answer.id;
+    end if;
+    return answer;
+end $$;

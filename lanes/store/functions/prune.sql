@@ -1,0 +1,31 @@
+-- The callers of these have locked the jobs' operations.
+
+-- Empties finished jobs. Their keys stay.
+create or replace function lanes.prune(ids bigint[]) returns void
+language plpgsql as $$
+begin
+    update lanes.operations o
+    set args = null, args_hash = lanes.pruned_hash(o.task, o.args), run_at = j.run_at, night = j.night,
+        pruned = (j.state, j.finished_at, j.attempt, j.failures)
+    from lanes.jobs j where o.id = any(ids) and j.id = o.id;
+    perform lanes.drop_history(ids);
+end $$;
+
+create or replace function lanes.forget(ids bigint[]) returns void
+language plpgsql as $$
+begin
+    perform lanes.drop_history(ids);
+    delete from lanes.splits where job_id = any(ids);
+    delete from lanes.operations where id = any(ids);
+end $$;
+
+create or replace function lanes.drop_history(ids bigint[]) returns void
+language plpgsql as $$
+begin
+    with dropped as (delete from lanes.history where job_id = any(ids) returning task, state, is_final)
+    insert into lanes.finished_counts select task, state, -count(*) from dropped where is_final group by 1, 2;
+    delete from lanes.calls where job_id = any(ids);
+    delete from lanes.parts where join_id = any(ids);
+    delete from lanes.joins where job_id = any(ids);
+    delete from lanes.backfill_shares where job_id = any(ids);
+end $$;

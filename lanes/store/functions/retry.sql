@@ -1,0 +1,26 @@
+-- The caller has locked the jobs' operations, and then their rows in the line.
+-- A job that never started keeps the time that it was enqueued for.
+create or replace function lanes.retry(ids bigint[]) returns void
+language plpgsql as $$
+declare
+    announced bigint;
+begin
+    -- A person has looked into those that are uncertain. Their calls keep their keys, and stop nothing.
+    update lanes.calls set state = 'unapplied', sent_at = null
+    where job_id = any(array(select id from lanes.jobs where id = any(ids) and coalesce(state = 'uncertain', false)));
+    with lined_up as (
+        insert into lanes.unfinished (id, task, generation, attempt, run_at, args_bytes, priority, urgent, size, estimate,
+                                      night, backfill, yields, node, pinned, killed_at, is_join, waits_for)
+        select id, task, generation, attempt, due, pg_column_size(args), priority, urgent, size, estimate, night, backfill,
+               yields, for_node, for_node is not null,
+               (select max(peak_memory) from lanes.history h
+                where (h.job_id, h.generation, h.outcome) = (j.id, j.generation, 'memory')),
+               is_join, case when is_join then 'upstream' else lanes.reason_at(due, now()) end
+        from lanes.jobs j, greatest(now(), case when attempt = 0 then run_at end) due,
+             lateral (select exists (select from lanes.joins where job_id = j.id) as is_join) kind
+        where id = any(ids)
+        returning task, waits_for
+    )
+    select count(lanes.announce(task, waits_for)::text) into announced from (select distinct * from lined_up) kinds;
+    perform lanes.reopen(ids);
+end $$;

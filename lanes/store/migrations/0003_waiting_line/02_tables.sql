@@ -1,0 +1,191 @@
+-- schema.sql explains these tables.
+select lanes.firm_up_node(id, 'infinity') from (select distinct node_id from lanes.reservations) holders (id);
+
+drop view lanes.part_ends;
+drop function lanes.announce, lanes.is_soon, lanes.replace_job, lanes.rows_of, lanes.settle, lanes.take_back,
+    lanes.take_back_running, lanes.backfill_of, lanes.backfill_jobs, lanes.share_job, lanes.take_locks, lanes.reserved,
+    lanes.reserved_among, lanes.unreserve, lanes.finish, lanes.firm_up, lanes.firm_up_jobs, lanes.firm_up_node,
+    lanes.enqueue_lone;
+drop type lanes.new_job;
+drop table lanes.reservations;
+
+alter table lanes.jobs rename to jobs_before_3;
+alter table lanes.attempts rename to attempts_before_3;
+alter sequence lanes.waves rename to rerun_ids;
+alter table lanes.backfills rename wave to rerun_id;
+alter table lanes.migrations add oldest_producer integer;
+alter table lanes.nodes add app_version text;
+alter table lanes.permits add served_at timestamptz;
+alter table lanes.forecast_turn replica identity full;
+
+create type lanes.wait_reason as enum ('place', 'time', 'lock', 'upstream');
+
+create type lanes.ending as (state lanes.job_state, finished_at timestamptz, attempt integer, failures integer);
+
+create type lanes.new_job as (
+    task text, key text, args jsonb, size float8, estimate float8, priority integer, urgent boolean,
+    run_at timestamptz, delay float8, replace boolean, night date, rerun_id bigint, node text, backfill bigint,
+    yields boolean, signature text
+);
+
+create type lanes.claimed_job as (
+    id bigint, key text, args text, claim bigint, task text, generation integer, attempt integer, failures integer,
+    rank bigint, size float8, estimate float8, rerun_id bigint, backfill bigint, yields boolean, night date,
+    run_at float8, queued float8, killed_at bigint, suspect boolean, is_join boolean
+);
+
+create table lanes.operations (
+    id          bigint primary key,
+    enqueued_at timestamptz not null,
+    run_at      timestamptz not null,
+    rerun_id    bigint not null default 0,
+    generation  integer not null default 1,
+    priority    integer not null default 0,
+    urgent      boolean not null default false,
+    yields      boolean not null default false,
+    task        text collate "C" not null,
+    key         text collate "C" not null,
+    args        jsonb,
+    size        float8,
+    estimate    float8,
+    night       date,
+    node        text collate "C",
+    backfill    bigint,
+    args_hash   bytea,
+    pruned      lanes.ending,
+    constraint operations_key unique (task, key),
+    constraint pruned_is_emptied check (num_nulls(args_hash, pruned) = 2 * num_nonnulls(args))
+);
+create index operations_backfill on lanes.operations (backfill) where backfill is not null;
+
+create table lanes.unfinished (
+    id         bigint primary key,
+    run_at     timestamptz not null,
+    rank       bigint not null generated always as
+                   (yields::int * 1099511627776
+                    - (((urgent or sampled)::int * 4194304 + priority)::bigint * 65536 + overdue)) stored,
+    shortness  float8 not null generated always as (-coalesce(estimate, size, 'infinity')) stored,
+    waits_for  lanes.wait_reason not null,
+    generation integer not null default 1,
+    attempt    integer not null default 0,
+    failures   integer not null default 0,
+    args_bytes integer not null,
+    priority   integer not null default 0,
+    overdue    smallint not null default 0,
+    urgent     boolean not null default false,
+    yields     boolean not null default false,
+    sampled    boolean not null default false,
+    pinned     boolean not null default false,
+    replaced   boolean not null default false,
+    suspect    boolean not null default false,
+    is_join    boolean not null default false,
+    task       text collate "C" not null,
+    stream     text collate "C" not null generated always as
+                   (case when urgent then 'u' when overdue > 0 then 'o' else '' end || case when sampled then 's' else '' end
+                    || case when estimate is null then '' else 'e' end
+                    || coalesce('b' || backfill::text, '')
+                    || coalesce(case when pinned then '=' else '~' end || node, '')) stored,
+    claim      bigint,
+    node_id    bigint,
+    claimed_at timestamptz,
+    size       float8,
+    estimate   float8,
+    backfill   bigint,
+    killed_at  bigint,
+    night      date,
+    if_cut_off lanes.job_state,
+    node       text collate "C",
+    lock       text collate "C",
+    error      text,
+    constraint lock_is_named check ((waits_for = 'lock') = (lock is not null))
+) with (fillfactor = 45, autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_threshold = 2000);
+create index unfinished_order on lanes.unfinished (task, stream, rank, shortness, id) where waits_for = 'place';
+create index unfinished_waits on lanes.unfinished (waits_for, run_at) where waits_for <> 'place';
+create index unfinished_locks on lanes.unfinished (lock, task, stream, rank, shortness, id) where waits_for = 'lock';
+
+create table lanes.history (
+    job_id      bigint not null,
+    claim       bigint not null,
+    ended_at    timestamptz not null,
+    run_at      timestamptz not null,
+    started_at  timestamptz,
+    peak_memory bigint,
+    state       lanes.job_state not null,
+    generation  integer not null,
+    number      integer not null,
+    failures    integer not null,
+    queued      real,
+    elapsed     real,
+    compute     real,
+    wait        real,
+    stalled     real,
+    write       real,
+    worker      smallint,
+    is_final    boolean not null,
+    charged     boolean not null,
+    yields      boolean not null,
+    task        text collate "C" not null,
+    outcome     text,
+    node        text,
+    app_version text,
+    night       date,
+    result      jsonb,
+    error       text,
+    traceback   text,
+    primary key (job_id, claim)
+);
+create index history_final on lanes.history (state, ended_at) where is_final;
+create index history_started on lanes.history using brin (started_at) with (autosummarize = on);
+
+create table lanes.finished_counts (
+    task  text collate "C" not null,
+    state lanes.job_state not null,
+    jobs  bigint not null
+) with (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 2000);
+alter table lanes.finished_counts replica identity full;
+
+create view lanes.attempts as
+select job_id, claim, started_at, peak_memory, generation, number, queued, elapsed, compute, wait, stalled, write,
+       worker, charged, outcome, task, node, error, traceback, app_version
+from lanes.history where outcome is not null;
+
+create view lanes.jobs as
+select o.id, o.task, o.key,
+       coalesce(case when u.claim is not null then 'running' when u.id is not null then 'waiting' else h.state end,
+                (o.pruned).state) as state,
+       o.args, h.result, coalesce(u.error, h.error) as error,
+       case when u.claim is null then u.waits_for end as waits_for, u.lock,
+       coalesce(u.generation, o.generation) as generation,
+       coalesce(u.attempt, h.number * (h.generation = o.generation)::int, (o.pruned).attempt) as attempt,
+       coalesce(u.failures, h.failures, (o.pruned).failures) as failures,
+       o.priority, o.urgent, o.size, o.estimate, coalesce(u.night, h.night, o.night) as night,
+       o.enqueued_at, coalesce(u.run_at, h.run_at, o.run_at) as run_at,
+       case when u.claim is not null then u.claimed_at end as claimed_at,
+       coalesce(h.ended_at, (o.pruned).finished_at) as finished_at,
+       coalesce((select name from lanes.nodes where id = u.node_id), h.node) as node,
+       o.node as for_node, o.backfill, o.yields, coalesce(u.replaced, false) as replaced
+from lanes.operations o
+left join lanes.unfinished u on u.id = o.id
+left join lanes.history h on h.job_id = o.id and h.is_final;
+
+create type lanes.spelling as (
+    decimal_places integer,
+    number_places  integer,
+    utc_offset     interval,
+    is_canonical   boolean,
+    omitted        text[]
+);
+
+create table lanes.signatures (
+    task      text collate "C" primary key,
+    signature jsonb not null
+);
+
+create table lanes.suspects (
+    job_id    bigint primary key,
+    lost_on   bigint not null,
+    width     integer not null,
+    probation float8 not null,
+    claim     bigint,
+    backoff   float8
+);

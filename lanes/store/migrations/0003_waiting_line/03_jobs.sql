@@ -1,0 +1,99 @@
+-- Moves the jobs and their attempts into the new tables.
+create view lanes.routed as
+select *, substring(route from '^(?:backfill|shared):([0-9]+)$')::bigint as backfill, route ^@ 'backfill:' as yields,
+       substring(route from '^(?:node|near):(.*)$') as node, route ^@ 'node:' as pinned
+from lanes.jobs_before_3;
+
+insert into lanes.operations (id, enqueued_at, run_at, rerun_id, generation, priority, urgent, yields, task, key, args,
+                              size, estimate, night, node, backfill, args_hash, pruned)
+select id, enqueued_at, run_at, wave, generation + replaced::int, priority, urgent, yields, task, key, args, size,
+       estimate, night, case when pinned then node end, backfill, case when args is null then args_hash end,
+       case when args is null then (state, finished_at, attempt, failures)::lanes.ending end
+from lanes.routed order by id;
+
+insert into lanes.unfinished (id, run_at, generation, attempt, failures, args_bytes, priority, overdue, urgent, yields,
+                              pinned, replaced, suspect, is_join, task, claim, claimed_at, size, estimate, backfill,
+                              night, if_cut_off, node, error, sampled, node_id, waits_for, lock, killed_at)
+select id, run_at, generation, attempt, failures, args_bytes, priority, overdue, urgent, yields, pinned, replaced,
+       suspect, is_join, task, claim, claimed_at, size, estimate, backfill, night, if_cut_off, node, error,
+       route = 'measure', case when claim is not null then node_id end,
+       case when awaits then 'upstream' when blocked_by <> '' then 'lock' when ready then 'place'
+            else 'time' end::lanes.wait_reason,
+       case when not awaits then nullif(blocked_by, '') end,
+       (select max(peak_memory) from lanes.attempts_before_3 a
+        where (a.job_id, a.generation, a.outcome) = (j.id, j.generation, 'memory') and not j.replaced)
+from lanes.routed j where finished_at is null order by id;
+
+insert into lanes.history (job_id, claim, started_at, peak_memory, generation, number, queued, elapsed, compute, wait,
+                           stalled, write, worker, charged, task, outcome, node, error, traceback, yields, night,
+                           is_final, state, ended_at, run_at, failures, result)
+select job_id, a.claim, started_at, peak_memory, a.generation, number, queued, elapsed, compute, wait, stalled, write,
+       worker, charged, a.task, outcome, a.node, a.error, traceback, j.yields, j.night, is_final,
+       case when is_final then j.state when outcome = 'done' then 'done' else 'waiting' end,
+       case when is_final then j.finished_at else started_at + coalesce(elapsed, 0) * interval '1s' end,
+       case when is_final then j.run_at else started_at - coalesce(queued, 0) * interval '1s' end,
+       case when is_final then j.failures else charges end, case when is_final then j.result end
+from (select *, claim = max(claim) over (partition by job_id) as is_last,
+             count(*) filter (where charged) over (partition by job_id, generation order by claim) as charges
+      from lanes.attempts_before_3) a
+join lanes.routed j on j.id = a.job_id,
+lateral (select is_last and j.finished_at is not null and j.args is not null
+                and (a.generation, a.number, a.error) is not distinct from (j.generation, j.attempt, j.error)
+                and (j.state <> 'cancelled' or outcome = 'cancelled') as is_final) kind
+order by started_at;
+
+-- The ends that no attempt brought about.
+insert into lanes.history (job_id, claim, ended_at, run_at, state, generation, number, failures, is_final, charged,
+                           yields, task, night, result, error)
+select id, nextval('lanes.claim_tokens'), finished_at, run_at, state, generation, attempt, failures, true, false,
+       yields, task, night, result, error
+from lanes.routed j
+where finished_at is not null and args is not null
+  and not exists (select from lanes.history where job_id = j.id and is_final);
+
+insert into lanes.finished_counts select task, state, count(*) from lanes.history where is_final group by 1, 2;
+drop view lanes.routed;
+
+do $$
+declare
+    given record;
+begin
+    -- Whoever could use the queue before can still do so.
+    for given in
+        select name, privilege_type, case when grantee = 0 then 'public' else grantee::regrole::text end as role
+        from unnest('{jobs,attempts,operations,unfinished,history,finished_counts,signatures,suspects,calls}'::text[]) name,
+             pg_class, aclexplode(coalesce(relacl, acldefault('r', relowner)))
+        where oid = case when name = 'attempts' then 'lanes.attempts_before_3' else 'lanes.jobs_before_3' end::regclass
+    loop
+        execute format('grant %s on lanes.%I to %s', given.privilege_type, given.name, given.role);
+    end loop;
+
+    -- The user's own views and foreign keys follow, if they can.
+    for given in
+        select distinct c.oid::regclass as name, format(
+            'create or replace view %s %s as %s', c.oid::regclass, 'with (' || array_to_string(reloptions, ', ') || ')',
+            replace(pg_get_viewdef(c.oid), '_before_3', '')) as statement
+        from pg_depend d join pg_rewrite r on r.oid = d.objid join pg_class c on c.oid = r.ev_class
+        where refobjid in ('lanes.jobs_before_3'::regclass, 'lanes.attempts_before_3'::regclass) and relkind = 'v'
+        union all
+        select conrelid::regclass, format(
+            'alter table %s drop constraint %I, add constraint %2$I %s', conrelid::regclass, conname,
+            replace(pg_get_constraintdef(oid), 'jobs_before_3', 'operations'))
+        from pg_constraint where confrelid = 'lanes.jobs_before_3'::regclass and conparentid = 0
+    loop
+        begin
+            execute given.statement;
+        exception when syntax_error_or_access_rule_violation then
+            raise dependent_objects_still_exist using detail = format('%s cannot follow it: %s', given.name, sqlerrm);
+        end;
+    end loop;
+    for given in
+        select tgname from pg_trigger
+        where tgrelid in ('lanes.jobs_before_3'::regclass, 'lanes.attempts_before_3'::regclass) and not tgisinternal
+    loop
+        raise dependent_objects_still_exist using detail = format('the trigger %I would be lost', given.tgname);
+    end loop;
+end $$;
+
+drop table lanes.jobs_before_3, lanes.attempts_before_3;
+analyze lanes.operations, lanes.history;
