@@ -4,6 +4,8 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from lanes.client.async_queue import Queue, connect, database_url
+    from lanes.client.sync_queue import SyncQueue, connect_sync
     from lanes.model.app import App
     from lanes.model.context import Context
     from lanes.model.errors import Fail, LanesError, Snooze
@@ -12,8 +14,6 @@ if TYPE_CHECKING:
     from lanes.model.split import Part, Split
     from lanes.model.task import Backoff, Task
     from lanes.model.writes import Sql, Update, Upsert
-    from lanes.store.client import Queue, connect, database_url
-    from lanes.store.client_sync import SyncQueue, connect_sync
 else:
     # Each is imported when it is first used: a worker needs no asyncpg, and `lanes --help` none of these.
     _NAMES = {
@@ -25,8 +25,8 @@ else:
         "model.split": ["Part", "Split"],
         "model.task": ["Backoff", "Task"],
         "model.writes": ["Sql", "Update", "Upsert"],
-        "store.client": ["Queue", "connect", "database_url"],
-        "store.client_sync": ["SyncQueue", "connect_sync"],
+        "client.async_queue": ["Queue", "connect", "database_url"],
+        "client.sync_queue": ["SyncQueue", "connect_sync"],
     }
 
     def __getattr__(name):

@@ -8,21 +8,22 @@ from typing import Any
 
 import click
 
+from lanes.backfill import records, sharing
 from lanes.cli import filters
 from lanes.cli.database import with_database
 from lanes.cli.options import config_option, json_option
 from lanes.cli.terminal import print_json
-from lanes.model.app_loading import load_app
-from lanes.model.config import Config, load_config
+from lanes.config.app_loading import load_app
+from lanes.config.file import Config, load_config
+from lanes.db.types import Connection
 from lanes.model.errors import LanesError
 from lanes.model.job import State
 from lanes.model.units import counted
-from lanes.store import actions, backfill_routes, backfills
-from lanes.store.actions import Action
-from lanes.store.misfits import queued_tasks
-from lanes.store.reports import list_jobs, task_lanes
-from lanes.store.selection import Selection
-from lanes.store.types import Connection
+from lanes.operations import actions
+from lanes.operations.actions import Action
+from lanes.operations.job_details import list_jobs, task_lanes
+from lanes.operations.misfits import queued_tasks
+from lanes.operations.selection import Selection
 
 
 def _command(action: Action, past: str) -> click.Command:
@@ -81,12 +82,12 @@ def _with_known_tasks(selection: Selection, config: Config) -> Selection:
 async def _apply(connection: Connection, action: Action, selection: Selection) -> Counter[State]:
 
     if selection.backfill is not None:
-        await backfills.read(connection, selection.backfill)
+        await records.read(connection, selection.backfill)
     if action is not actions.CANCEL or not selection.backfill:
         return await actions.apply(connection, action, selection)
     whole = selection == Selection(backfill=selection.backfill)
     if whole:
-        await backfill_routes.call_off(connection, selection.backfill)
+        await sharing.call_off(connection, selection.backfill)
     changed: Counter[State] = Counter()
     # Jobs that end meanwhile may bring follow-ups.
     while more := await actions.apply(connection, action, replace(selection, unshared=whole)):

@@ -7,15 +7,15 @@ from typing import Any
 
 import click
 
+from lanes.backfill.input.columns import Spelling
+from lanes.backfill.input.layout import Layout
+from lanes.backfill.request import Request
 from lanes.cli import backfill_input, backfill_run
 from lanes.cli.enqueue import read_arguments
 from lanes.cli.options import config_option, json_option
-from lanes.intake.columns import Spelling
-from lanes.intake.layout import Layout
+from lanes.config.file import load_config
+from lanes.execution.code_version import load_pinned_app
 from lanes.model import limits
-from lanes.model.config import load_config
-from lanes.runtime.backfill.request import Request
-from lanes.runtime.code_version import load_pinned_app
 
 
 @click.command()

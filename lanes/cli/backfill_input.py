@@ -6,21 +6,21 @@ from contextlib import closing
 from dataclasses import dataclass
 from datetime import date
 
+from lanes.backfill.input import sources
+from lanes.backfill.input.checking import Checked, check_rows
+from lanes.backfill.input.columns import Column
+from lanes.backfill.input.json_lines import json_rows
+from lanes.backfill.input.layout import Layout
+from lanes.backfill.input.lines import LINE_CHARACTERS, oversized
+from lanes.backfill.input.spool import Spool
+from lanes.backfill.records import query_rows
 from lanes.cli.database import with_database
 from lanes.cli.options import require_utf8
 from lanes.cli.terminal import plain, shorten
-from lanes.intake import sources
-from lanes.intake.checking import Checked, check_rows
-from lanes.intake.columns import Column
-from lanes.intake.json_lines import json_rows
-from lanes.intake.layout import Layout
-from lanes.intake.lines import LINE_CHARACTERS, oversized
-from lanes.intake.spool import Spool
-from lanes.model.config import Config
+from lanes.config.file import Config
+from lanes.db.types import Connection
 from lanes.model.errors import LanesError
 from lanes.model.units import counted
-from lanes.store.backfills import query_rows
-from lanes.store.types import Connection
 
 
 @dataclass(frozen=True)

@@ -3,22 +3,22 @@
 import signal
 import sys
 
+from lanes.backfill.dry_run import Preview, preview
+from lanes.backfill.records import Backfill
+from lanes.backfill.request import Request
+from lanes.backfill.session import Ending, Session
 from lanes.cli.backfills import as_document
 from lanes.cli.database import with_database
 from lanes.cli.progress import showing_progress
 from lanes.cli.run import print_leftovers
 from lanes.cli.terminal import print_json
+from lanes.db.connect import command_connection
+from lanes.host.logs import set_up_logging
 from lanes.host.signals import take_signals
 from lanes.model.app import App
 from lanes.model.units import counted, format_seconds
-from lanes.runtime.backfill import turns
-from lanes.runtime.backfill.dry_run import Preview, preview
-from lanes.runtime.backfill.request import Request
-from lanes.runtime.backfill.session import Ending, Session
-from lanes.runtime.launch import exit_soon, run_loop
-from lanes.runtime.logs import set_up_logging
-from lanes.store.backfills import Backfill
-from lanes.store.connect import command_connection
+from lanes.node import backfill_handover
+from lanes.node.launch import exit_soon, run_loop
 
 _BAD_STATES = ("failed", "cancelled", "uncertain")
 
@@ -48,7 +48,7 @@ def perform(request: Request, app: App, follow: bool, as_json: bool) -> None:
         async with command_connection(request.config):
             pass  # refuses a missing database or schema in the usual words
         with showing_progress() as progress:
-            set_up_logging(request.config.log, turns.backfill_node_name())
+            set_up_logging(request.config.log, backfill_handover.backfill_node_name())
             session = Session(request, app, progress)
             take_signals({signal.SIGTERM: session.stop, signal.SIGINT: session.stop})
             ending = await session.run(follow)

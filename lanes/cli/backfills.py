@@ -7,13 +7,13 @@ from typing import Any
 
 import click
 
+from lanes.backfill.records import Backfill, count_jobs, newest
 from lanes.cli.database import with_database
 from lanes.cli.options import config_option, json_option
 from lanes.cli.terminal import local_time, print_json, print_table, shorten
-from lanes.model.config import load_config
+from lanes.config.file import load_config
+from lanes.db.types import Connection
 from lanes.model.job import STATES
-from lanes.store.backfills import Backfill, count_jobs, newest
-from lanes.store.types import Connection
 
 _SHOWN = (
     "id",

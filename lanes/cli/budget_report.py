@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 import psutil
 
 from lanes.cli.terminal import print_table
+from lanes.config.file import Config
+from lanes.db.types import Connection
+from lanes.execution.budget.footprints import Footprints
+from lanes.execution.budget.host_resources import read_host_resources
 from lanes.host.cgroups import delegated_group, group_managed_by
 from lanes.host.node_lock import host_identity
 from lanes.model.app import App
-from lanes.model.config import Config
 from lanes.model.units import counted, format_bytes
 from lanes.policy.budget import Budget, LaneBudget
-from lanes.runtime.budgeting.footprints import Footprints
-from lanes.runtime.budgeting.survey import take_survey
-from lanes.store.nodes import pid_on_host
-from lanes.store.types import Connection
+from lanes.queue.nodes import pid_on_host
 
 
 class BudgetReport(NamedTuple):
@@ -74,9 +74,9 @@ async def report_budget(connection: Connection, config: Config, app: App) -> Bud
     pid = pid if pid and psutil.pid_exists(pid) else None
     footprints = Footprints()
     await footprints.exchange(connection)
-    survey = await take_survey(connection, config, pid or "self")
+    host_resources = await read_host_resources(connection, config, pid or "self")
     cgroup = group_managed_by(pid) if pid else delegated_group()
-    return BudgetReport(survey.budget(config, app, footprints), pid, cgroup)
+    return BudgetReport(host_resources.budget(config, app, footprints), pid, cgroup)
 
 
 def _sum(title: str, lines: list[tuple[str, str, str]], result: tuple[str, str, str]) -> list[list[str]]:

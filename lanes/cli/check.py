@@ -10,15 +10,15 @@ from lanes.cli.budget_report import report_budget
 from lanes.cli.database import with_database
 from lanes.cli.options import config_option, json_option
 from lanes.cli.terminal import plain, print_json, print_table, shorten
-from lanes.model.app_loading import load_app
-from lanes.model.config import Config, load_config
+from lanes.config.app_loading import load_app
+from lanes.config.file import Config, load_config
+from lanes.db import notices, schema
+from lanes.db.connect import describe_url
+from lanes.db.location import database_url
+from lanes.db.types import Connection
 from lanes.model.units import counted
-from lanes.runtime.partners.registry import Partners
-from lanes.store import notices, schema
-from lanes.store.connect import describe_url
-from lanes.store.location import database_url
-from lanes.store.misfits import Misfits, find_misfits
-from lanes.store.types import Connection
+from lanes.operations.misfits import Misfits, find_misfits
+from lanes.partners.registry import Partners
 
 
 @click.command()

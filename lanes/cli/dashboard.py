@@ -7,9 +7,9 @@ from pathlib import Path
 import click
 
 from lanes.cli.options import config_option, read_option
-from lanes.model.config import load_config
-from lanes.model.web_config import DEFAULT_ADDRESS, address
-from lanes.runtime.logs import set_up_logging
+from lanes.config.file import load_config
+from lanes.config.web import DEFAULT_ADDRESS, address
+from lanes.host.logs import set_up_logging
 from lanes.web.server import serve_until_stopped
 
 

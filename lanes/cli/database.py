@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from lanes.model.config import Config
+from lanes.config.file import Config
+from lanes.db.connect import command_connection
+from lanes.db.errors import DATABASE_ERRORS, cause_of
+from lanes.db.types import Connection
 from lanes.model.errors import DatabaseUnavailable
-from lanes.store.connect import command_connection
-from lanes.store.errors import DATABASE_ERRORS, cause_of
-from lanes.store.types import Connection
 
 T = TypeVar("T")
 

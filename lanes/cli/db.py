@@ -8,10 +8,10 @@ from pathlib import Path
 import click
 
 from lanes.cli.options import PATH, config_option
-from lanes.model.config import load_config
+from lanes.config.file import load_config
+from lanes.db.embedded import EmbeddedServer, binaries
+from lanes.db.location import database_url, split_password
 from lanes.model.errors import ConfigError
-from lanes.store.embedded import EmbeddedServer, binaries
-from lanes.store.location import database_url, split_password
 
 
 @click.group()

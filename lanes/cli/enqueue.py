@@ -10,12 +10,12 @@ import msgspec
 
 from lanes.cli.options import config_option, json_option, require_utf8, seconds_of
 from lanes.cli.terminal import local_time, plain, print_json
-from lanes.model.app_loading import load_app
-from lanes.model.config import load_config
+from lanes.client.sync_queue import connect_sync
+from lanes.config.app_loading import load_app
+from lanes.config.file import load_config
 from lanes.model.errors import InvalidJob
 from lanes.model.job import Conflict, Enqueued
 from lanes.model.task import AnyTask
-from lanes.store.client_sync import connect_sync
 
 
 @click.command()

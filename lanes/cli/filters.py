@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Sequence
 import click
 
 from lanes.cli.options import require_utf8, seconds_of
-from lanes.model.config import Config
+from lanes.config.file import Config
+from lanes.db.types import Connection
 from lanes.model.errors import LanesError, suggest
 from lanes.model.job import STATES, State
-from lanes.store.reports import task_lanes
-from lanes.store.selection import Selection
-from lanes.store.types import Connection
+from lanes.operations.job_details import task_lanes
+from lanes.operations.selection import Selection
 
 _LARGEST_ID = 2**63 - 1
 _OPTIONS = (

@@ -11,9 +11,9 @@ from lanes.cli import filters
 from lanes.cli.database import with_database
 from lanes.cli.options import config_option, json_option
 from lanes.cli.terminal import local_time, print_json, print_table, shorten
-from lanes.model.config import load_config
-from lanes.store.reports import Row, list_jobs
-from lanes.store.types import Connection
+from lanes.config.file import load_config
+from lanes.db.types import Connection
+from lanes.operations.job_details import Row, list_jobs
 
 
 @click.command()

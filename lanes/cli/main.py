@@ -111,7 +111,7 @@ def main() -> NoReturn:
         _refuse(error)
     except Exception as error:
         from lanes.cli.database import interrupted_by
-        from lanes.store.errors import DRIVER_ERRORS
+        from lanes.db.errors import DRIVER_ERRORS
 
         if not isinstance(error, DRIVER_ERRORS):
             raise

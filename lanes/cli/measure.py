@@ -15,21 +15,21 @@ from lanes.cli.options import config_option, json_option, read_option
 from lanes.cli.progress import showing_progress
 from lanes.cli.stats import print_stats, read_nights
 from lanes.cli.terminal import print_json, print_table, shorten
+from lanes.config.file import Config, load_config
+from lanes.config.parsing import number
+from lanes.db.connect import command_connection
+from lanes.db.location import database_url
+from lanes.db.write_trial import enough_sessions, try_sessions
+from lanes.execution.code_version import load_pinned_app
+from lanes.host.logs import set_up_logging
 from lanes.host.signals import take_signals
 from lanes.model.app import App
-from lanes.model.config import Config, load_config
 from lanes.model.errors import LanesError, suggest
-from lanes.model.settings import number
 from lanes.model.units import counted, format_seconds
-from lanes.runtime.code_version import load_pinned_app
-from lanes.runtime.forecasting.measuring import run_sample, served_tasks
-from lanes.runtime.launch import exit_soon, run_loop
-from lanes.runtime.logs import set_up_logging
-from lanes.store import sampling
-from lanes.store.connect import command_connection
-from lanes.store.location import database_url
-from lanes.store.sampling import Drawn
-from lanes.store.write_trial import enough_sessions, try_sessions
+from lanes.node.launch import exit_soon, run_loop
+from lanes.node.measuring import run_sample, served_tasks
+from lanes.planning.queries import sampling
+from lanes.planning.queries.sampling import Drawn
 
 _KEYS_SHOWN = 3
 

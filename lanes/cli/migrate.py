@@ -7,8 +7,8 @@ import click
 from lanes.cli.database import with_database
 from lanes.cli.options import config_option, json_option
 from lanes.cli.terminal import print_json
-from lanes.model.config import load_config
-from lanes.store import schema
+from lanes.config.file import load_config
+from lanes.db import schema
 
 
 @click.command()

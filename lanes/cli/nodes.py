@@ -8,11 +8,11 @@ import click
 from lanes.cli.database import with_database
 from lanes.cli.options import config_option, json_option, require_utf8
 from lanes.cli.terminal import plain, print_json, print_table
-from lanes.model.config import load_config
+from lanes.config.file import load_config
+from lanes.db.types import Connection
 from lanes.model.errors import LanesError, suggest
 from lanes.model.units import counted, format_bytes
-from lanes.store.members import Member, members, set_draining
-from lanes.store.types import Connection
+from lanes.operations.node_list import Member, members, set_draining
 
 _LOOK_SECONDS = 0.25
 _HEADING = (

@@ -9,13 +9,13 @@ from lanes.cli import filters
 from lanes.cli.database import with_database
 from lanes.cli.options import config_option, json_option, require_utf8
 from lanes.cli.terminal import plain, print_json
-from lanes.model.app_loading import load_app
-from lanes.model.config import Config, load_config
+from lanes.config.app_loading import load_app
+from lanes.config.file import Config, load_config
+from lanes.db.types import Connection
 from lanes.model.errors import LanesError
-from lanes.store import pauses
-from lanes.store.pauses import Pause
-from lanes.store.reports import has_jobs, task_lanes
-from lanes.store.types import Connection
+from lanes.operations.job_details import has_jobs, task_lanes
+from lanes.queue import pauses
+from lanes.queue.pauses import Pause
 
 
 def _target_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -12,9 +12,9 @@ from lanes.cli import plan_options
 from lanes.cli.options import PATH, config_option, json_option
 from lanes.cli.plan_report import print_plan
 from lanes.cli.terminal import print_json
-from lanes.model.config import Config, find_config, load_config
+from lanes.config.file import Config, find_config, load_config
+from lanes.config.parsing import read_toml
 from lanes.model.errors import ConfigError, LanesError
-from lanes.model.settings import read_toml
 from lanes.planning import sizing
 from lanes.planning.past import past_needs
 from lanes.planning.plan import Frame, make_plan, with_advice
@@ -69,9 +69,9 @@ def plan(
     else:
         # Only the live queue needs the database's driver, which is slow to import.
         from lanes.cli.database import with_database
-        from lanes.model.app_loading import load_app
-        from lanes.runtime.forecasting.current import read_live
-        from lanes.store.timings import live_setups
+        from lanes.config.app_loading import load_app
+        from lanes.planning.current import read_live
+        from lanes.planning.queries.timings import live_setups
 
         if not with_database(config, live_setups):
             # The plan will need the app, which may start an event loop of its own as it is imported.

@@ -8,7 +8,7 @@ import click
 from lanes.cli.database import with_database
 from lanes.cli.options import PATH, config_option, json_option
 from lanes.cli.terminal import plain, print_json
-from lanes.model.config import load_config
+from lanes.config.file import load_config
 from lanes.model.errors import LanesError
 from lanes.web.report import night_to_report, write_report
 from lanes.web.verdict import judge

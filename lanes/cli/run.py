@@ -9,14 +9,14 @@ import click
 
 from lanes.cli.options import config_option, json_option, require_utf8
 from lanes.cli.terminal import plain, print_json
-from lanes.model.config import load_config
+from lanes.config.file import load_config
+from lanes.execution.code_version import load_pinned_app
+from lanes.host.logs import set_up_logging
 from lanes.model.units import counted
-from lanes.runtime.code_version import load_pinned_app
-from lanes.runtime.drain import Summary
-from lanes.runtime.launch import exit_soon, run_node
-from lanes.runtime.logs import set_up_logging
-from lanes.runtime.mode import Mode
-from lanes.store.leftovers import Leftover
+from lanes.node.drain import Summary
+from lanes.node.launch import exit_soon, run_node
+from lanes.node.mode import Mode
+from lanes.queue.work_left import Leftover
 
 _REASONS = {
     "paused": "paused. `lanes resume` releases them",

@@ -10,10 +10,10 @@ from lanes.cli import filters
 from lanes.cli.database import with_database
 from lanes.cli.options import config_option, json_option
 from lanes.cli.terminal import local_time, plain, plain_lines, print_json, print_table
-from lanes.model.config import load_config
+from lanes.config.file import load_config
 from lanes.model.errors import LanesError
 from lanes.model.units import format_bytes, format_seconds
-from lanes.store.reports import Row, read_job
+from lanes.operations.job_details import Row, read_job
 
 _PHASES = ("queued", "elapsed", "compute", "wait", "stalled", "write")
 _TIMES = {"enqueued": "enqueued_at", "claimed": "claimed_at", "finished": "finished_at"}

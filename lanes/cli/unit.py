@@ -9,10 +9,10 @@ import click
 import lanes
 from lanes.cli.options import PATH, config_option
 from lanes.cli.terminal import plain
+from lanes.config.file import Config, load_config
+from lanes.db.embedded import EmbeddedServer, address
 from lanes.host.units import Embedded, Installation, units
-from lanes.model.config import Config, load_config
 from lanes.model.errors import LanesError, suggest
-from lanes.store.embedded import EmbeddedServer, address
 
 _LONGEST_DATA_PATH = 90
 

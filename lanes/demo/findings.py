@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from lanes.db.types import Connection
+from lanes.demo import queries
 from lanes.demo.night import Night
-from lanes.store import demo
-from lanes.store.types import Connection
 from lanes.testing.partner import FakePartner
 
 
@@ -25,7 +25,7 @@ class Findings:
     seconds: float
     jobs: int
     done: int
-    phases: dict[str, demo.Phases]
+    phases: dict[str, queries.Phases]
     started_before_giant: int | None
     database: Tally
     partner: Tally
@@ -63,12 +63,12 @@ async def read_findings(
 ) -> Findings:
     docs = night.docs
     return Findings(
-        seconds=await demo.night_seconds(connection),
+        seconds=await queries.night_seconds(connection),
         jobs=len(night.jobs),
-        done=sum(counts.done for counts in (await demo.counts(connection)).values()),
-        phases=await demo.phases(connection),
-        started_before_giant=await demo.claimed_before(connection, night.giant.task, night.giant.key),
-        database=tally(set().union(*docs.values()), await demo.committed_docs(connection)),
+        done=sum(counts.done for counts in (await queries.counts(connection)).values()),
+        phases=await queries.phases(connection),
+        started_before_giant=await queries.claimed_before(connection, night.giant.task, night.giant.key),
+        database=tally(set().union(*docs.values()), await queries.committed_docs(connection)),
         partner=tally(docs["export"], (request.json()["doc"] for request in partner.applied)),
         partner_requests=len(partner.requests),
         node_status=node_status,

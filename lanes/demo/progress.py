@@ -8,7 +8,7 @@ from typing import TextIO, TypeAlias
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
-from lanes.store.demo import Counts
+from lanes.demo.queries import Counts
 
 Show: TypeAlias = Callable[[Mapping[str, Counts]], None]
 

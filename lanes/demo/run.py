@@ -7,7 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TextIO
 
-from lanes.demo import stage
+from lanes.db import schema
+from lanes.db.connect import connected
+from lanes.db.types import Connection
+from lanes.demo import queries, stage
 from lanes.demo.documents import pages_a_second
 from lanes.demo.findings import Findings, read_findings
 from lanes.demo.interrupts import deferred_interrupts
@@ -15,10 +18,7 @@ from lanes.demo.night import Night, scaled_night
 from lanes.demo.progress import lane_progress
 from lanes.demo.showing import showing
 from lanes.demo.tasks import app
-from lanes.store import demo, schema
-from lanes.store.connect import connected
-from lanes.store.enqueue import enqueue_batch
-from lanes.store.types import Connection
+from lanes.queue.enqueue import enqueue_batch
 from lanes.testing.partner import FakePartner
 
 _REFRESH_SECONDS = 0.2
@@ -48,7 +48,7 @@ def run_demo(seconds: float, stream: TextIO, dashboard: bool) -> Findings:
 async def _set_up(night: Night, url: str, stream: TextIO) -> None:
     async with connected(url, "demo") as connection:
         await schema.migrate(connection)
-        await demo.create_tables(connection)
+        await queries.create_tables(connection)
         await enqueue_batch(connection, night.jobs)
     pages = night.giant.arguments["pages"]
     print(f"Enqueued {len(night.jobs):,} jobs. The last is a giant of {pages:,} pages.", file=stream)
@@ -74,6 +74,6 @@ async def _play(
         return await read_findings(connection, night, partner, node.returncode, log)
 
 
-async def _by_lane(connection: Connection) -> dict[str, demo.Counts]:
-    counts = await demo.counts(connection)
+async def _by_lane(connection: Connection) -> dict[str, queries.Counts]:
+    counts = await queries.counts(connection)
     return {task.lane: counts[name] for name, task in app.tasks.items()}

@@ -10,12 +10,12 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TextIO
 
-from lanes.model.config import parse_config
+from lanes.config.file import parse_config
+from lanes.config.parsing import read_toml
+from lanes.config.web import DEFAULT_ADDRESS, WebConfig
+from lanes.db.connect import command_connection
 from lanes.model.errors import LanesError
-from lanes.model.settings import read_toml
-from lanes.model.web_config import DEFAULT_ADDRESS, WebConfig
-from lanes.store.connect import command_connection
-from lanes.store.night_record import read_night
+from lanes.web.queries.night_record import read_night
 from lanes.web.report import write_report
 
 REPORT = Path("lanes-demo-report.html")

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from lanes.db.embedded import EmbeddedServer
 from lanes.demo.night import HEAVY_WORKERS
-from lanes.store.embedded import EmbeddedServer
 from lanes.testing.partner import Answer, FakePartner, Received
 
 NODE_LOG = "node.log"

@@ -15,7 +15,7 @@ def end_with_parent() -> None:
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
-def give_way() -> None:
+def be_nice() -> None:
     """For a process that is alone in its session. It cannot be undone."""
     os.nice(_NICE)
     # Where the kernel shares the cores among sessions first, a process's own value counts only within its session.

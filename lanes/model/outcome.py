@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 
 import msgspec
 
-from lanes.model.packed import Packed
+from lanes.writes.packed import Packed
 
 Kind: TypeAlias = Literal[
     "done",

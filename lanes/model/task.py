@@ -11,7 +11,8 @@ from typing import Annotated, Any, Generic, Literal, ParamSpec, TypedDict, TypeV
 
 import msgspec
 
-from lanes.model import limits, settings
+from lanes.config import parsing
+from lanes.model import limits
 from lanes.model.arguments import Signature
 from lanes.model.errors import ConfigError, InvalidJob, suggest
 from lanes.model.job import Job
@@ -36,7 +37,7 @@ class Backoff:
     most: Duration = "30m"
 
     def __post_init__(self) -> None:
-        to_seconds(self.first), to_seconds(self.most), settings.number(1, 1000)(self.factor)
+        to_seconds(self.first), to_seconds(self.most), parsing.number(1, 1000)(self.factor)
 
 
 class TaskOptions(TypedDict, total=False):
@@ -74,13 +75,13 @@ class Rules:
 
     timeout: Annotated[float, _timeout]
     estimate: Annotated[float | None, to_seconds] = None
-    attempts: Annotated[int, settings.whole(1, 10**9)] = 5
+    attempts: Annotated[int, parsing.whole(1, 10**9)] = 5
     backoff: Annotated[Backoff, _backoff] = Backoff()
-    memory: Annotated[int | None, settings.some_memory] = None
-    at_most_once: settings.Flag = False
-    once_per: Annotated[str | None, settings.choice("window")] = None
-    partner: Annotated[str | None, settings.text] = None
-    placement: Annotated[str, settings.choice("pull", "shard", "least-loaded")] = "pull"
+    memory: Annotated[int | None, parsing.some_memory] = None
+    at_most_once: parsing.Flag = False
+    once_per: Annotated[str | None, parsing.choice("window")] = None
+    partner: Annotated[str | None, parsing.text] = None
+    placement: Annotated[str, parsing.choice("pull", "shard", "least-loaded")] = "pull"
     tags: Annotated[frozenset[str], tag_set] = frozenset()
 
 
@@ -189,7 +190,7 @@ class Task(Generic[Call, Arguments, Result]):
                 raise ConfigError(f"Task {self.name}: there is no option {option}. {mend}")
         given = {k: v for k, v in options.items() if k not in _NOT_RULES and v is not None}
         try:
-            return settings.build(Rules, {"timeout": "10m" if self.is_async else "8h"} | given, "")
+            return parsing.build(Rules, {"timeout": "10m" if self.is_async else "8h"} | given, "")
         except ConfigError as error:
             raise ConfigError(f"Task {self.name}: {error}") from None
 

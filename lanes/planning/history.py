@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from lanes.model.snapshot import Habit, Sample, Timing, top_of
+from lanes.planning.snapshot import Habit, Sample, Timing, top_of
 from lanes.planning.workload import Shape, Use, normalized, quantile, variance_of
 from lanes.policy.estimates import NO_SIZE, Band, Fit, band_of
 

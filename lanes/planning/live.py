@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from lanes.model.config import Config
-from lanes.model.snapshot import Queued, Snapshot
+from lanes.config.file import Config
 from lanes.model.task import Backoff
 from lanes.planning.history import History, Times, reply_p95
 from lanes.planning.observed import Appetite, cores_got, gap_between
 from lanes.planning.plan import Frame
 from lanes.planning.setups import Declared, Setup
+from lanes.planning.snapshot import Queued, Snapshot
 from lanes.planning.workload import Batch, Behaviour, Obstacle, Site, Workload
 from lanes.policy.footprints import Footprint, learned_peak
 from lanes.policy.order import TINY_SECONDS
@@ -112,7 +112,7 @@ class _Reader:
             uses=tuple(use for use in history.uses() if use.partner in partners),
             shape=history.shape,
             doubt=history.doubt,
-            gap=gap_between(stint for stint in self._snapshot.stints if stint.task in on_lane),
+            gap=gap_between(sample for sample in self._snapshot.samples if sample.task in on_lane),
             offloads=history.offloads,
             longest_seen=history.longest,
             **setbacks,
@@ -196,8 +196,10 @@ class _Reader:
 
     def _headway(self, task: str) -> float:
         """The share of their time in which the task's latest jobs were not queuing for a core or a permit."""
-        stints = [stint for stint in self._snapshot.stints if stint.task == task]
-        return 1 - sum(stint.stalled for stint in stints) / (sum(stint.elapsed for stint in stints) or 1)
+        samples = [sample for sample in self._snapshot.samples if sample.task == task]
+        return 1 - sum(sample.stalled for sample in samples) / (
+            sum(sample.elapsed for sample in samples) or 1
+        )
 
     def _mark_giants(self) -> None:
         places: defaultdict[str, list[int]] = defaultdict(list)
@@ -266,11 +268,11 @@ class _Reader:
         }
         appetites = [
             Appetite(s.start, s.start + s.elapsed, (s.compute + s.stalled) / s.elapsed, s.compute)
-            if s.task in clean and s.start >= self._snapshot.stints_from
+            if s.task in clean and s.start >= self._snapshot.samples_from
             else Appetite(
                 s.start, s.start + s.elapsed, (s.compute + s.stalled * (s.task in clean)) / s.elapsed
             )
-            for s in self._snapshot.stints
+            for s in self._snapshot.samples
             if s.node == site.name
         ]
         for row in self._snapshot.queued:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from lanes.model.snapshot import Stint
+from lanes.planning.snapshot import AttemptSample
 
 # A longer pause between two jobs had some other cause than claiming the second.
 _LONGEST_GAP = 0.05
@@ -56,14 +56,14 @@ def cores_got(appetites: Sequence[Appetite], budgeted: float) -> float | None:
     return high
 
 
-def gap_between(stints: Iterable[Stint]) -> float:
+def gap_between(samples: Iterable[AttemptSample]) -> float:
     """Of one lane: the mean time that a place stood empty although its next job was due.
 
     Like every other time, it is that with a core to spare: handing over queues for one as the jobs do.
     """
-    places: defaultdict[tuple[str, int | None], list[Stint]] = defaultdict(list)
-    for stint in sorted(stints, key=lambda stint: stint.start):
-        places[stint.node, stint.worker].append(stint)
+    places: defaultdict[tuple[str, int | None], list[AttemptSample]] = defaultdict(list)
+    for sample in sorted(samples, key=lambda sample: sample.start):
+        places[sample.node, sample.worker].append(sample)
     gaps = [
         gap * (1 - before.stalled / before.elapsed)
         for place in places.values()

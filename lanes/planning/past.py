@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from datetime import date
 
-from lanes.model.snapshot import Queued, Snapshot, Timing
 from lanes.planning.arithmetic import CPU, width
+from lanes.planning.snapshot import Queued, Snapshot, Timing
 from lanes.planning.workload import Workload
 from lanes.policy.estimates import NO_SIZE
 

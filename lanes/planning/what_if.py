@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from lanes.model.config import LaneConfig
+from lanes.config.file import LaneConfig
 from lanes.model.errors import ConfigError, LanesError, suggest
 from lanes.model.machine import Limit, Machine
 from lanes.model.units import counted

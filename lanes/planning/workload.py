@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
-from lanes.model.config import Config, LaneConfig, NodeConfig
+from lanes.config.file import Config, LaneConfig, NodeConfig
 from lanes.model.machine import Machine
 from lanes.model.task import Backoff
 from lanes.model.units import format_bytes

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Annotated, Any
 
-from lanes.model.config import Config
+from lanes.config.file import Config
+from lanes.config.parsing import Flag, Text, build, duration, number, size, some_memory, text, whole
 from lanes.model.errors import ConfigError, suggest
 from lanes.model.machine import Limit, Machine
-from lanes.model.settings import Flag, Text, build, duration, number, size, some_memory, text, whole
 from lanes.model.task import Backoff
 from lanes.model.units import to_seconds
 from lanes.planning.workload import (

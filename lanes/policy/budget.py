@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
-from lanes.model.config import Config, LaneConfig
+from lanes.config.file import Config, LaneConfig
 from lanes.model.errors import ConfigError
 from lanes.model.machine import Machine
 from lanes.model.units import format_bytes

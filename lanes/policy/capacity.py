@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from lanes.model.config import NodeConfig
+from lanes.config.file import NodeConfig
 from lanes.model.machine import Limit, Machine
 from lanes.model.units import format_bytes
 

@@ -5,7 +5,7 @@ from datetime import UTC
 from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 
-from lanes.policy.call_keys import Result
+from lanes.policy.idempotency_keys import Result
 
 SHORTEST_PAUSE = 0.25
 LONGEST_PAUSE = 3600.0

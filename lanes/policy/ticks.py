@@ -7,7 +7,7 @@ from itertools import islice, takewhile
 
 from cronsim import CronSim
 
-from lanes.model.schedule import Schedule
+from lanes.config.schedules import Schedule
 
 MOST_AT_ONCE = 1000
 

@@ -12,10 +12,10 @@ from pathlib import Path
 
 import msgspec
 
-from lanes.model.config import Config, load_config
-from lanes.store import sandbox
-from lanes.store.connect import connected
-from lanes.store.embedded import EmbeddedServer
+from lanes.config.file import Config, load_config
+from lanes.db.connect import connected
+from lanes.db.embedded import EmbeddedServer
+from lanes.testing import queries
 
 
 @cache
@@ -30,11 +30,11 @@ async def empty_database() -> AsyncIterator[str]:
     """Its URL, on a server that lasts as long as this process."""
     server_url, name = await asyncio.to_thread(_server().start), f"sandbox_{uuid.uuid4().hex}"
     async with connected(server_url, "sandbox") as connection:
-        await sandbox.create_database(connection, name)
+        await queries.create_database(connection, name)
         try:
             yield f"{server_url.rpartition('/')[0]}/{name}"
         finally:
-            await sandbox.drop_database(connection, name)
+            await queries.drop_database(connection, name)
 
 
 @contextmanager

@@ -9,27 +9,29 @@ from datetime import UTC, datetime
 from time import monotonic
 from typing import Any
 
+from lanes.db import schema
+from lanes.db.connect import connected
+from lanes.db.link import Database
+from lanes.db.read_pool import Reads, decode_json
+from lanes.execution.calling import call_task, run_hook
+from lanes.execution.failures import outcome_of
+from lanes.execution.run import Run
+from lanes.execution.verdicts import conclude
 from lanes.model.app import App
 from lanes.model.context import Context
 from lanes.model.errors import InvalidJob
 from lanes.model.job import Conflict, Job, State
 from lanes.model.outcome import Outcome
 from lanes.model.split import attach_parts
+from lanes.partners.call_record import CallRecord
 from lanes.policy.order import order_key
-from lanes.runtime.calling import call_task, run_hook
-from lanes.runtime.failures import outcome_of
-from lanes.runtime.partners.call_record import CallRecord
-from lanes.runtime.run import Run
-from lanes.runtime.verdicts import conclude
-from lanes.store import joins, sandbox, schema
-from lanes.store.commit import Committer
-from lanes.store.connect import connected
-from lanes.store.enqueue import enqueue_batch
-from lanes.store.link import Database
-from lanes.store.reads import Reads, decode_json
+from lanes.queue import joins
+from lanes.queue.enqueue import enqueue_batch
+from lanes.testing import queries
 from lanes.testing.database import configured_for, empty_database
 from lanes.testing.partner import FakePartner
 from lanes.testing.services import SandboxServices
+from lanes.writes.commit import Committer
 
 # A job that snoozes or is held for ever must not hang the test.
 MOST_ATTEMPTS = 50
@@ -109,12 +111,12 @@ class Engine:
         return answer.id
 
     async def jobs(self, job_id: int | None = None) -> list[JobView]:
-        rows = await sandbox.read_jobs(self.connection, job_id)
+        rows = await queries.read_jobs(self.connection, job_id)
         return [JobView(**row, exception=self._raised.get(row["id"])) for row in rows]
 
     async def claim(self, turn: Round) -> Run | None:
         await joins.release(self.connection)
-        if row := await sandbox.claim_next(self.connection, turn.first, turn.others, turn.passed_over):
+        if row := await queries.claim_next(self.connection, turn.first, turn.others, turn.passed_over):
             job_id, now = row["id"], monotonic()
             self._raised.pop(job_id, None)
             turn.attempts[job_id] += 1
@@ -160,7 +162,7 @@ class Engine:
         try:
             await self._committer.commit(self._writes, [run])
         except Exception as error:
-            await sandbox.roll_back(self._writes)
+            await queries.roll_back(self._writes)
             self._raised[run.id] = error
             fault = outcome_of(error)
             refusal = f"Its writes were refused: {fault.error}"

@@ -7,7 +7,7 @@ from typing import Any, Self
 from lanes.model.app import App
 from lanes.model.errors import LanesError
 from lanes.model.job import Job
-from lanes.store import signatures
+from lanes.queue import signatures
 from lanes.testing.engine import Engine, JobView, Round
 from lanes.testing.partner import FakePartner
 

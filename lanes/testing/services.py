@@ -6,17 +6,17 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from lanes.config.partners import PartnerConfig
+from lanes.db.types import Pool
 from lanes.model.context import Context
+from lanes.model.meter import Meter
 from lanes.model.outcome import Outcome
 from lanes.model.partner import Partner
-from lanes.model.partner_config import PartnerConfig
+from lanes.partners.attempt_calls import AttemptCalls
+from lanes.partners.call_record import CallRecord
+from lanes.partners.limits import LocalLimits
+from lanes.partners.registry import Partners
 from lanes.policy.breaker import Breaker
-from lanes.runtime.meter import Meter
-from lanes.runtime.partners.attempt_calls import AttemptCalls
-from lanes.runtime.partners.call_record import CallRecord
-from lanes.runtime.partners.limits import LocalLimits
-from lanes.runtime.partners.registry import Partners
-from lanes.store.types import Pool
 from lanes.testing.partner import FakePartner
 
 T = TypeVar("T")

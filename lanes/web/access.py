@@ -7,7 +7,7 @@ from ipaddress import ip_address
 
 from aiohttp import web
 
-from lanes.model.web_config import WebConfig
+from lanes.config.web import WebConfig
 
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([\w.-]+?)\.?)(?::[0-9]{1,5})?", re.ASCII)
 _COOKIE_SECONDS = 30 * 86_400

@@ -10,15 +10,15 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from lanes.model.config import Config
+from lanes.config.file import Config
 from lanes.model.job import STATES
 from lanes.model.units import format_bytes, format_seconds
-from lanes.store import failures, viewing
-from lanes.store.night_record import NightRecord
-from lanes.store.reports import Row
-from lanes.store.timeline import BINS
-from lanes.store.viewing import Backlog, Pulse
+from lanes.operations.job_details import Row
 from lanes.web.axis import Axis
+from lanes.web.queries import failures, overview
+from lanes.web.queries.night_record import NightRecord
+from lanes.web.queries.overview import Backlog, Pulse
+from lanes.web.queries.timeline import BINS
 from lanes.web.remaining import remaining
 from lanes.web.timeline import bands
 from lanes.web.verdict import judge, standing_forecast
@@ -75,8 +75,8 @@ class Pages:
             "BINS": BINS,
             "STATES": STATES,
             "SAMPLE": failures.SAMPLE,
-            "MOST_FOUND": viewing.MOST_FOUND,
-            "SEARCHED_IN_FULL": viewing.SEARCHED_IN_FULL,
+            "MOST_FOUND": overview.MOST_FOUND,
+            "SEARCHED_IN_FULL": overview.SEARCHED_IN_FULL,
         }
 
     def night(self, record: NightRecord, pulse: Pulse, backlog: Backlog, other: NightRecord | None) -> str:

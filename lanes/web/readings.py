@@ -8,16 +8,17 @@ from functools import partial
 from time import monotonic
 from typing import TypeVar
 
-from lanes.model.config import Config
+from lanes.config.file import Config
+from lanes.db.link import Database, Link
+from lanes.db.types import DirectConnection
 from lanes.model.errors import LanesError
-from lanes.runtime.forecasting.current import current_plan
-from lanes.store import night_record, nodes, viewing
-from lanes.store.forecasts import StoredForecast
-from lanes.store.link import Database, Link
-from lanes.store.night_record import NightRecord
-from lanes.store.types import DirectConnection
-from lanes.store.viewing import Pulse
+from lanes.planning.current import current_plan
+from lanes.planning.queries.forecasts import StoredForecast
+from lanes.queue import nodes
 from lanes.web.cache import Cached, Shelf
+from lanes.web.queries import night_record, overview
+from lanes.web.queries.night_record import NightRecord
+from lanes.web.queries.overview import Pulse
 
 T = TypeVar("T")
 
@@ -29,12 +30,12 @@ class Readings:
         self.database = Database(config)
         self._config, self._window = config, config.window
         # A scan of the whole night must not hold up a job's page or the health check.
-        self.quick = self.database.link("dashboard", partial(viewing.make_read_only, timeout_seconds=5))
+        self.quick = self.database.link("dashboard", partial(overview.make_read_only, timeout_seconds=5))
         self._scans = self.database.link(
-            "dashboard scans", partial(viewing.make_read_only, timeout_seconds=120)
+            "dashboard scans", partial(overview.make_read_only, timeout_seconds=120)
         )
         self.pulse = Cached(self._read_pulse, 1, may_lag=False)
-        self.backlog = _cached(self._scans, viewing.read_backlog, 1)
+        self.backlog = _cached(self._scans, overview.read_backlog, 1)
         self._own_forecast = _cached(self._scans, self._forecast, 30)
         self._nights = Shelf(self._night_reading)
 
@@ -50,7 +51,7 @@ class Readings:
 
     async def _read_pulse(self) -> tuple[Pulse, float]:
         """It never rests longer for having been slow, since the health check depends on it."""
-        return await self.quick.call(viewing.read_pulse, self._window), 0
+        return await self.quick.call(overview.read_pulse, self._window), 0
 
     def _night_reading(self, which: tuple[date, bool, int | None]) -> Cached[NightRecord]:
         night, is_past, _ = which

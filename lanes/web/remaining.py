@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta, tzinfo
 from itertools import accumulate
 
-from lanes.store.forecasts import StoredForecast
-from lanes.store.night_record import NightRecord
-from lanes.store.timeline import BINS
+from lanes.planning.queries.forecasts import StoredForecast
 from lanes.web.axis import Axis
+from lanes.web.queries.night_record import NightRecord
+from lanes.web.queries.timeline import BINS
 from lanes.web.verdict import first_forecast
 
 # A deadline that is this many times farther off than the end of the work is left out of the picture.

@@ -3,12 +3,12 @@
 from datetime import date, timedelta
 from pathlib import Path
 
-from lanes.model.config import Config
+from lanes.config.file import Config
+from lanes.db.types import Connection
 from lanes.model.errors import LanesError
-from lanes.store import nodes
-from lanes.store.night_record import NightRecord, has_attempts, read_night
-from lanes.store.types import Connection
+from lanes.queue import nodes
 from lanes.web.pages import Pages
+from lanes.web.queries.night_record import NightRecord, has_attempts, read_night
 
 _MARK = b'<meta name="generator" content="lanes">'
 

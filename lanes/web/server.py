@@ -13,12 +13,12 @@ from contextlib import asynccontextmanager, suppress
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from lanes.model.config import Config
+from lanes.config.file import Config
+from lanes.config.web import Address
+from lanes.db.connect import command_connection
+from lanes.db.location import database_url
+from lanes.db.notices import require_own_session
 from lanes.model.errors import ConfigError
-from lanes.model.web_config import Address
-from lanes.store.connect import command_connection
-from lanes.store.location import database_url
-from lanes.store.notices import require_own_session
 from lanes.web.site import Site
 
 log = logging.getLogger("lanes.web")

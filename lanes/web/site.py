@@ -12,19 +12,19 @@ from typing import TypeVar
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from lanes.model.config import Config
+from lanes.config.file import Config
+from lanes.config.window import Window
+from lanes.db.errors import DATABASE_ERRORS, cause_of
 from lanes.model.errors import LanesError
 from lanes.model.redaction import redact
-from lanes.model.window import Window
-from lanes.store import viewing
-from lanes.store.errors import DATABASE_ERRORS, cause_of
-from lanes.store.night_record import NightRecord
-from lanes.store.reports import read_job
-from lanes.store.selection import Selection
+from lanes.operations.job_details import read_job
+from lanes.operations.selection import Selection
 from lanes.web import metrics
 from lanes.web.access import Access
 from lanes.web.cache import Cached, Shelf
 from lanes.web.pages import PAGE_POLICY, Pages
+from lanes.web.queries import overview
+from lanes.web.queries.night_record import NightRecord
 from lanes.web.readings import Readings
 
 T = TypeVar("T")
@@ -137,11 +137,11 @@ class Site:
     async def _search(self, request: web.Request) -> web.Response:
         query, state = request.query.get("key", "").strip(), request.query.get("state")
         if state in ("failed", "uncertain"):
-            jobs = await self.readings.quick.call(viewing.latest_ended, state)
+            jobs = await self.readings.quick.call(overview.latest_ended, state)
             return await self._html(self._pages.found, jobs, "", state)
         # No key holds what PostgreSQL cannot store.
         query = re.sub("[\0\ud800-\udfff]", "\ufffd", query)
-        jobs = await self.readings.quick.call(viewing.search, query) if query else []
+        jobs = await self.readings.quick.call(overview.search, query) if query else []
         return await self._html(self._pages.found, jobs, query, None)
 
     async def _job(self, request: web.Request) -> web.Response:

@@ -8,9 +8,9 @@ from datetime import timedelta
 from itertools import groupby
 from typing import NamedTuple
 
-from lanes.store.night_record import NightRecord
-from lanes.store.timeline import BINS, Stretch, WorkerRow
 from lanes.web.axis import Axis
+from lanes.web.queries.night_record import NightRecord
+from lanes.web.queries.timeline import BINS, Stretch, WorkerRow
 
 _ROW_HEIGHT, _SLOT_HEIGHT, _GAP = 18, 9, 3
 _SHADES = 4

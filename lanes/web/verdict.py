@@ -5,10 +5,10 @@ from datetime import datetime, timedelta, tzinfo
 from typing import Literal
 
 from lanes.model.units import counted, format_seconds
-from lanes.store.forecasts import StoredForecast
-from lanes.store.night_record import NightRecord
-from lanes.store.viewing import Pulse
+from lanes.planning.queries.forecasts import StoredForecast
 from lanes.web.axis import Axis
+from lanes.web.queries.night_record import NightRecord
+from lanes.web.queries.overview import Pulse
 
 Tone = Literal["good", "warn", "bad", "plain"]
 

@@ -8,12 +8,12 @@ from typing import Literal
 import pytest
 
 import lanes
-from lanes.intake.checking import check_rows
-from lanes.intake.columns import Spelling
-from lanes.intake.dates import date_range
-from lanes.intake.layout import Layout
-from lanes.intake.lines import LINE_CHARACTERS, BadInput
-from lanes.intake.sources import from_file
+from lanes.backfill.input.checking import check_rows
+from lanes.backfill.input.columns import Spelling
+from lanes.backfill.input.dates import date_range
+from lanes.backfill.input.layout import Layout
+from lanes.backfill.input.lines import LINE_CHARACTERS, BadInput
+from lanes.backfill.input.sources import from_file
 
 app = lanes.App()
 

@@ -17,7 +17,7 @@ from random import Random
 
 import psutil
 
-from lanes.store.embedded import EmbeddedServer
+from lanes.db.embedded import EmbeddedServer
 from lanes.testing.partner import Answer, FakePartner
 from tests.benchmarks.forecast_nights import CORES, NIGHTS, REPLY_SECONDS, REQUESTS, TASKS, alike
 from tests.support.project import Project

@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from lanes.store.embedded import EmbeddedServer
+from lanes.db.embedded import EmbeddedServer
 from tests.support.project import Project
 
 CORES = len(os.sched_getaffinity(0))

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lanes.model.config import load_config, parse_config
+from lanes.config.file import load_config, parse_config
 from lanes.model.errors import ConfigError
 from lanes.model.machine import Limit, Machine
 from lanes.policy.budget import Profile, make_budget

@@ -6,8 +6,8 @@ import time
 import asyncpg
 from psycopg.types.json import Jsonb
 
-from lanes.store import actions
-from lanes.store.selection import Selection
+from lanes.operations import actions
+from lanes.operations.selection import Selection
 from lanes.testing.partner import Answer
 from tests.chaos.aiming import running_job, soon
 from tests.chaos.cluster import LEASE

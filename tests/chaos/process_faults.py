@@ -16,7 +16,7 @@ def kill_worker(soak, chance, node):
     life, cluster = busy_life(soak, node), soak.cluster
     charged = "select count(*) from lanes.attempts where outcome = 'crash' and error like '%SIGKILL%'"
     children = psutil.Process(life.pid).children()
-    workers = {child.pid: child for child in children if "lanes.runtime.workers.child" in child.cmdline()}
+    workers = {child.pid: child for child in children if "lanes.execution.workers.child" in child.cmdline()}
     before, old = cluster.value(charged), len(cluster.noted("busy"))
     if not (busy := soon(lambda: [pid for pid in cluster.noted("busy")[old:] if pid in workers], 3)):
         return False

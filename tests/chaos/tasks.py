@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import lanes
-from lanes.runtime.execution import claiming
+from lanes.execution.claiming import claimer
 
 app = lanes.App()
 QUICK = lanes.Backoff(first="100ms", factor=2, most="1s")
@@ -24,7 +24,7 @@ ONCE = {"key": "{n}", "at_most_once": True}
 LIFE = os.environ.get("CHAOS_LIFE")
 # The soak's jobs seldom come in hundreds, so some nodes reserve even a single one.
 if "CHAOS_RESERVE" in os.environ:
-    claiming.LEAST_RESERVED = 1
+    claimer.LEAST_RESERVED = 1
 _INCREMENT = """
     insert into tally values ($1, $2, $3, 1) on conflict (job_id, generation) do update set n = tally.n + 1
 """

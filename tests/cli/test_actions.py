@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
-from lanes.store import actions
+from lanes.operations import actions
 from tests.support.postgres import query
 from tests.support.producers import add_attempts, add_jobs, add_node
 

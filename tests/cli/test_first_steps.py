@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from lanes.model.config import load_config
+from lanes.config.file import load_config
 from tests.support.commands import lanes_command
 from tests.support.postgres import query
 from tests.support.producers import write_config

@@ -17,8 +17,8 @@ def imported_by(*arguments):
 
 
 def test_help_and_status_load_only_what_they_need(lanes):
-    assert imported_by("--help") & {"click", "asyncio", "msgspec", "rich", "lanes.model.config"} == {"click"}
-    heavy = {"asyncpg", "aiohttp", "anyio", "psutil", "rich.console", "lanes.runtime", "lanes.planning.plan"}
+    assert imported_by("--help") & {"click", "asyncio", "msgspec", "rich", "lanes.config.file"} == {"click"}
+    heavy = {"asyncpg", "aiohttp", "anyio", "psutil", "rich.console", "lanes.node", "lanes.planning.plan"}
     assert imported_by("status") & heavy == {"asyncpg"}
 
 

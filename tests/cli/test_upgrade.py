@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from lanes.store import schema
+from lanes.db import schema
 from tests.support.postgres import migrate
 from tests.support.project import Project
 

@@ -9,9 +9,9 @@ import asyncpg
 import pytest
 
 import lanes
-from lanes.model.config import load_config
+from lanes.client import pool, producing
+from lanes.config.file import load_config
 from lanes.model.errors import DatabaseUnavailable, InvalidJob, SchemaMismatch
-from lanes.store import client_pool, producing
 from tests.support.producers import nightly, note, render, write_config
 
 CLIENTS = "from pg_stat_activity where application_name = 'lanes client' and datname = current_database()"
@@ -105,7 +105,7 @@ async def test_a_nightly_key_ends_in_its_night(queue, config, db):
 async def test_many_coroutines_share_a_few_connections(queue, db):
     answers = await asyncio.gather(*(queue.enqueue(render.job(number % 20)) for number in range(100)))
     assert sum(answer.outcome == "new" for answer in answers) == 20
-    assert await db.fetchval(f"select count(*) {CLIENTS}") <= client_pool.CONNECTIONS
+    assert await db.fetchval(f"select count(*) {CLIENTS}") <= pool.CONNECTIONS
 
 
 async def test_it_reconnects(queue, db):
@@ -120,7 +120,7 @@ async def test_a_stuck_enqueue_ends_and_leaves_the_client_usable(queue, db, monk
         with pytest.raises(TimeoutError):
             await asyncio.wait_for(queue.enqueue_many([render.job(1)]), 0.2)
         with monkeypatch.context() as patch, pytest.raises(DatabaseUnavailable, match="no answer in 100 ms"):
-            patch.setattr(client_pool, "INSERT_SECONDS", 0.1)
+            patch.setattr(pool, "INSERT_SECONDS", 0.1)
             await queue.enqueue(render.job(1))
     assert (await queue.enqueue(render.job(1))).outcome == "duplicate"
 

@@ -4,7 +4,7 @@ import asyncpg
 import msgspec
 import pytest
 
-from lanes.store.enqueue import enqueue_batch
+from lanes.queue.enqueue import enqueue_batch
 from tests.support.producers import add_jobs, render
 
 

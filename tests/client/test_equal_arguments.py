@@ -11,8 +11,9 @@ import msgspec
 import pytest
 
 import lanes
-from lanes.store import backfills, signatures
-from lanes.store.enqueue import enqueue_batch
+from lanes.backfill import records
+from lanes.queue import signatures
+from lanes.queue.enqueue import enqueue_batch
 from lanes.testing import AsyncSandbox
 
 NOON = datetime(2030, 6, 1, 12, tzinfo=UTC)
@@ -92,7 +93,7 @@ def taking(hint, name="sample", app=None):
 
 async def outcome(db, job):
     (answer,) = await enqueue_batch(db, [job], report_new=True)
-    ((foreseen, _),) = await backfills.foresee(db, [job])
+    ((foreseen, _),) = await records.foresee(db, [job])
     assert answer.outcome == "new" or foreseen == f"{answer.outcome}s"
     return answer.outcome
 

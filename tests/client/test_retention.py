@@ -2,8 +2,8 @@ import asyncio
 
 import asyncpg
 
-from lanes.store.enqueue import enqueue_batch
-from lanes.store.retention import prune
+from lanes.queue.enqueue import enqueue_batch
+from lanes.queue.pruning import prune
 from tests.support.producers import add_attempts, add_jobs, add_node, render
 
 OLD = "now() - interval '2h'"

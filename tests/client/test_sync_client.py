@@ -10,8 +10,8 @@ import psycopg2.extras
 import pytest
 
 import lanes
+from lanes.client import producing
 from lanes.model.errors import SchemaMismatch
-from lanes.store import producing
 from tests.support.postgres import query
 from tests.support.producers import nightly, note, render
 from tests.support.waiting import wait_for

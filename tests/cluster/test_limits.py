@@ -14,8 +14,8 @@ TASKS = """
         await ctx.partner("ledger").post("/", json=os.environ["NODE"], call="export")
 """
 VENDOR = """
-    import lanes.runtime.partners.gate
-    lanes.runtime.partners.gate._STAND_BACK_SECONDS = 1
+    import lanes.partners.gate
+    lanes.partners.gate._STAND_BACK_SECONDS = 1
 
     @app.task(lane="external", key="{n}", partner="ledger", attempts=1)
     async def vendor(n: int):

@@ -11,10 +11,10 @@ from pathlib import Path
 import psutil
 import pytest
 
+from lanes.demo import queries
 from lanes.demo.findings import Tally, read_findings
 from lanes.demo.night import Night
 from lanes.demo.tasks import app, export, recalculate, short
-from lanes.store import demo
 from lanes.testing import AsyncSandbox
 from tests.support.commands import lanes_command
 from tests.support.nights import get, words
@@ -89,7 +89,7 @@ def test_ctrl_c_leaves_nothing(start_demo):
 async def test_a_double_a_loss_and_a_late_giant_are_reported(monkeypatch):
     night = Night([short.job(0, 1), export.job(1, 1), recalculate.job(2, 1), recalculate.job(3, 9)], 0)
     async with AsyncSandbox(app) as box:
-        await demo.create_tables(box._engine.connection)
+        await queries.create_tables(box._engine.connection)
         for job in (*night.jobs[1:], night.jobs[1].options(replace=True)):
             await box.run(job)
         findings = await read_findings(box._engine.connection, night, box.partner("ledger"), 0, "")

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from lanes.model.config import parse_config
-from lanes.store.embedded import EmbeddedServer
+from lanes.config.file import parse_config
+from lanes.db.embedded import EmbeddedServer
 
 ROOT = Path(__file__).parents[2]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]

@@ -3,9 +3,9 @@ import sys
 
 import pytest
 
+from lanes.db.embedded import EmbeddedServer
+from lanes.db.location import split_password
 from lanes.model.errors import ConfigError
-from lanes.store.embedded import EmbeddedServer
-from lanes.store.location import split_password
 from tests.support.postgres import query
 
 

@@ -11,13 +11,13 @@ import psutil
 import psycopg
 import pytest
 
+from lanes.db.embedded import EmbeddedServer, binaries, postmaster
 from lanes.model.errors import DatabaseUnavailable
-from lanes.store.embedded import EmbeddedServer, binaries, postmaster
 from tests.support.postgres import query, throwaway_server
 
 START = """
 import sys
-from lanes.store.embedded import EmbeddedServer
+from lanes.db.embedded import EmbeddedServer
 print(EmbeddedServer(sys.argv[1], {"fsync": "off"}).start())
 """
 SPIN = "do $$ begin while clock_timestamp() < now() + '90 s' loop end loop; end $$"

@@ -3,8 +3,8 @@
 from lanes.testing import Answer, FakePartner
 
 TASKS = """
-    import lanes.runtime.drain
-    lanes.runtime.drain.PATIENCE_SECONDS = float(os.environ.get("DOWN_SECONDS", 120))
+    import lanes.node.drain
+    lanes.node.drain.PATIENCE_SECONDS = float(os.environ.get("DOWN_SECONDS", 120))
 
     @app.task(lane="external", key="{n}", at_most_once=True)
     async def pay(ctx: lanes.Context, n: int):

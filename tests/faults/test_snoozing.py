@@ -37,7 +37,7 @@ def test_snoozing_jobs_let_go_of_the_lock_or_permit_that_the_other_job_needs(pro
 
 def test_a_lane_with_nothing_else_to_do_keeps_to_the_snooze_that_was_asked_for(project):
     project.write("""
-        from lanes.runtime.execution import snoozes
+        from lanes.execution import snoozes
         snoozes._SHARE = 1e-6
 
         @app.task(lane="heavy", key="{n}")

@@ -119,7 +119,7 @@ def test_a_job_that_kills_its_node_is_uncertain_if_a_reply_was_lost(project):
 
 def test_the_last_suspect_never_keeps_a_busy_node_idle(project):
     impatient = """
-    from lanes.runtime.execution import quarantine
+    from lanes.execution import quarantine
     quarantine._EMPTYING_SECONDS = 0.2
     """
     project.write(impatient + KILLERS["process"] + WAITERS, LANES)

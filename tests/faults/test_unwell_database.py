@@ -8,9 +8,9 @@ import psycopg
 import pytest
 
 import lanes
+from lanes.db.connect import connected
+from lanes.db.location import one_for_each_host
 from lanes.model.errors import DatabaseUnavailable
-from lanes.store.connect import connected
-from lanes.store.location import one_for_each_host
 from tests.support.counting import effects, start_pair, wait_for_leases, wait_until_done, write_counting
 from tests.support.pgbouncer import pooler
 from tests.support.postgres import migrate, query

@@ -189,7 +189,7 @@ def test_a_spell_without_descriptors_costs_no_job_an_attempt_and_no_timeout_is_l
 
 def test_a_duty_that_raises_is_started_again(project):
     project.write("""
-        from lanes.runtime.execution.async_lane import AsyncLane
+        from lanes.execution.async_lane import AsyncLane
         check_running, faults = AsyncLane.check_running, [OSError("a fault")]
 
         def once(lane, now):

@@ -48,9 +48,7 @@ def test_a_hung_start_shows_everywhere_holds_no_other_lane_and_is_replaced(proje
 
 
 def test_a_drain_gives_up_on_a_lane_that_stays_without_workers(project):
-    project.write(
-        "\n    import lanes.runtime.drain\n    lanes.runtime.drain.PATIENCE_SECONDS = 0" + TASKS, LANES
-    )
+    project.write("\n    import lanes.node.drain\n    lanes.node.drain.PATIENCE_SECONDS = 0" + TASKS, LANES)
     (project.folder / "outage").touch()
     project.enqueue("work", 1, {"n": 1})
     assert "work: 1 job whose lane cannot start a worker" in project.drain(status=1).log

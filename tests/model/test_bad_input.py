@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from lanes.model.config import load_config
-from lanes.store import schema
+from lanes.config.file import load_config
+from lanes.db import schema
 from tests.support.commands import lanes_command
 
 CONFIG = """\

@@ -32,7 +32,7 @@ def test_a_type_checker_sees_the_tasks_signature(tmp_path):
     # The drivers' types play no part here, and are slow to read.
     (tmp_path / "mypy.ini").write_text(
         f"[mypy]\nmypy_path = {Path(__file__).parents[2]}\nfollow_imports = silent\n"
-        "[mypy-lanes.store.*,asyncpg.*,msgspec.*]\nfollow_imports = skip\nfollow_imports_for_stubs = True\n"
+        "[mypy-lanes.client.*,lanes.db.*,asyncpg.*,msgspec.*]\nfollow_imports = skip\nfollow_imports_for_stubs = True\n"
     )
     said = subprocess.run(
         [sys.executable, "-m", "mypy", "sample.py"], cwd=tmp_path, capture_output=True, text=True

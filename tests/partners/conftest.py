@@ -3,11 +3,11 @@ from pathlib import Path
 import pytest
 
 from lanes import Context
-from lanes.model.partner_config import PartnerConfig
-from lanes.model.settings import build
-from lanes.runtime.meter import Meter
-from lanes.runtime.partners.attempt_calls import AttemptCalls
-from lanes.runtime.partners.registry import Partners
+from lanes.config.parsing import build
+from lanes.config.partners import PartnerConfig
+from lanes.model.meter import Meter
+from lanes.partners.attempt_calls import AttemptCalls
+from lanes.partners.registry import Partners
 from lanes.testing.partner import FakePartner
 
 

@@ -6,7 +6,7 @@ from time import monotonic
 import pytest
 
 from lanes import Context, PartnerError
-from lanes.runtime.meter import Meter
+from lanes.model.meter import Meter
 from lanes.testing.partner import Answer
 
 

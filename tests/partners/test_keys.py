@@ -9,10 +9,10 @@ import pytest
 
 import lanes
 from lanes import Context, PartnerError
-from lanes.policy.call_keys import CallKeys
-from lanes.runtime.partners.call_record import CallRecord
-from lanes.store import actions
-from lanes.store.selection import Selection
+from lanes.operations import actions
+from lanes.operations.selection import Selection
+from lanes.partners.call_record import CallRecord
+from lanes.policy.idempotency_keys import CallKeys
 from lanes.testing import Answer, Sandbox
 
 LOST = Answer(drop=True)
@@ -324,7 +324,7 @@ class CountingLink:
     def __init__(self, connection):
         self.connection, self.calls = connection, 0
 
-    async def insist(self, work, *args):
+    async def retry(self, work, *args):
         self.calls += 1
         return await work(self.connection, *args)
 

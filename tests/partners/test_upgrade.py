@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from lanes.store import schema
+from lanes.db import schema
 from lanes.testing import FakePartner
 from tests.support.postgres import migrate
 from tests.support.project import Project

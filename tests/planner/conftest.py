@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from lanes.model.config import load_config
+from lanes.config.file import load_config
 from lanes.planning.workload_file import parse_workload
 
 FOLDER = Path(__file__).parents[2] / "config" / "reference-night"

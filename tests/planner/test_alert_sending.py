@@ -3,10 +3,10 @@ from datetime import date
 
 import pytest
 
-from lanes.model.config import load_config
-from lanes.runtime.forecasting.alerting import Alerter
-from lanes.store import alerts
-from lanes.store.link import Database
+from lanes.config.file import load_config
+from lanes.db.link import Database
+from lanes.node.maintenance.alerting import Alerter
+from lanes.planning.queries import alerts
 from lanes.testing.partner import FakePartner
 from tests.planner.support import NAP
 

@@ -8,21 +8,21 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from lanes.model.config import load_config
+from lanes.config.file import load_config
 from lanes.model.machine import Limit, Machine
+from lanes.node.chores import surviving
+from lanes.planning.plan_process import plan_in_subprocess
+from lanes.planning.queries.read_snapshot import read_snapshot
 from lanes.planning.setups import Setup
 from lanes.planning.workload import Site
 from lanes.policy.capacity import DatabasePeak
-from lanes.runtime.chores import surviving
-from lanes.runtime.forecasting.apart import plan_apart
-from lanes.store.snapshot import read_snapshot
 from tests.planner.support import NAP
 from tests.support.project import alive
 
 pytestmark = pytest.mark.anyio
 
 
-async def test_a_forecast_gives_way_only_while_its_patience_lasts(project, db):
+async def test_a_forecast_nice_only_while_its_patience_lasts(project, db):
     project.write(NAP)
     config = load_config(project.folder / "lanes.toml")
     site = Site("a", Machine(Limit(2), Limit(10**10)), DatabasePeak(), config.node, config.lanes)
@@ -30,7 +30,7 @@ async def test_a_forecast_gives_way_only_while_its_patience_lasts(project, db):
 
     async def nice_values(patience):
         others, seen = psutil.Process().children(), {}
-        planning = asyncio.create_task(plan_apart(config, snapshot, [setup], patience))
+        planning = asyncio.create_task(plan_in_subprocess(config, snapshot, [setup], patience))
         while not planning.done():
             for child in set(psutil.Process().children()).difference(others):
                 with suppress(psutil.NoSuchProcess):
@@ -48,7 +48,7 @@ def test_a_forecast_ends_with_its_node(project):
     project.enqueue_range("nap", 1, start=-1)
     node = project.start()
 
-    def forecast_that_gives_way():
+    def forecast_that_nice():
         for child in psutil.Process(node.pid).children():
             with suppress(psutil.NoSuchProcess):
                 if child.nice() > os.nice(0):
@@ -56,7 +56,7 @@ def test_a_forecast_ends_with_its_node(project):
                     return child
         return None
 
-    child = project.wait_for(forecast_that_gives_way)
+    child = project.wait_for(forecast_that_nice)
     node.kill()
     project.wait_for(lambda: not alive(child.pid))
 

@@ -4,9 +4,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from lanes.model.window import Window
-from lanes.store import alerts, deferring, forecasts
-from lanes.store.snapshot import read_snapshot
+from lanes.config.window import Window
+from lanes.planning.queries import alerts, deferring, forecasts
+from lanes.planning.queries.read_snapshot import read_snapshot
 
 pytestmark = pytest.mark.anyio
 

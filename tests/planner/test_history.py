@@ -2,9 +2,9 @@ from datetime import date
 
 import pytest
 
-from lanes.model.snapshot import Habit, Sample, Stint, Timing, bucket_of
 from lanes.planning.history import History
 from lanes.planning.observed import Appetite, cores_got, gap_between
+from lanes.planning.snapshot import AttemptSample, Habit, Sample, Timing, bucket_of
 from lanes.policy.estimates import band_of
 
 NIGHT = date(2030, 1, 1)
@@ -54,6 +54,8 @@ def test_the_cores_that_jobs_really_got():
 
 def test_the_gap_between_jobs_is_that_with_a_core_to_spare():
     def gap(stalled):
-        return gap_between(Stint("t", "a", 0, n * 0.11, 5, 0.1, 0.1 - stalled, stalled) for n in range(20))
+        return gap_between(
+            AttemptSample("t", "a", 0, n * 0.11, 5, 0.1, 0.1 - stalled, stalled) for n in range(20)
+        )
 
     assert (gap(0), gap(0.05)) == (pytest.approx(0.01), pytest.approx(0.005))

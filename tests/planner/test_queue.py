@@ -6,16 +6,16 @@ from dataclasses import replace
 
 import pytest
 
-from lanes.model.config import load_config
+from lanes.config.file import load_config
+from lanes.db.connect import command_connection
 from lanes.model.machine import Limit, Machine
-from lanes.model.snapshot import Stint
 from lanes.planning.live import live_workload
 from lanes.planning.plan import Frame
+from lanes.planning.queries.read_snapshot import read_snapshot
 from lanes.planning.setups import Declared, Setup
+from lanes.planning.snapshot import AttemptSample
 from lanes.planning.workload import Site
 from lanes.policy.capacity import DatabasePeak
-from lanes.store.connect import command_connection
-from lanes.store.snapshot import read_snapshot
 from tests.planner.support import NAP, remember, window
 from tests.support.commands import lanes_command
 
@@ -108,9 +108,9 @@ def test_the_core_that_a_forecast_took_is_no_lasting_load(project):
         async with command_connection(config) as connection:
             snapshot = await read_snapshot(connection, config.window)
         # One job beside the forecast, which took half of the only core for 2 s.
-        stint = Stint("crunch", "a", 0, snapshot.forecasting["a"][0] - 1, 0, 4, 3, 1)
+        sample = AttemptSample("crunch", "a", 0, snapshot.forecasting["a"][0] - 1, 0, 4, 3, 1)
         frame = Frame.at(config.window, snapshot.now)
-        return live_workload(config, replace(snapshot, stints=[stint]), [setup], frame).cores
+        return live_workload(config, replace(snapshot, samples=[sample]), [setup], frame).cores
 
     assert asyncio.run(cores()) == pytest.approx([1], rel=0.02)
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lanes.model.config import parse_config
+from lanes.config.file import parse_config
 from lanes.model.task import Backoff
 from lanes.planning import what_if
 from lanes.planning.arithmetic import totals, width

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 import lanes
-from lanes.model.app_loading import check_app
-from lanes.model.config import parse_config
+from lanes.config.app_loading import check_app
+from lanes.config.file import parse_config
+from lanes.config.schedules import tick_jobs
 from lanes.model.errors import ConfigError
-from lanes.model.schedule import tick_jobs
 from lanes.policy.ticks import due_ticks
 
 app = lanes.App()

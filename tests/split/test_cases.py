@@ -3,9 +3,10 @@
 import pytest
 
 import lanes
-from lanes.store import actions, retention
-from lanes.store.connect import connected
-from lanes.store.selection import Selection
+from lanes.db.connect import connected
+from lanes.operations import actions
+from lanes.operations.selection import Selection
+from lanes.queue import pruning
 from lanes.testing import AsyncSandbox
 
 app = lanes.App()
@@ -68,13 +69,13 @@ async def test_a_join_that_would_wait_for_itself_fails_the_split(sandbox):
 async def test_parts_outlive_pruning_and_forget_until_their_join_is_pruned(sandbox):
     await sandbox.run(whole.job("a", [21, 13]))
     async with connected(sandbox.url, "test") as connection:
-        assert await retention.prune(connection, 0) == 1
-        assert await retention.prune(connection, 0) == 0
+        assert await pruning.prune(connection, 0) == 1
+        assert await pruning.prune(connection, 0) == 0
         await actions.apply(connection, actions.FORGET, Selection(tasks=["gather"]))
         await connection.execute("update lanes.joins set allow_failed = true")
         await sandbox.drain()
         assert (await job(sandbox, "a")).result == [[2, 1]]
-        while await retention.prune(connection, 0):
+        while await pruning.prune(connection, 0):
             pass
         assert await connection.fetchval(
             "select array(select key from lanes.jobs where args is not null)"

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 
-_PRELOADED = ("lanes.cli.main", "lanes.cli.run", "lanes.runtime.partners.session")
+_PRELOADED = ("lanes.cli.main", "lanes.cli.run", "lanes.partners.session")
 
 
 class Forker:

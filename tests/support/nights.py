@@ -10,8 +10,8 @@ from urllib.request import ProxyHandler, build_opener
 import aiohttp
 from psycopg.types.json import Jsonb
 
-from lanes.model.config import load_config
-from lanes.model.web_config import address
+from lanes.config.file import load_config
+from lanes.config.web import address
 from lanes.web.server import serving
 
 HOUR = timedelta(hours=1)

@@ -9,8 +9,8 @@ from pathlib import Path
 import asyncpg
 import psycopg
 
-from lanes.store import schema
-from lanes.store.embedded import EmbeddedServer
+from lanes.db import schema
+from lanes.db.embedded import EmbeddedServer
 
 
 @contextmanager

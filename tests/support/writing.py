@@ -5,10 +5,10 @@ from types import SimpleNamespace
 
 import msgspec
 
-from lanes.model.packed import Packed
-from lanes.model.packing import pack
-from lanes.model.window import Window
-from lanes.store.writes.apply import WriteApplier
+from lanes.config.window import Window
+from lanes.writes.apply import WriteApplier
+from lanes.writes.packed import Packed
+from lanes.writes.packing import pack
 
 NIGHT = date(2031, 3, 4)
 

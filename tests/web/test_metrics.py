@@ -8,7 +8,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from lanes.model.gauges import Gauges, Use
-from lanes.store import gauges
+from lanes.operations import gauges
 from lanes.testing.partner import FakePartner
 from tests.support.nights import Night, fetch
 from tests.support.programs import program

@@ -6,9 +6,9 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from lanes.store.night_record import read_night
-from lanes.store.timeline import BINS, MOST_ROWS
 from lanes.web.axis import Axis
+from lanes.web.queries.night_record import read_night
+from lanes.web.queries.timeline import BINS, MOST_ROWS
 from lanes.web.timeline import bands
 from tests.support.nights import Night, config_of, fetch, words
 

@@ -10,9 +10,9 @@ import lanes
 from lanes import Sql, Update, Upsert
 from lanes.model import limits
 from lanes.model.errors import InvalidResult
-from lanes.model.packing import pack
-from lanes.model.row_packing import pack_plain_row
-from lanes.store.writes.apply import needs_own_transaction
+from lanes.writes.apply import needs_own_transaction
+from lanes.writes.packing import pack
+from lanes.writes.row_packing import pack_plain_row
 
 app = lanes.App()
 ROW = Upsert("t", {"id": 1}, key="id")

@@ -3,7 +3,7 @@ import pytest
 
 from lanes import Sql, Update, Upsert
 from lanes.model.errors import InvalidResult
-from lanes.model.row_packing import CHUNK_ROWS
+from lanes.writes.row_packing import CHUNK_ROWS
 from tests.support.writing import rows_of
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-from lanes.store.embedded import EmbeddedServer
+from lanes.db.embedded import EmbeddedServer
 from tests.support.postgres import query, temporary_database
 
 APPS = Path(__file__).with_name("apps")

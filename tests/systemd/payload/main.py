@@ -28,7 +28,7 @@ def installs_as_the_page_says_and_is_ready():
     install, *rest = follow_page("Install")
     sh(install)
     # As root, which leaves them compiled for the service.
-    sh("lanes --help; /opt/lanes/bin/python -c 'import lanes.runtime.launch, lanes.runtime.workers.child'")
+    sh("lanes --help; /opt/lanes/bin/python -c 'import lanes.node.launch, lanes.execution.workers.child'")
     for block in rest:
         sh(block)
     assert show("ActiveState") == "active"

@@ -1,0 +1,1 @@
+"""Backfills: reading the input, loading the jobs and following them."""

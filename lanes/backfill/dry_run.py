@@ -1,0 +1,104 @@
+"""What a backfill would do, and how long that would take."""
+
+from collections import Counter, defaultdict
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+
+from lanes.backfill import records
+from lanes.backfill.repeats import Repeats
+from lanes.backfill.request import Request
+from lanes.db.types import Connection
+from lanes.planning.current import read_alone
+from lanes.planning.forecast import bottleneck, forecast
+from lanes.planning.snapshot import Queued
+from lanes.policy.estimates import NO_SIZE, band_of
+from lanes.queue import nodes
+
+_NEWEST_WAVE = 2**63 - 1
+
+
+@dataclass(frozen=True)
+class Preview:
+    """There is no forecast if nothing is to run, or the task has no history and no estimate."""
+
+    rows: int
+    new: int
+    duplicates: int
+    conflicts: int
+    replaced: int
+    to_run: int
+    at_a_time: int | None = None
+    seconds: float | None = None
+    p95_seconds: float | None = None
+    cause: str | None = None
+    # Tasks of follow-ups that have no timings.
+    left_out: list[str] = field(default_factory=list)
+
+
+async def preview(connection: Connection, request: Request) -> Preview:
+    night = request.config.window.night_of(await nodes.clock(connection))
+    if earlier := await records.find_unfinished(
+        connection, request.fingerprint, night if request.nightly else None
+    ):
+        batches = request.batches(earlier.id, earlier.night, earlier.rerun_id)
+    else:
+        batches = request.batches(0, night, _NEWEST_WAVE if request.replace else 0)
+    counts, to_run = Counter[str](), _Sizes()
+    with closing(Repeats()) as seen:
+        for jobs in batches:
+            for job, (outcome, unfinished) in zip(jobs, await records.foresee(connection, jobs), strict=True):
+                if outcome != "conflicts":
+                    if first := seen.earlier(job.key, bytes(job.args)):
+                        same = first == bytes(job.args) or await records.has_equal_args(
+                            connection, job, first
+                        )
+                        outcome = "duplicates" if same else "conflicts"
+                    elif unfinished or outcome == "replaced":
+                        counts["to_run"] += 1
+                        to_run.add(job.size)
+                counts[outcome] += 1
+    counted = Preview(
+        len(request.rows),
+        counts["new"],
+        counts["duplicates"],
+        counts["conflicts"],
+        counts["replaced"],
+        counts["to_run"],
+    )
+    workload = await read_alone(connection, request.config, to_run.rows(request.task.name))
+    if not workload.batches:
+        return counted
+    task = workload.tasks[request.task.name]
+    permits = [request.config.partners[task.holds].concurrency] if task.holds else []
+    found = forecast(workload)
+    return replace(
+        counted,
+        at_a_time=min([workload.most_workers(task.lane), *permits]),
+        seconds=found.finish.likely,
+        p95_seconds=found.finish.p95,
+        cause=bottleneck(workload, found)[1],
+        left_out=sorted(
+            {obstacle.task for obstacle in workload.unknown} - {b.task for b in workload.batches}
+        ),
+    )
+
+
+class _Sizes:
+    """Counts jobs by band of size, so that a million take no memory."""
+
+    def __init__(self) -> None:
+        self._jobs, self._sums = Counter[int](), defaultdict[int, float](float)
+        self._largest: defaultdict[int, float] = defaultdict(float)
+
+    def add(self, size: float | None) -> None:
+        self._jobs[band := band_of(size)] += 1
+        self._sums[band] += size or 0
+        self._largest[band] = max(self._largest[band], size or 0)
+
+    def rows(self, task: str) -> list[Queued]:
+        return [
+            Queued(task, jobs, 0, False, None, None)
+            if band == NO_SIZE
+            else Queued(task, jobs, 0, False, self._sums[band] / jobs, None, self._largest[band])
+            for band, jobs in self._jobs.items()
+        ]

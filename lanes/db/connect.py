@@ -1,0 +1,159 @@
+"""Opens and closes connections."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from functools import partial
+
+import asyncpg
+
+from lanes.config.file import Config
+from lanes.db import schema, session
+from lanes.db.errors import DATABASE_ERRORS, ServerRefused, cause_of, sqlstate_of
+from lanes.db.location import UNREADABLE_URL, database_url, one_for_each_host
+from lanes.db.types import Connection, DirectConnection
+from lanes.model.errors import DatabaseUnavailable
+from lanes.model.redaction import keep_url_secret, redact
+
+CONNECT_SECONDS = 10
+# Of several hosts, each has this long to answer before the next is tried beside it.
+_HEAD_START_SECONDS = 1.0
+_OF_TLS = re.compile("`ssl|root certificate")
+_MENDS = {
+    "53300": "Close other sessions, or raise max_connections or the role's or database's connection limit.",
+    "28P01": "Check the password in [database] url or LANES_DATABASE_URL. A node reads it as it starts.",
+}
+_USUAL_MEND = "Check that PostgreSQL is running, and [database] url or LANES_DATABASE_URL."
+STANDBY = "The database is a read-only standby. Promote it, or list the primary in the URL too."
+READ_ONLY = (
+    "The database is read-only. Turn default_transaction_read_only off, for the role and database too."
+)
+
+
+async def open_connection(
+    url: str, role: str, *, timeout: float = CONNECT_SECONDS, cache_statements: bool = True
+) -> DirectConnection:
+    """`role` shows in pg_stat_activity.
+
+    A connection that may pass a pooler must cache no statements. If it does pass one, it keeps the server's
+    settings, since ours would reach the pooler's other clients.
+    """
+    keep_url_secret(url)
+    connect = partial(_connect, role=role, timeout=timeout, own_session=cache_statements)
+    urls = one_for_each_host(url)
+    return await (connect(url) if len(urls) == 1 else _find_primary(urls, connect))
+
+
+async def _connect(url: str, role: str, timeout: float, own_session: bool) -> DirectConnection:
+    try:
+        async with asyncio.timeout(timeout):
+            connection = await asyncpg.connect(
+                url,
+                timeout=timeout,
+                statement_cache_size=100 if own_session else 0,
+                server_settings={"application_name": f"lanes {role}"},
+            )
+            with ended_on_error(connection):
+                backend = None if own_session else connection.get_server_pid()
+                await connection.execute(session.statement_to_set(session.FOR_THE_QUEUE, backend))
+            return connection
+    except (ValueError, *DATABASE_ERRORS) as error:
+        # The parser's own message may quote a part of the password. A refused certificate is a ValueError too.
+        if isinstance(error, ValueError) and not (isinstance(error, OSError) or _OF_TLS.match(str(error))):
+            raise DatabaseUnavailable(UNREADABLE_URL) from None
+        cause = cause_of(error) if str(error) else f"no answer in {timeout:g} s"
+        if isinstance(error, ConnectionRefusedError):
+            cause = "connection refused"  # each event loop has its own words for it
+        state = sqlstate_of(error)
+        failure = ServerRefused if state and not state.startswith("08") else DatabaseUnavailable
+        raise failure(
+            f"Cannot connect to {describe_url(url)}: {cause}. {_MENDS.get(state, _USUAL_MEND)}"
+        ) from None
+
+
+async def _find_primary(
+    urls: list[str], connect: Callable[[str], Coroutine[None, None, DirectConnection]]
+) -> DirectConnection:
+    """The first host that takes writes, or else one that is read-only and no standby."""
+    attempts: list[asyncio.Task[DirectConnection]] = []
+    opened: list[DirectConnection] = []
+    chosen = None
+    try:
+        while chosen is None:
+            if len(attempts) < len(urls):
+                attempts.append(asyncio.create_task(connect(urls[len(attempts)])))
+            if not (pending := [attempt for attempt in attempts if not attempt.done()]):
+                break
+            await asyncio.wait(pending, timeout=_HEAD_START_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+            opened = [attempt.result() for attempt in attempts if attempt.done() and not attempt.exception()]
+            chosen = next((one for one in opened if not is_standby(one) and not is_read_only(one)), None)
+        if chosen := chosen or next((one for one in opened if not is_standby(one)), None):
+            return chosen
+        errors = [
+            attempt.exception() or ServerRefused(f"{describe_url(url)} is a read-only standby.")
+            for url, attempt in zip(urls, attempts, strict=True)
+        ]
+        answered = all(isinstance(error, ServerRefused) for error in errors)
+        raise (ServerRefused if answered else DatabaseUnavailable)(" ".join(dict.fromkeys(map(str, errors))))
+    finally:
+        for attempt in attempts:
+            if not attempt.cancel() and not attempt.exception() and attempt.result() is not chosen:
+                attempt.result().terminate()
+
+
+def is_standby(connection: DirectConnection) -> bool:
+    return getattr(connection.get_settings(), "in_hot_standby", None) == "on"
+
+
+def is_read_only(connection: DirectConnection) -> bool:
+    return getattr(connection.get_settings(), "default_transaction_read_only", None) == "on"
+
+
+@contextmanager
+def ended_on_error(connection: DirectConnection) -> Iterator[None]:
+    """Also on a cancellation, for which asyncpg would wait, with no limit, until the server confirms it."""
+    try:
+        yield
+    except BaseException:
+        connection.terminate()
+        raise
+
+
+@asynccontextmanager
+async def connected(url: str, role: str, *, cache_statements: bool = True) -> AsyncIterator[DirectConnection]:
+    connection = await open_connection(url, role, cache_statements=cache_statements)
+    try:
+        yield connection
+    finally:
+        await close_connection(connection)
+
+
+@asynccontextmanager
+async def command_connection(config: Config, *, check_schema: bool = True) -> AsyncIterator[DirectConnection]:
+    """One connection for the length of a command."""
+    url = await asyncio.to_thread(database_url, config)
+    async with connected(url, "command", cache_statements=False) as connection:
+        if check_schema:
+            await schema.require_current(connection)
+        yield connection
+
+
+async def is_direct(connection: Connection) -> bool:
+    """A pooler greets its clients with a process id that it has made up."""
+    return bool(await connection.fetchval("select pg_backend_pid()") == connection.get_server_pid())
+
+
+async def close_connection(connection: DirectConnection) -> None:
+    """Says goodbye if the server is listening, and never waits long for it."""
+    try:
+        await asyncio.wait_for(connection.close(), 1)
+    except Exception:
+        pass
+    finally:
+        connection.terminate()
+
+
+def describe_url(url: str) -> str:
+    """The URL without its password."""
+    return redact(re.sub(r"(://[^/:@]*):.*@", r"\1@", url))

@@ -1,0 +1,5 @@
+"""A private PostgreSQL on a Unix socket, for `url = "embedded"` and for tests."""
+
+from lanes.db.embedded.server import EmbeddedServer
+
+__all__ = ["EmbeddedServer"]

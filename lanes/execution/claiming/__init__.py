@@ -1,0 +1,1 @@
+"""Chooses and claims jobs for the lanes."""

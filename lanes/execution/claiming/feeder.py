@@ -1,0 +1,169 @@
+"""Chooses which jobs one lane claims, and when."""
+
+import asyncio
+import logging
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable
+from time import monotonic
+
+from lanes.db import notices
+from lanes.db.link import RECONNECT_SECONDS, Link
+from lanes.db.types import DirectConnection
+from lanes.execution.claiming.claimer import Claimer
+from lanes.execution.claiming.front import Front
+from lanes.execution.claiming.locking import Locking
+from lanes.execution.claiming.placement import Placement
+from lanes.execution.lane import Lane
+from lanes.model.errors import DatabaseUnavailable
+from lanes.model.streams import Stream
+from lanes.node.backfill_handover import wait_for_backfill
+from lanes.policy.holding import Passing, may_pass, passing
+from lanes.policy.order import choose
+from lanes.policy.ranks import is_urgent
+from lanes.queue import claims, nodes
+
+log = logging.getLogger("lanes.lane")
+
+# The window goes by the database's clock, which is read at least this often.
+_CLOCK_SECONDS = 60.0
+# A slower one met a fault, and says nothing of the next.
+_SLOWEST_CLAIM_SECONDS = 0.5
+
+
+class Feeder:
+    def __init__(self, lane: Lane, link: Link, doubt: Callable[[], None]) -> None:
+        self.lane = lane
+        self.locking = Locking(lane)
+        self._node, self._link, self._doubt = lane.node, link, doubt
+        self._front, self._placement = Front(lane), Placement(lane)
+        self._claimer = Claimer(lane, self._front, self._placement, self.locking, doubt)
+        # The tasks that have new jobs, all of them enqueued with no option that puts them in another stream.
+        self._plain_news: set[str] = set()
+        self._urgent_news = False
+        self._passing: Passing | None = None
+        self._window_changes_at = (
+            -math.inf if lane.node.config.window.hold and not lane.node.mode.drain else math.inf
+        )
+        self._front_needs_a_place = False
+
+    def hear_of(self, task: str, kind: str) -> None:
+        """`kind` is that of the notice."""
+        self._urgent_news |= kind == notices.URGENT
+        (self._plain_news if kind == notices.PLAIN else self._front.stale).add(task)
+        self.wake()
+
+    def look_again(self, tasks: Iterable[str]) -> None:
+        self._front.stale.update(tasks)
+        self.wake()
+
+    def wake(self) -> None:
+        self.lane.room_changed.set()
+
+    async def serve(self) -> None:
+        await wait_for_backfill(self._node, self._link, self.lane.name)
+        while True:
+            try:
+                if self.lane.spent_locks:
+                    await self._link.call(self.locking.release_spent)
+                    if self.lane.snoozes.any_stretched:  # who waited for the lock goes before any waiver
+                        self._front.stale.update(self.locking.tasks)
+                elif monotonic() >= self._window_changes_at:
+                    await self._link.call(self._look_at_window)
+                elif not (self._wants_jobs() and await self._link.call(self._feed)):
+                    await self._rest()
+            except Exception as error:
+                self._doubt()  # a claim may have committed unheard
+                self._front.stale.update(self.lane.tasks)
+                if not isinstance(error, DatabaseUnavailable):
+                    log.error("Lane %s cannot claim: %s", self.lane.name, error)
+                    await asyncio.sleep(1)
+                await asyncio.sleep(RECONNECT_SECONDS)
+
+    async def _look_at_window(self, connection: DirectConnection) -> None:
+        window, now = self._node.config.window, await nodes.clock(connection)
+        self._passing = passing(window, now)
+        self._window_changes_at = monotonic() + min(
+            (window.next_change(now) - now).total_seconds(), _CLOCK_SECONDS
+        )
+
+    async def _rest(self) -> None:
+        lane = self.lane
+        has_room = not lane.busy or (lane.load.free(lane.places) and not lane.backed_up)
+        if has_room and lane.snoozes.can_waive(lane.could_take_again):
+            await self._link.call(lane.snoozes.waive, lane.could_take_again)
+        else:
+            await lane.room_changed.wait()
+
+    def _wants_jobs(self) -> bool:
+        lane = self.lane
+        urgent, self._urgent_news = self._urgent_news, False
+        if (
+            self._node.stopping
+            or lane.backed_up
+            or not (self._front.streams or self._front.stale or self._plain_news)
+        ):
+            return False
+        top_up = lane.load.runs_low(lane.places) and not self._front_needs_a_place
+        return bool(top_up or lane.load.free(lane.places) or (urgent and lane.load.tiny))
+
+    async def _feed(self, connection: DirectConnection) -> bool:
+        """False if nothing can be claimed until something changes."""
+        front, free = self._front, self.lane.load.free(self.lane.places)
+        news, self._plain_news = self._plain_news, set()
+        sole = Stream(min(news)) if len(news) == 1 and free and not front.stale else None
+        if sole and self._is_plain(sole) and not self._open_streams():
+            # With one stream there is nothing to choose, and an idle lane saves a round trip.
+            if await self._take(connection, {sole: claims.Want(claims.FRONT, claims.ANY_RANK, free)}) == free:
+                front.stale.add(sole.task)
+            else:
+                front.forget(sole)
+            await asyncio.sleep(0)  # so that they start before this loop goes on
+            return True
+        if stale := front.stale | news:
+            front.stale = set()
+            found = await claims.find_streams(connection, self.lane.name, stale)
+            front.update(stale, await self._placement.ours(connection, stale, found))
+        await front.read_on(connection, before := self._open_streams(), free)
+        chosen, sat_out = (
+            self._choose(streams := [s for s in before if s in front.streams]),
+            self._claimer.sitting_out,
+        )
+        self._claimer.sitting_out = set()
+        self._front_needs_a_place = not chosen and not sat_out
+        if not chosen or self._node.stopping:
+            # With a stream run dry, what other nodes have left waiting may be next.
+            return bool(sat_out) or len(streams) < len(before)
+        await self._take(connection, {stream: front.take(stream, jobs) for stream, jobs in chosen.items()})
+        return True
+
+    async def _take(self, connection: DirectConnection, wanted: dict[Stream, claims.Want]) -> int:
+        began = monotonic()
+        taken = await self._claimer.take(connection, wanted)
+        self.lane.snoozes.claim_seconds = min(monotonic() - began, _SLOWEST_CLAIM_SECONDS)
+        return taken
+
+    def _is_plain(self, stream: Stream) -> bool:
+        is_open = self._placement.may_take(stream) and may_pass(stream, self._passing)
+        return is_open and not self._claimer.reads_first(stream) and stream.task not in self._caps()
+
+    def _open_streams(self) -> list[Stream]:
+        caps, rule = self._caps(), self._passing
+        streams = [
+            s for s in self._front.streams if caps.get(s.task, 1) and (rule is None or may_pass(s, rule))
+        ]
+        return self._placement.without_other_nodes(streams)
+
+    def _caps(self) -> dict[str, int]:
+        caps = self.lane.caps()
+        if self.locking.tasks and not self.locking.in_force:
+            caps |= dict.fromkeys(self.locking.tasks, 0)
+        return caps
+
+    def _choose(self, streams: list[Stream]) -> Counter[Stream]:
+        lane, caps = self.lane, self._caps() | dict.fromkeys(self._claimer.sitting_out, 0)
+        heads = [self._front.heads(stream) for stream in streams]
+        cut_short = {stream for stream in streams if self._front.goes_on(stream)}
+        urgent = [stream for stream in heads if is_urgent(stream[0].key[0])] if lane.load.tiny else []
+        passing_ahead = urgent and choose(urgent, lane.load_before_urgent(), lane.places, caps, cut_short)
+        return passing_ahead or choose(heads, lane.load, lane.places, caps, cut_short)

@@ -1,0 +1,79 @@
+"""Learns durations from finished jobs, and shares them through the database."""
+
+from lanes.db.types import Connection
+from lanes.execution.budget.footprints import Footprints
+from lanes.execution.run import Run
+from lanes.model.task import AnyTask
+from lanes.planning.queries import durations
+from lanes.policy.estimates import MEMORY, Band, Fit, band_of, blend
+
+# Of the jobs that are as quick as expected, and that quick, one stands for so many.
+# It is a prime, since tasks that are enqueued in turn share the ids in a pattern.
+_QUICK_SECONDS, _SAMPLED = 0.001, 101
+
+
+class Learner:
+    def __init__(self) -> None:
+        self.footprints = Footprints()
+        self._stored: dict[str, dict[int, Band]] = {}
+        # Sums of jobs, sizes and seconds that the database does not have yet.
+        self._recent: dict[str, dict[int, list[float]]] = {}
+        self._fits: dict[str, Fit] = {}
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self._recent)
+
+    def observe(self, runs: list[Run]) -> None:
+        for run in runs:
+            outcome, weight = run.outcome, 1
+            if outcome.kind != "done":
+                continue
+            if run.cost and run.cost < _QUICK_SECONDS and outcome.elapsed < _QUICK_SECONDS:
+                if run.id % _SAMPLED:
+                    continue
+                weight = _SAMPLED
+            task = run.task.name
+            sums = self._recent.setdefault(task, {}).setdefault(band_of(run.size), [0, 0, 0])
+            sums[0] += weight
+            sums[1] += weight * (run.size or 0)
+            sums[2] += weight * outcome.duration
+            self._fits.pop(task, None)
+            self.footprints.observe(task, run.size, outcome)
+
+    def fit(self, task: AnyTask) -> Fit:
+        if task.name not in self._fits:
+            self._fits[task.name] = Fit(self._bands(task.name).values(), task.rules.estimate)
+        return self._fits[task.name]
+
+    async def exchange(self, connection: Connection) -> None:
+        """Saves what is new, and loads what all nodes know."""
+        rows = [
+            (task, band, *_means(band, sums))
+            for task in self._recent
+            for band, sums in self._recent[task].items()
+        ]
+        self._stored |= {task: self._bands(task) for task in self._recent}
+        sent, self._recent = self._recent, {}
+        try:
+            if rows:
+                await durations.add_bands(connection, rows, MEMORY)
+        except BaseException:
+            self._recent = sent | self._recent  # a mean that counts a job twice is better than none
+            raise
+        stored: dict[str, dict[int, Band]] = {}
+        for task, band, jobs, size, seconds in await durations.load_bands(connection):
+            stored.setdefault(task, {})[band] = Band(jobs, size, seconds)
+        self._stored, self._fits = stored, {}
+        await self.footprints.exchange(connection)
+
+    def _bands(self, task: str) -> dict[int, Band]:
+        bands = dict(self._stored.get(task, {}))
+        for band, sums in self._recent.get(task, {}).items():
+            bands[band] = blend(bands.get(band), _means(band, sums))
+        return bands
+
+
+def _means(band: int, sums: list[float]) -> Band:
+    jobs, sizes, seconds = sums
+    return Band(jobs, None if band == band_of(None) else sizes / jobs, seconds / jobs)

@@ -1,0 +1,317 @@
+"""A lane whose jobs run in worker processes."""
+
+import asyncio
+import contextlib
+import signal
+from collections import deque
+from time import monotonic
+
+from lanes.config.file import LaneConfig
+from lanes.execution.budget.allocator import Allocator
+from lanes.execution.budget.memory_limit import Confinement
+from lanes.execution.failures import outcome_of
+from lanes.execution.lane import STALE_SECONDS, STUCK_SECONDS, Lane
+from lanes.execution.quarantine import Quarantine
+from lanes.execution.run import UNSTARTED, Run
+from lanes.execution.verdicts import conclude
+from lanes.execution.workers.messages import Report
+from lanes.execution.workers.pool import WorkerPool
+from lanes.execution.workers.process import MOST_TICKETS, describe_exit
+from lanes.execution.workers.worker import Call, Worker
+from lanes.host.guardian import Guardian
+from lanes.model.meter import Meter
+from lanes.model.outcome import Outcome
+from lanes.node.node import Node
+from lanes.policy.footprints import Need
+from lanes.policy.lending import Demand
+
+# How much tiny work may wait at one worker. The rest stays in the buffer, for whichever is free first.
+_SENT_AHEAD_SECONDS = 0.01
+
+
+class ProcessLane(Lane):
+    def __init__(
+        self, config: LaneConfig, node: Node, allocator: Allocator, guardian: Guardian, quarantine: Quarantine
+    ) -> None:
+        super().__init__(config, node, allocator, quarantine)
+        self.pool = WorkerPool(node.config, config, node.name, guardian, self)
+        self._calls: deque[Call] = deque()
+        self._guarded: dict[Run, asyncio.Task[None]] = {}
+        # Tiny jobs go out in batches, so they share one need: the largest since the lane last had none.
+        self._tiny_need = Need(0, binding=True)
+
+    @property
+    def open_places(self) -> int:
+        serving = sum(worker.serving for worker in self.pool.workers)
+        calls = sum(isinstance(worker.orders[0], Call) for worker in self.pool.workers if worker.orders)
+        workers = serving if serving < self.pool.size else self.offer
+        return max(0, workers - calls - len(self._calls))
+
+    def demand(self) -> Demand:
+        busy = [worker for worker in self.pool.workers if worker.orders or worker.reserved_for]
+        extra = sum(max(0, worker.confinement.need.memory - self.plan.memory) for worker in busy)
+        calls = sum(isinstance(worker.orders[0], Call) for worker in busy if worker.orders)
+        return self._demand_of(len(busy), extra, calls + len(self._calls))
+
+    def grant(self, workers: int, offer: int) -> None:
+        # A call belongs to a job that runs already, and whose memory a large job may be waiting for.
+        workers = max(workers, bool(self._calls))
+        self.pool.threads = self.plan.threads
+        if (workers, offer) != (self.pool.size, self.offer):
+            self.offer = offer
+            self.pool.resize(workers)
+            self.room_changed.set()
+
+    def confine(self, pid: int) -> Confinement:
+        return Confinement(pid, self.name, self.allocator.cgroups)
+
+    def end_for_memory(self, worker: Worker, used: int) -> None:
+        self._recall_from(worker)
+        worker.confinement.killed_at = used
+        worker.kill()
+
+    def accept(self, runs: list[Run]) -> None:
+        if not self.load.tiny:
+            self._tiny_need = Need(0, binding=True)
+        # The runs come longest first, so this keeps the longest tiny job of each task.
+        for run in {run.task: run for run in runs[::-1] if run.cost}.values():
+            need, so_far = self.admission.need_of(run), self._tiny_need
+            self._tiny_need = Need(max(need.memory, so_far.memory), need.binding and so_far.binding)
+        self.allocator.workers_busy.set()
+        super().accept(runs)
+
+    async def call(self, pickled: bytes, meter: Meter) -> Report:
+        """Runs a `ctx.compute` call on the next free worker."""
+        loop = asyncio.get_running_loop()
+        call = Call(pickled, loop.create_future(), loop.create_future())
+        self._calls.append(call)
+        self.allocator.workers_busy.set()
+        if not any(worker.idle for worker in self.pool.workers):
+            self.allocator.work_arrived.set()
+            self.recall()
+        self.dispatch()
+        try:
+            with meter.queuing():
+                await call.started
+            with meter.served():
+                return await call.answer
+        finally:
+            if call in self._calls:
+                self._calls.remove(call)
+                self.room_changed.set()
+            for worker in self.pool.workers:
+                if worker.orders and worker.orders[0] is call:
+                    worker.kill()
+
+    def dispatch(self) -> None:
+        idle = [worker for worker in self.pool.workers if worker.idle]
+        while idle and self._calls:
+            if not self._prepare(idle[-1], Need(self.plan.memory, binding=bool(self.config.memory))):
+                idle.pop()
+                continue
+            call = self._calls.popleft()
+            if not call.started.cancelled():
+                idle.pop().send([call])
+                if not call.started.done():
+                    call.started.set_result(None)
+        while self.buffer and not self.backed_up and not self._calls:
+            run = self.buffer[0]
+            if run.cost is not None:
+                if not self._send_tiny(run.cost):
+                    break
+            elif any(worker.idle for worker in idle) and (
+                worker := self._worker_for(self.admission.need_of(run))
+            ):
+                self._start_long(worker, self.buffer.popleft())
+            else:
+                break
+
+    def recall(self) -> None:
+        for worker in self.pool.workers:
+            self._recall_from(worker)
+
+    def abort(self, run: Run) -> None:
+        for worker in self.pool.workers:
+            if run in worker.orders:
+                # If it has a successor, it has ended and its report is on the way.
+                self._recall_from(worker)
+                if worker.orders and worker.orders[-1] is run:
+                    worker.kill()
+            elif worker.reserved_for is run:
+                asyncio.get_running_loop().call_soon(self._guarded[run].cancel)
+
+    def check_running(self, now: float) -> None:
+        for worker in list(self.pool.workers):
+            if worker.orders and isinstance(front := worker.orders[0], Run):
+                stale = now - front.claimed_at > STALE_SECONDS
+                if len(worker.orders) > 1 and (stale or now - worker.front_since > STUCK_SECONDS):
+                    self._recall_from(worker)
+                if worker.orders:
+                    self._watch(front, now - worker.front_since)
+        if not self.pool.growing:
+            self.give_back_stale(now)
+        self.dispatch()
+
+    def on_reports(self, worker: Worker, reports: list[Report]) -> None:
+        now = monotonic()
+        # They ran back to back, and the last has only just ended.
+        started = now - sum([report.outcome.elapsed for report in reports])
+        ended: list[Run] = []
+        for report in reports:
+            outcome = report.outcome
+            if not worker.ready:
+                self._on_first_report(worker, outcome)
+            elif isinstance(order := worker.orders.popleft(), Run):
+                if worker.seen_peak:
+                    outcome.peak_memory = max(worker.seen_peak, outcome.peak_memory or 0)
+                ended.append(order)
+                self._end(worker, order, outcome, started)
+            elif not order.answer.done():
+                order.answer.set_result(report)
+            started += outcome.elapsed
+            worker.seen_peak = 0
+        worker.front_since, worker.cpu_so_far = now, reports[-1].cpu_so_far
+        self.pass_on(ended)
+        if self.backed_up:
+            self.recall()
+        if worker.idle and (self._jobs_left_for(worker) <= 0 or len(self.pool.workers) > self.pool.size):
+            if self._jobs_left_for(worker) <= 0:
+                self.pool.dismiss(worker)
+            self.pool.resize(self.pool.size)
+        self.room_changed.set()
+        self.dispatch()
+
+    def on_exit(self, worker: Worker, status: int) -> None:
+        self._recall_from(worker)
+        if not worker.ready and worker.leaving_since is None:
+            self.pool.failed_to_start(f"it {describe_exit(status)}.")
+        crash = Outcome("crash", error=f"Its worker {describe_exit(status)}.")
+        crash = worker.confinement.outcome(self.allocator.budget.largest_job) or crash
+        for order in worker.orders:
+            if isinstance(order, Run):
+                self._end(worker, order, self._cut_off(worker, order, crash, status), worker.front_since)
+                self.pass_on([order])
+            elif not order.answer.done():
+                order.answer.set_result(Report(crash, 0))
+        worker.ready = False
+        self.pool.remove(worker)
+        self.room_changed.set()
+        self.dispatch()
+
+    def _on_first_report(self, worker: Worker, outcome: Outcome) -> None:
+        if outcome.kind == "done":
+            self.pool.started(worker)
+            self.node.learner.footprints.observe_worker(worker.confinement.at_rest)
+        else:
+            self.pool.dismiss(worker)
+            self.pool.failed_to_start(outcome.error or outcome.kind)
+
+    def _cut_off(self, worker: Worker, run: Run, crash: Outcome, status: int) -> Outcome:
+        outcome = run.stopped_as or crash
+        told_to_stop = self.node.stopping and -status in (signal.SIGTERM, signal.SIGINT)
+        if outcome.kind == "crash" and (worker.leaving_since or told_to_stop):
+            outcome = Outcome("interrupted", error="Its worker was stopped.")
+        outcome.elapsed = monotonic() - worker.front_since
+        outcome.compute = max(0.0, worker.seen_cpu - worker.cpu_so_far)
+        outcome.peak_memory = outcome.peak_memory or worker.seen_peak or None
+        return outcome
+
+    def _end(self, worker: Worker, run: Run, outcome: Outcome, started: float) -> None:
+        run.began, run.worker = True, worker.number
+        worker.jobs_done += 1
+        if self._guarded and (guard := self._guarded.pop(run, None)):
+            guard.cancel()
+            outcome.stalled += max(0.0, started - run.started_at)
+            outcome.elapsed += max(0.0, started - run.started_at)
+        else:
+            run.started_at = started if started > run.claimed_at else run.claimed_at
+        conclude(run, outcome)
+
+    def _send_tiny(self, cost: float) -> bool:
+        """Tops up the emptiest worker with its share of the buffer. False if all have enough."""
+        flowing = [worker for worker in self.pool.workers if self._takes_tiny(worker)]
+        worker = min(flowing, key=lambda worker: len(worker.orders), default=None)
+        depth = max(2, min(int(_SENT_AHEAD_SECONDS / cost), MOST_TICKETS))
+        if worker and not worker.orders and not (worker := self._worker_for(self._tiny_need)):
+            return False
+        if worker is None or len(worker.orders) > depth // 2:
+            return False
+        most = min(
+            depth - len(worker.orders), -(-len(self.buffer) // len(flowing)), self._jobs_left_for(worker)
+        )
+        runs: list[Run] = []
+        seconds = 0.0
+        while self.buffer and len(runs) < most and seconds < _SENT_AHEAD_SECONDS and self.buffer[0].cost:
+            seconds += self.buffer[0].cost
+            runs.append(self.buffer.popleft())
+        worker.send(runs)
+        return True
+
+    def _takes_tiny(self, worker: Worker) -> bool:
+        if not worker.orders:
+            return worker.idle
+        front = worker.orders[0]
+        flowing = (
+            isinstance(front, Run) and front.cost is not None and len(self.pool.workers) <= self.pool.size
+        )
+        held = worker.confinement.need
+        # It runs dry, and asks again, if its need has changed or it holds what a large job may be waiting for.
+        settled = held == self._tiny_need and not (
+            self.allocator.contended and held.memory > self.plan.memory
+        )
+        return flowing and settled and worker.serving and self._jobs_left_for(worker) > 0
+
+    def _worker_for(self, need: Need) -> Worker | None:
+        if not self._has_memory_for(need):
+            return None
+        return next((w for w in list(self.pool.workers) if w.idle and self._prepare(w, need)), None)
+
+    def _prepare(self, worker: Worker, need: Need) -> bool:
+        if worker.confinement.hold_to(need):
+            return True
+        self.pool.dismiss(worker)
+        self.pool.resize(self.pool.size)
+        return False
+
+    def _jobs_left_for(self, worker: Worker) -> int:
+        if self.config.recycle_after is None:
+            return MOST_TICKETS
+        return self.config.recycle_after - worker.jobs_done - len(worker.orders)
+
+    def _start_long(self, worker: Worker, run: Run) -> None:
+        if self.needs_clearing(run):
+            run.started_at, worker.reserved_for = monotonic(), run
+            self._guarded[run] = asyncio.create_task(self._guard(worker, run))
+        else:
+            worker.send([run])
+
+    async def _guard(self, worker: Worker, run: Run) -> None:
+        """Sends a run once it is cleared to start, and holds its permit until it is cancelled."""
+        outcome = UNSTARTED
+        try:
+            async with contextlib.AsyncExitStack() as permits:
+                cleared = await self.clear_for_start(run, run.context(), Meter(), permits)
+                if cleared and worker.serving and not self.node.stopping:
+                    worker.reserved_for = None
+                    worker.send([run])
+                    await asyncio.Future()
+        except Exception as error:
+            outcome = outcome_of(error)
+        finally:
+            if worker.reserved_for is run:
+                worker.reserved_for = None
+                del self._guarded[run]
+                self.finish(run, outcome)
+                self.dispatch()
+
+    def _recall_from(self, worker: Worker) -> None:
+        for order in reversed(worker.recall() if worker.orders else []):
+            if isinstance(order, Call):
+                if not order.answer.done():
+                    self._calls.appendleft(order)
+            elif guard := self._guarded.pop(order, None):
+                guard.cancel()
+                self.finish(order, UNSTARTED)
+            else:
+                order.stopped_as = None
+                self.buffer.appendleft(order)

@@ -1,0 +1,117 @@
+"""In its turn, a node forecasts the night, defers what does not fit, and has alerts raised."""
+
+import asyncio
+import logging
+from dataclasses import asdict
+from datetime import date, datetime, timedelta
+from time import monotonic
+
+import anyio
+
+from lanes.db.link import Link
+from lanes.db.types import Connection
+from lanes.node.chores import surviving
+from lanes.node.maintenance.alerting import Alerter
+from lanes.node.maintenance.timekeeper import Timekeeper
+from lanes.node.node import Node
+from lanes.planning.plan import Plan
+from lanes.planning.plan_process import plan_in_subprocess
+from lanes.planning.queries import deferring, forecasts, timings
+from lanes.planning.queries.forecasts import StoredForecast
+from lanes.planning.queries.read_snapshot import read_snapshot
+from lanes.planning.setups import Setup
+from lanes.queue import nodes, work_left
+
+log = logging.getLogger("lanes.forecast")
+
+_FORECASTS_A_NIGHT = 240
+_LOOK_SECONDS = 5.0
+# The pause after a forecast is this many times what it cost, or more, but five intervals at most.
+_REST = 50
+# Before the window opens, forecasts are this many times rarer.
+_CLOSED_REST = 5
+# A forecast comes early if the queue has grown by this share, or a task is getting its first timings.
+_NOTABLE_GROWTH = 0.1
+_TURN_SECONDS = 150
+# A forecast gives way to jobs for this long, unless forecasts are due more often than that.
+_PATIENCE_SECONDS = 10.0
+
+
+class Forecaster:
+    def __init__(self, node: Node, timekeeper: Timekeeper) -> None:
+        self._node, self._timekeeper = node, timekeeper
+        self._alerter = Alerter(node.config) if node.config.window.declared and not node.mode.drain else None
+        self._pruned_on = date.min
+
+    async def serve(self) -> None:
+        async with anyio.create_task_group() as duties:
+            duties.start_soon(self._keep_forecasting, link := self._node.database.link("forecast"))
+            if self._alerter:
+                duties.start_soon(self._alerter.keep_sending, link)
+
+    async def _keep_forecasting(self, link: Link) -> None:
+        interval = max(1.0, self._node.config.window.seconds / _FORECASTS_A_NIGHT)
+        while True:
+            await asyncio.sleep(min(interval, _LOOK_SECONDS))
+            with surviving(log, "Forecasting"):
+                await self._look(link, interval)
+
+    async def _look(self, link: Link, interval: float) -> None:
+        config, began = self._node.config, monotonic()
+        if self._node.stopping or not await link.call(self._is_our_turn, interval):
+            return
+        last_id = await link.call(forecasts.last_job_id)
+        snapshot = await link.call(read_snapshot, config.window)
+        setups = [Setup.from_json(text) for text in snapshot.setups] or [self._timekeeper.setup]
+        reading, patience = monotonic() - began, _PATIENCE_SECONDS if interval > _PATIENCE_SECONDS else 0
+        answer = await plan_in_subprocess(config, snapshot, setups, patience)
+        plan, now, cost = answer.plan, snapshot.now, reading + answer.cpu_seconds
+        await link.call(forecasts.save, _stored(plan, now))
+        is_open = config.window.is_open(now)
+        pause = max(interval * (1 if is_open else _CLOSED_REST), min(_REST * cost, 5 * interval))
+        if self._alerter and is_open:
+            beyond = answer.beyond_capacity if config.window.overflow == "defer" else {}
+            if await link.call(self._defer, plan, beyond):
+                pause = 0  # what is left decides whether there is danger
+            else:
+                await link.call(self._alerter.judge, answer)
+        learning = plan.unknown and any(row.node and row.task in plan.unknown for row in snapshot.queued)
+        await link.call(
+            forecasts.set_next_turn,
+            min(now + timedelta(seconds=pause if snapshot.queued else 0), config.window.next_change(now)),
+            now + timedelta(seconds=_REST * cost),
+            0 if learning else last_id + 1 + int(_NOTABLE_GROWTH * sum(plan.jobs.values())),
+        )
+
+    async def _is_our_turn(self, connection: Connection, interval: float) -> bool:
+        window, now = self._node.config.window, await nodes.clock(connection)
+        night = window.night_of(now)
+        if self._alerter:
+            await self._alerter.close_last_night(connection, now)
+        if self._pruned_on != night:
+            await forecasts.prune(connection)
+            await timings.prune(connection)
+            self._pruned_on = night
+        if not await work_left.any_before(connection, window.deadline_of(night)):
+            # One last forecast records that the queue has run empty.
+            last = await forecasts.latest(connection, night)
+            if last is None or last.is_empty:
+                return False
+        return await forecasts.take_turn(connection, self._node.id, min(_TURN_SECONDS, 10 * interval))
+
+    async def _defer(self, connection: Connection, plan: Plan, jobs: dict[str, int]) -> bool:
+        opening = self._node.config.window.opening_of(plan.night + timedelta(days=1))
+        moved = {
+            task: await deferring.defer(connection, task, n, plan.night, opening) for task, n in jobs.items()
+        }
+        if listed := ", ".join(f"{count:,} of {task}" for task, count in moved.items() if count):
+            log.warning("Tonight has too many jobs. These wait for the next night: %s.", listed)
+        return bool(listed)
+
+
+def _stored(plan: Plan, made_at: datetime) -> StoredForecast:
+    lanes = {name: asdict(lane) for name, lane in plan.lanes.items()}
+    return StoredForecast(
+        *(plan.night, made_at, plan.starts_at, plan.finish_at, plan.finish_p95_at, plan.deadline),
+        *(plan.verdict, plan.bottleneck, plan.cause, lanes, plan.warnings),
+    )

@@ -1,0 +1,103 @@
+"""Sums up committed attempts for the planner, and saves them once a second."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import date
+from typing import Any
+
+import msgspec
+
+from lanes.db.types import Connection
+from lanes.execution.run import Run
+from lanes.planning.queries import timings
+from lanes.planning.snapshot import Ended, Habit, HabitKind, Sample, Timing, bucket_of
+from lanes.policy.estimates import band_of
+from lanes.policy.order import TINY_SECONDS
+from lanes.writes.packed import PackedJobs, PackedSplit
+
+# Of a commit's tiny jobs, this many stand for all, so that recording does not slow the quickest lanes.
+_SAMPLED = 16
+
+
+class _Child(msgspec.Struct, gc=False):
+    task: str
+    size: float | None = None
+
+
+_children = msgspec.json.Decoder(list[_Child]).decode
+
+
+class Recorder:
+    def __init__(self) -> None:
+        self._timings: dict[tuple[str, bool, Ended, int, int], list[float]] = {}
+        self._habits: defaultdict[tuple[str, HabitKind, str, int], list[float]] = defaultdict(lambda: [0, 0])
+        self._recent: defaultdict[str, deque[Sample]] = defaultdict(lambda: deque(maxlen=timings.RECENT_JOBS))
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self._timings)
+
+    def observe(self, runs: Sequence[Run]) -> None:
+        """They are of one task, and ended in one way."""
+        if (kind := runs[0].outcome.kind) == "unstarted":
+            return
+        tiny = []
+        for run in runs:
+            if kind == "done" and run.cost and run.outcome.elapsed < TINY_SECONDS and run.write_bytes < 4096:
+                tiny.append(run)
+            else:
+                self._add(run, 1)
+        sample = tiny[:: len(tiny) // _SAMPLED | 1]
+        for run in sample:
+            self._add(run, len(tiny) / len(sample))
+
+    def note(self, task: str, kind: HabitKind, name: str, band: int, times: float, amount: float) -> None:
+        sums = self._habits[task, kind, name, band]
+        sums[0] += times
+        sums[1] += amount
+
+    async def save(self, connection: Connection, night: date, setups: Mapping[str, str]) -> None:
+        """`setups` has each task's label. What a lost connection takes with it is not sent again."""
+        sums: dict[Any, Any] = self._timings
+        rows = [Timing(task, night, setups[task], *key, *totals) for (task, *key), totals in sums.items()]
+        habits = [
+            Habit(task, night, kind, name, band, *n) for (task, kind, name, band), n in self._habits.items()
+        ]
+        recent = {task: list(samples) for task, samples in self._recent.items()}
+        self._timings.clear()
+        self._habits.clear()
+        self._recent.clear()
+        await timings.add(connection, rows, habits, recent)
+
+    def _add(self, run: Run, weight: float) -> None:
+        outcome, task, band, ended = run.outcome, run.task.name, band_of(run.size), _ended(run)
+        # A job that computes on several cores at once is planned as one that keeps one core busy.
+        compute, wait, write = min(outcome.compute, outcome.duration), outcome.wait, run.write_seconds
+        key = task, run.yields, ended, band, bucket_of(compute + wait)
+        sums = self._timings.setdefault(key, [0.0] * 7)
+        for place, amount in enumerate((1, run.size or 0, compute, wait, write)):
+            sums[place] += weight * amount
+        sums[5] += outcome.delay if ended == "snoozed" else 0
+        sums[6] = max(sums[6], compute + wait + write)
+        if ended == "done":
+            self._recent[task].append(Sample(run.size, compute, wait))
+            for kind, child in _returned(run):
+                self.note(task, kind, child.task, band, weight, weight * (child.size or 0))
+
+
+def _ended(run: Run) -> Ended:
+    if run.outcome.kind == "done":
+        return "done"
+    if run.verdict.state == "waiting" and run.verdict.charged:
+        return "retried-again" if run.failures else "retried"
+    return "snoozed" if run.outcome.kind == "snooze" else "other"
+
+
+def _returned(run: Run) -> Iterator[tuple[HabitKind, _Child]]:
+    for write in run.writes:
+        if isinstance(write, PackedJobs | PackedSplit):
+            for chunk in write.parts if isinstance(write, PackedSplit) else [write.jobs]:
+                for child in _children(chunk):
+                    yield "follow-up" if child.size is None else "sized-follow-up", child
+        if isinstance(write, PackedSplit):
+            yield "join", _children(write.then)[0]

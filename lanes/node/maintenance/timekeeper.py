@@ -1,0 +1,79 @@
+"""Saves what a plan needs to know of this node: its setup, and what its jobs take."""
+
+import asyncio
+import logging
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from time import monotonic
+
+from lanes.db.types import Connection
+from lanes.execution.crew import Crew
+from lanes.node.chores import surviving
+from lanes.node.maintenance.recorder import Recorder
+from lanes.node.node import Node
+from lanes.planning.current import describe_node
+from lanes.planning.queries import timings
+from lanes.planning.setups import Setup
+from lanes.queue import nodes
+
+log = logging.getLogger("lanes.forecast")
+
+SAVE_SECONDS = 1.0
+_SETUP_SECONDS = 30
+_CLOCK_SECONDS = 60
+# A shorter outage is not worth a forecast of its own.
+_NOTABLE_OUTAGE_SECONDS = 1.0
+
+
+class Timekeeper:
+    def __init__(self, node: Node, crew: Crew) -> None:
+        self._node, self._crew = node, crew
+        self._recorder = Recorder()
+        node.writer.on_commit = self._recorder.observe
+        self.setup = self._describe()
+        self._described = node.config, monotonic()
+        self._saved: Setup | None = None
+        # How far the database's clock is ahead of this machine's.
+        self._skew, self._skew_read_at = timedelta(), -float("inf")
+
+    async def serve(self) -> None:
+        node = self._node
+        while True:
+            config, since = self._described
+            outdated = self._recorder.has_news and monotonic() - since > _SETUP_SECONDS
+            if outdated or config is not node.config:
+                self.setup, self._described = self._describe(), (node.config, monotonic())
+            down = {name: node.partners.down_for(name) for name in node.config.partners}
+            notable = {name: seconds for name, seconds in down.items() if seconds > _NOTABLE_OUTAGE_SECONDS}
+            self.setup = replace(self.setup, down=notable, without_workers=frozenset(self._crew.faults))
+            await self.save()
+            await asyncio.sleep(SAVE_SECONDS)
+
+    async def save(self) -> None:
+        if self._recorder.has_news or self.setup != self._saved:
+            with surviving(log, "Saving timings"):
+                await self._node.marks.call(self._save)
+
+    async def _save(self, connection: Connection) -> None:
+        node = self._node
+        if self.setup != self._saved:
+            if node.mode.serves_the_night:
+                await timings.save_setup(connection, node.name, self.setup.as_json())
+            self._saved = self.setup
+        if not self._recorder.has_news:
+            return
+        if monotonic() - self._skew_read_at > _CLOCK_SECONDS:
+            self._skew, self._skew_read_at = await nodes.clock(connection) - datetime.now(UTC), monotonic()
+        for (task, partner, bucket), (requests, seconds) in node.partners.take_traffic().items():
+            self._recorder.note(task, "requests", partner, bucket, requests, seconds)
+        while offloading := self._crew.facilities.offloading:
+            self._recorder.note(offloading.pop(), "offload", "", 0, 1, 0)
+        night = node.config.window.night_of(datetime.now(UTC) + self._skew)
+        labels = {name: self.setup.label(task.lane) for name, task in self.setup.tasks.items()}
+        await self._recorder.save(connection, night, labels)
+
+    def _describe(self) -> Setup:
+        node = self._node
+        return describe_node(
+            node.name, node.config, node.app, self._crew.allocator.host_resources, node.learner.footprints
+        )

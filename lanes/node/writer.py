@@ -1,0 +1,216 @@
+"""Commits ended runs in groups, and finds the one at fault when a group fails."""
+
+import asyncio
+import logging
+import random
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import groupby
+from operator import attrgetter
+from time import monotonic
+
+import anyio
+import msgspec
+
+from lanes.config.file import Config
+from lanes.db.errors import DRIVER_ERRORS, CannotWrite, ConnectionDropped, StatementStopped
+from lanes.db.link import RECONNECT_SECONDS, Database, Link
+from lanes.execution.failures import outcome_of
+from lanes.execution.run import Run
+from lanes.execution.verdicts import conclude, log_verdicts
+from lanes.host import sources
+from lanes.host.flag import Flag
+from lanes.model.errors import DatabaseUnavailable
+from lanes.node.chores import surviving
+from lanes.node.totals import AttemptTotals
+from lanes.queue import fence
+from lanes.writes.apply import needs_own_transaction
+from lanes.writes.commit import Committer, is_passing, is_slow
+
+log = logging.getLogger("lanes.writer")
+
+BATCH_JOBS = 2000
+BATCH_BYTES = 4 * 2**20
+BATCH_SECONDS = 0.25
+# Runs gather behind a commit for this long before another session opens for them.
+GATHER_SECONDS = 0.05
+# A commit that is broken off this often with the same jobs in it is being broken by one of them.
+_DROPS_BEFORE_SPLIT = 3
+_DROPS_BEFORE_BLAME = 20
+
+
+class Writer:
+    def __init__(self, config: Config, database: Database, node: str) -> None:
+        self.sessions = config.database.write_sessions
+        self.states: Counter[str] = Counter()
+        self.totals = AttemptTotals()
+        # Told of runs that have committed, each time of one task and with one kind of outcome.
+        self.on_commit: Callable[[list[Run]], None] = lambda runs: None
+        self._committer = Committer[Run](node, sources.version(), config.window, self.sessions)
+        self._idle = [database.link("writer", self._committer.prepare) for _ in range(self.sessions)]
+        self._fresh: deque[Run] = deque()
+        # Parts of failed batches. They never take every session, nor every turn of a single one.
+        self._troubled: deque[list[Run]] = deque()
+        self._troubled_sessions = 0
+        self._troubled_turn = False
+        self._last_start = self._last_outage = 0.0
+        # For each task, the mean time of a job's writes in the last few commits, and how many jobs that covers.
+        self._write_seconds: dict[str, float] = {}
+        self._jobs_timed: dict[str, float] = {}
+        self._flag = Flag()
+
+    def submit(self, runs: list[Run]) -> None:
+        for run in runs:
+            if run.writes:
+                run.write_estimate = self._write_seconds.get(run.task.name, 0.0)
+        before = len(self._fresh)
+        self._fresh += runs
+        if (runs and not before) or before < BATCH_JOBS <= len(self._fresh):
+            self._flag.set()
+
+    async def serve(self) -> None:
+        async with anyio.create_task_group() as commits:
+            while True:
+                for batch, troubled in self._batches_to_start():
+                    self._troubled_sessions += troubled
+                    commits.start_soon(self._commit, self._idle.pop(), batch, troubled)
+                await self._flag.wait(GATHER_SECONDS if self._fresh and self._idle else None)
+
+    def _batches_to_start(self) -> Iterator[tuple[list[Run], bool]]:
+        more = False
+        while self._idle:
+            now = monotonic()
+            gathered = more or len(self._fresh) >= BATCH_JOBS or now - self._last_start >= GATHER_SECONDS
+            fresh = bool(self._fresh) and (
+                gathered or len(self._idle) + self._troubled_sessions == self.sessions
+            )
+            troubled = bool(self._troubled) and self._troubled_sessions < max(1, self.sessions // 2)
+            if troubled and (self._troubled_turn or not fresh):
+                self._troubled_turn = False
+                yield self._troubled.popleft(), True
+            elif fresh:
+                self._troubled_turn, self._last_start, more = True, now, True
+                yield self._take_fresh(), False
+            else:
+                return
+
+    def _take_fresh(self) -> list[Run]:
+        batch: list[Run] = []
+        size, seconds = 0, 0.0
+        while self._fresh and len(batch) < BATCH_JOBS:
+            run = self._fresh[0]
+            size += run.write_bytes
+            seconds += self._write_seconds.get(run.task.name, 0.0)
+            alone = run.writes and needs_own_transaction(run.writes)
+            if batch and (alone or size > BATCH_BYTES or seconds > BATCH_SECONDS):
+                break
+            batch.append(self._fresh.popleft())
+            if alone:
+                break
+        return batch
+
+    async def _commit(self, link: Link, batch: list[Run], troubled: bool) -> None:
+        usable = True
+        try:
+            refused = await link.call(self._committer.commit, batch)
+        except DatabaseUnavailable as error:
+            usable = False
+            await asyncio.sleep(RECONNECT_SECONDS)
+            self._after_outage(batch, error)
+        except Exception as error:
+            self._after_failure(batch, error)
+        else:
+            await self._after_commit(link, batch, refused)
+        # When the server takes no new sessions, those that are open must get their turn.
+        self._idle.insert(len(self._idle) if usable else 0, link)
+        self._troubled_sessions -= troubled
+        self._flag.set()
+
+    async def _after_commit(self, link: Link, batch: list[Run], refused: list[Run]) -> None:
+        lost = set(refused)
+        if unsure := {(run.id, run.claim): run for run in refused if run.dropped_connections}:
+            with suppress(DatabaseUnavailable, *DRIVER_ERRORS):
+                lost -= {unsure[claim] for claim in await link.call(fence.was_recorded, unsure)}
+        for run in lost:
+            if run.outcome.kind != "unstarted":
+                log.warning(
+                    "This node no longer holds the job, so nothing was written.", extra=run.log_extra()
+                )
+        alike: defaultdict[tuple[str, str, str], list[Run]] = defaultdict(list)
+        for traits, runs in groupby(batch, attrgetter("task.name", "outcome.kind", "verdict.state")):
+            alike[traits] += runs
+        for (task, kind, state), group in alike.items():
+            if committed := [run for run in group if run not in lost] if lost else group:
+                self.states[state] += len(committed)
+                with surviving(log, "Recording timings"):
+                    self.totals.add(task, kind, committed)
+                    self.on_commit(committed)
+                    self._learn_write_time(task, committed)
+                    log_verdicts(committed)
+            group[0].on_settled(group)
+
+    def _learn_write_time(self, task: str, runs: list[Run]) -> None:
+        """Large commits count for more, or the fixed cost of a small one would make the next one small too."""
+        if seconds := [run.write_seconds for run in runs if run.writes]:
+            past_jobs, past_mean = self._jobs_timed.get(task, 0.0) / 2, self._write_seconds.get(task, 0.0)
+            self._jobs_timed[task] = jobs = past_jobs + len(seconds)
+            self._write_seconds[task] = (past_jobs * past_mean + sum(seconds)) / jobs
+
+    def _after_outage(self, batch: list[Run], error: DatabaseUnavailable) -> None:
+        """The commit may have happened. The fence makes it safe to send again."""
+        broken_off = isinstance(error, ConnectionDropped | StatementStopped)
+        if broken_off:
+            for run in batch:
+                run.dropped_connections += 1
+        else:
+            self._last_outage = monotonic()
+        drops = max(run.dropped_connections for run in batch) if broken_off else 0
+        # A disk with no room for one job's writes may have room for the others'.
+        if drops < _DROPS_BEFORE_SPLIT and not isinstance(error, CannotWrite):
+            self._fresh.extendleft(reversed(batch))
+        elif len(batch) > 1:
+            self._split(batch, parts=2)
+        elif drops >= _DROPS_BEFORE_BLAME and batch[0].writes:
+            self._blame(batch[0], error.__cause__ or error)
+        else:
+            self._troubled.append(batch)
+
+    def _after_failure(self, batch: list[Run], error: Exception) -> None:
+        if len(batch) > 1:
+            self._split(batch, parts=len(batch) if is_slow(error) else 8 if is_passing(error) else 2)
+            return
+        run = batch[0]
+        run.write_tries += 1
+        waited = monotonic() - max(run.started_at + run.outcome.elapsed, self._last_outage)
+        patient = is_passing(error) and waited < max(run.task.rules.timeout, 600)
+        if run.outcome.kind == "done" and not patient:
+            self._blame(run, error)
+            return
+        if run.write_tries in (3, 30, 300):
+            log.warning("Its commit keeps being put off: %s", error, extra=run.log_extra())
+        delay = min(0.02 * 2 ** min(run.write_tries, 10), 2) * random.uniform(0.5, 1)
+        asyncio.get_running_loop().call_later(delay, self._try_again, batch)
+
+    def _split(self, batch: list[Run], parts: int) -> None:
+        size = -(-len(batch) // parts)
+        self._troubled.extendleft(batch[start : start + size] for start in range(0, len(batch), size))
+
+    def _try_again(self, batch: list[Run]) -> None:
+        self._troubled.append(batch)
+        self._flag.set()
+
+    def _blame(self, run: Run, error: BaseException) -> None:
+        fault = outcome_of(error)
+        outcome = msgspec.structs.replace(
+            run.outcome,
+            kind="write-error",
+            result=None,
+            writes=(),
+            error=f"Its writes were refused: {fault.error}",
+            permanent=fault.permanent,
+        )
+        weight = run.write_bytes  # its lane counts that until it is settled
+        conclude(run, outcome)
+        run.write_bytes, run.write_seconds = weight, 0.0
+        self._fresh.append(run)

@@ -1,0 +1,89 @@
+"""What a person does to jobs: retry, cancel and forget."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from lanes.db.transactions import despite_deadlocks
+from lanes.db.types import Connection
+from lanes.model.errors import LanesError
+from lanes.model.job import State
+from lanes.operations.selection import Selection
+
+BATCH = 1_000
+# Finding jobs may read a whole table, so it is done for many batches at once.
+_FOUND_AT_ONCE = 100_000
+_LOCK = """select array(select id from lanes.operations where id = any($1::bigint[]) order by id for update),
+                  array(select id from lanes.unfinished where id = any($1::bigint[]) order by id for update)"""
+
+
+@dataclass(frozen=True)
+class Action:
+    """`name` is also that of its function in SQL."""
+
+    name: str
+    states: tuple[State, ...]
+    takes_pruned: bool = False
+    # Of a row of lanes.jobs.
+    spares: str = "false"
+
+    def states_for(self, selection: Selection) -> Sequence[State]:
+        for state in selection.states:
+            if state not in self.states:
+                raise LanesError(
+                    f"lanes {self.name} does not act on {state} jobs. Use --state {' or '.join(self.states)}."
+                )
+        # An uncertain job may have had its effect, so no broad filter sweeps it up.
+        return selection.states or [state for state in self.states if state != "uncertain" or selection.ids]
+
+
+async def apply(connection: Connection, action: Action, selection: Selection) -> Counter[State]:
+    """Acts on the jobs that exist now, one short transaction a batch.
+
+    Counts them by their new states, or the last ones of those that are gone.
+    """
+    states, changed = action.states_for(selection), Counter[State]()
+    condition, parameters = selection.condition(states, pruned=action.takes_pruned)
+    following = len(parameters) + 1
+    find = f"""select array(select id from lanes.jobs where {condition} and id > ${following}
+                            and id <= ${following + 1} order by id limit {_FOUND_AT_ONCE})"""
+    after, last = 0, await connection.fetchval("select max(id) from lanes.operations")
+    while True:
+        found: list[int] = await connection.fetchval(find, *parameters, after, last)
+        for start in range(0, len(found), BATCH):
+            change = partial(_change, connection, action, selection, found[start : start + BATCH])
+            changed.update(await despite_deadlocks(change))
+        if len(found) < _FOUND_AT_ONCE:
+            return changed
+        after = found[-1]
+
+
+async def _change(
+    connection: Connection, action: Action, selection: Selection, ids: list[int]
+) -> list[State]:
+    condition, parameters = selection.among(ids).condition(
+        action.states_for(selection), pruned=action.takes_pruned
+    )
+    read = f"select id, state::text from lanes.jobs where {condition} and not ({action.spares})"
+    async with connection.transaction(isolation="read_committed"):
+        await connection.execute("set local enable_seqscan = off; set local jit = off")
+        await connection.execute(_LOCK, ids)
+        states: dict[int, State] = {row[0]: row[1] for row in await connection.fetch(read, *parameters)}
+        await connection.execute(f"select lanes.{action.name}($1)", list(states))
+        rows = await connection.fetch(
+            "select id, state::text from lanes.jobs where id = any($1)", list(states)
+        )
+        return list((states | {row[0]: row[1] for row in rows}).values())
+
+
+RETRY = Action("retry", ("failed", "cancelled", "uncertain"))
+CANCEL = Action("cancel", ("waiting", "running"))
+FORGET = Action(
+    "forget",
+    ("done", "failed", "cancelled", "uncertain"),
+    takes_pruned=True,
+    spares="""case when exists (select from lanes.parts where job_id = jobs.id)
+                     or exists (select from lanes.splits where join_id = jobs.id)
+                   then lanes.is_awaited(id) else false end""",
+)

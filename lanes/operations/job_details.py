@@ -1,0 +1,71 @@
+"""Reads jobs and their attempts for people."""
+
+from typing import Any, TypeAlias
+
+import msgspec
+
+from lanes.db.transactions import one_moment
+from lanes.db.types import Connection
+from lanes.model.job import STATES
+from lanes.model.json_text import from_jsonb
+from lanes.operations.selection import Selection
+from lanes.queue.joins import relations
+
+Row: TypeAlias = dict[str, Any]
+
+_SUMMARY = """
+    id, task, key, state::text, (select lane from lanes.tasks t where t.name = task) as lane, node, priority, urgent,
+    size, estimate, generation, attempt, failures, enqueued_at, run_at, finished_at, error, args is null as pruned,
+    waits_for::text, state = 'waiting' and run_at > now() as delayed,
+    waits_for is not distinct from 'upstream' as awaits_parts, backfill, for_node, lock as blocked_by
+"""
+# Through numeric, a real keeps the digits that it was stored with.
+_TIMINGS = ", ".join(
+    f"{phase}::numeric::float8 as {phase}"
+    for phase in ("queued", "elapsed", "compute", "wait", "stalled", "write")
+)
+_ATTEMPTS = f"""
+    select generation, number, outcome, charged, node, worker, started_at, {_TIMINGS}, peak_memory, error, traceback,
+           app_version
+    from lanes.attempts where job_id = $1 order by claim
+"""
+
+
+async def task_lanes(connection: Connection) -> dict[str, str]:
+    return {row["name"]: row["lane"] for row in await connection.fetch("select name, lane from lanes.tasks")}
+
+
+async def has_jobs(connection: Connection, task: str) -> bool:
+    return bool(
+        await connection.fetchval("select 1 from lanes.operations where task = $1 order by key limit 1", task)
+    )
+
+
+async def list_jobs(connection: Connection, selection: Selection, limit: int) -> list[Row]:
+    """Newest first. A pruned job is listed only if it is named, by id or by key."""
+    named = bool(selection.ids) or selection.key is not None
+    condition, parameters = selection.condition(selection.states or STATES, pruned=named)
+    rows = await connection.fetch(
+        f"select {_SUMMARY} from lanes.jobs where {condition} order by id desc limit {limit:d}", *parameters
+    )
+    return [dict(row) for row in rows]
+
+
+async def read_job(connection: Connection, selection: Selection) -> Row | None:
+    """One job with its attempts. Its arguments and result stay JSON text, so that no number is rounded."""
+    condition, parameters = selection.condition(STATES, pruned=True)
+    async with one_moment(connection):
+        row = await connection.fetchrow(
+            f"""select {_SUMMARY}, night, claimed_at,
+                       replaced, args::text, result::text
+                from lanes.jobs where {condition}""",
+            *parameters,
+        )
+        if row is None:
+            return None
+        attempts = [dict(attempt) for attempt in await connection.fetch(_ATTEMPTS, row["id"])]
+        related = await relations(connection, row["id"])
+    documents = {
+        name: row[name] and msgspec.Raw(from_jsonb(row[name]).encode()) for name in ("args", "result")
+    }
+    return dict(row) | documents | related | {"attempts": attempts}

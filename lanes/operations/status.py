@@ -1,0 +1,173 @@
+"""The queue at one moment: counts, nodes and pauses."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from lanes.db.conditions import IS_LIVE
+from lanes.db.transactions import one_moment
+from lanes.db.types import Connection
+from lanes.model.job import STATES, State
+from lanes.operations import gauges
+from lanes.planning.queries.forecasts import StoredForecast
+from lanes.queue import joins, pauses, schedule_ticks, suspects
+from lanes.queue.joins import Blocked
+from lanes.queue.suspects import Suspects
+
+_COUNTS = """
+    select task, case when claim is null then 'waiting' else 'running' end as state, count(*),
+           count(*) filter (where claim is null and run_at > now()) as delayed,
+           min(run_at) filter (where claim is null and run_at > now()) as next_due,
+           count(*) filter (where waits_for = 'lock') as behind_locks,
+           date_part('epoch', now() - min(run_at) filter (where claim is null and waits_for <> 'upstream')) as age,
+           node_id, case when pinned and claim is null then node end as for_node
+    from lanes.unfinished group by 1, 2, 8, 9
+    union all
+    select task, state::text, sum(jobs)::bigint, 0, null, 0, null, null, null
+    from lanes.finished_counts group by 1, 2 having sum(jobs) <> 0
+"""
+_LIVE_NODES = f"""
+    select name, host, pid, version, app_version, started_at, heartbeat_at, tasks, id, draining
+    from lanes.nodes n where {IS_LIVE} order by name
+"""
+
+
+@dataclass
+class Counts:
+    """`delayed` is the part of the waiting jobs whose time has not come."""
+
+    jobs: dict[State, int] = field(default_factory=lambda: dict.fromkeys(STATES, 0))
+    delayed: int = 0
+
+
+@dataclass
+class LaneStatus(Counts):
+    paused: bool = False
+
+
+@dataclass
+class TaskStatus(LaneStatus):
+    lane: str | None = None
+
+
+@dataclass(frozen=True)
+class LiveNode:
+    name: str
+    host: str
+    pid: int
+    version: str
+    app_version: str | None
+    started_at: datetime
+    heartbeat_at: datetime
+    tasks: list[str]
+    running: int
+    draining: bool
+
+
+@dataclass(frozen=True)
+class Untaken:
+    """Waiting jobs that no live node can take. `node` is the one that they were sent to, if any."""
+
+    task: str
+    jobs: int
+    cause: Literal["unknown", "tags", "drained", "absent"]
+    tags: list[str]
+    node: str | None = None
+
+
+@dataclass(frozen=True)
+class LaneFault:
+    """A lane that should have workers, and cannot start one."""
+
+    node: str
+    lane: str
+    cause: str
+
+
+@dataclass
+class Status(Counts):
+    next_due: datetime | None = None
+    # The waiting jobs that are due, those of them whose lock is taken, and the seconds since the oldest was due.
+    backlog: int = 0
+    behind_locks: int = 0
+    backlog_age: float = 0.0
+    untaken: list[Untaken] = field(default_factory=list)
+    # Tonight's latest, and when the window opens if jobs are held until then.
+    forecast: StoredForecast | None = None
+    held_until: datetime | None = None
+    lanes: dict[str, LaneStatus] = field(default_factory=dict)
+    tasks: dict[str, TaskStatus] = field(default_factory=dict)
+    nodes: list[LiveNode] = field(default_factory=list)
+    pauses: list[dict[str, str]] = field(default_factory=list)
+    # The untaken jobs of each task that no live node knows.
+    unknown_tasks: dict[str, int] = field(default_factory=dict)
+    # The waiting jobs that are joins, and those of them that a part holds up for good.
+    joins: int = 0
+    blocked: list[Blocked] = field(default_factory=list)
+    held_ticks: dict[str, datetime] = field(default_factory=dict)
+    suspects: list[Suspects] = field(default_factory=list)
+    lane_faults: list[LaneFault] = field(default_factory=list)
+
+
+async def read_status(connection: Connection, configured_lanes: Iterable[str] = ()) -> Status:
+    async with one_moment(connection):
+        counts = await connection.fetch(_COUNTS)
+        nodes = [
+            LiveNode(
+                *row[:-2], sum(held["count"] for held in counts if held["node_id"] == row["id"]), row[-1]
+            )  # type: ignore[call-arg]
+            for row in await connection.fetch(_LIVE_NODES)
+        ]
+        tasks = await connection.fetch("select name, lane, tags from lanes.tasks")
+        paused = await pauses.paused(connection)
+        waiting_joins = await joins.count_waiting(connection)
+        blocked = await joins.blocked(connection) if waiting_joins else []
+        held_ticks = await schedule_ticks.held_ticks(connection)
+        gauged = await gauges.live_nodes(connection)
+        suspected = await suspects.groups(connection)
+
+    lane_of, tags = {name: lane for name, lane, _ in tasks}, {name: tags for name, _, tags in tasks}
+    status = Status(nodes=nodes, pauses=[target._asdict() for target in paused], suspects=suspected)
+    status.joins, status.blocked, status.held_ticks = waiting_joins, blocked, held_ticks
+    status.lane_faults = [LaneFault(node.name, *fault) for node in gauged for fault in node.faults.items()]
+    status.next_due = min((row["next_due"] for row in counts if row["next_due"]), default=None)
+    for lane in (*configured_lanes, *sorted(lane_of.values())):
+        status.lanes[lane] = LaneStatus(paused=("lane", lane) in paused)
+    for task in sorted({*lane_of, *(row["task"] for row in counts)}):
+        held = ("task", task) in paused or ("lane", lane_of.get(task)) in paused
+        status.tasks[task] = TaskStatus(lane=lane_of.get(task), paused=held)
+    for task, state, count, delayed, *_ in counts:
+        totals: list[Counts] = [status, status.tasks[task]]
+        if task in lane_of:
+            totals.append(status.lanes[lane_of[task]])
+        for total in totals:
+            total.jobs[state] += count
+            total.delayed += delayed
+    status.backlog = max(0, status.jobs["waiting"] - status.delayed - waiting_joins)
+    status.behind_locks = sum(row["behind_locks"] for row in counts)
+    status.backlog_age = max([0.0, *(row["age"] or 0.0 for row in counts)])
+    pinned = sorted((row["task"], row["for_node"], row["count"]) for row in counts if row["for_node"])
+    status.untaken = list(_untaken(status, tags, pinned))
+    known = {task for node in nodes for task in node.tasks}
+    for each in status.untaken:
+        if each.task not in known:
+            status.unknown_tasks[each.task] = status.unknown_tasks.get(each.task, 0) + each.jobs
+    return status
+
+
+def _untaken(
+    status: Status, tags: dict[str, list[str]], pinned: list[tuple[str, str, int]]
+) -> Iterator[Untaken]:
+    free = {name: task.jobs["waiting"] for name, task in status.tasks.items()}
+    for task, _, jobs in pinned:
+        free[task] -= jobs
+    for task, node, jobs in (*((task, None, jobs) for task, jobs in free.items() if jobs > 0), *pinned):
+        allowed = [each for each in status.nodes if node in (None, each.name)]
+        able, needs = [each for each in allowed if task in each.tasks], tags.get(task, [])
+        if node and not allowed:
+            yield Untaken(task, jobs, "absent", needs, node)
+        elif not able:
+            yield Untaken(task, jobs, "tags" if needs else "unknown", needs, node)
+        elif all(each.draining for each in able):
+            yield Untaken(task, jobs, "drained", needs, node)

@@ -1,0 +1,40 @@
+"""Reads a partner's configured headers from the environment and from files."""
+
+import os
+import re
+
+from lanes.config.partners import HeaderSource, PartnerConfig, check_header
+from lanes.config.secret_files import read_secret
+from lanes.model.errors import ConfigError
+from lanes.model.redaction import keep_secret
+
+_CREDENTIAL = re.compile("auth|key|token|secret|password|cookie|signature", re.IGNORECASE)
+
+
+def read_headers(config: PartnerConfig) -> dict[str, str]:
+    headers = {}
+    for source in config.headers:
+        try:
+            secret = _secret(source, config)
+            headers[source.name] = source.prefix + secret
+            check_header(source.name, headers[source.name])
+        except ValueError as error:
+            raise ConfigError(f"[partners.{config.name}] headers: {error}") from None
+        if secret:
+            keep_secret(secret)
+        elif _CREDENTIAL.search(source.name):
+            keep_secret(source.prefix.split(" ", 1)[-1])  # without a scheme such as Bearer
+    return headers
+
+
+def _secret(source: HeaderSource, config: PartnerConfig) -> str:
+    if source.env is not None:
+        if secret := os.environ.get(source.env, "").strip():
+            return secret
+        raise ValueError(f"{source.name} needs the environment variable {source.env}. Set it.")
+    if source.file is None:
+        return ""
+    try:
+        return read_secret(config.folder / source.file)
+    except ValueError as error:
+        raise ValueError(f"{source.name} needs {error}") from None

@@ -1,0 +1,55 @@
+"""Has a plan made in a child process, where it cannot hold this one's interpreter lock."""
+
+import os
+import pickle
+import sys
+from dataclasses import replace
+
+import anyio
+
+from lanes.config.file import Config
+from lanes.model.errors import LanesError
+from lanes.model.units import format_seconds
+from lanes.planning.plan_child import Answer
+from lanes.planning.setups import Setup
+from lanes.planning.snapshot import Snapshot
+
+_LONGEST_SECONDS = 120
+# The imports come last, since they are slow in a process that gives way.
+_PROGRAM = """
+import os, sys
+from lanes.host.own_process import end_with_parent, be_nice
+end_with_parent()
+if os.getppid() != {parent}:
+    sys.exit()
+if {nice}:
+    be_nice()
+from lanes.planning.plan_child import main
+main()
+"""
+
+
+async def plan_in_subprocess(
+    config: Config, snapshot: Snapshot, setups: list[Setup], patience: float = 0
+) -> Answer:
+    """For `patience` seconds the child gives way to other processes. Then one that does not takes its place."""
+    question = pickle.dumps((replace(config, schedules={}), snapshot, setups))
+    if patience:
+        with anyio.move_on_after(patience):
+            return await _ask(question, nice=True)
+    with anyio.move_on_after(_LONGEST_SECONDS):
+        return await _ask(question, nice=False)
+    raise LanesError(f"The forecast was not done after {format_seconds(_LONGEST_SECONDS)}.")
+
+
+async def _ask(question: bytes, nice: bool) -> Answer:
+    program = _PROGRAM.format(parent=os.getpid(), nice=nice)
+    # In its own session, it is spared the terminal's Ctrl-C.
+    ended = await anyio.run_process(
+        [sys.executable, "-P", "-c", program], input=question, check=False, start_new_session=True
+    )
+    if ended.returncode:
+        last_line = ended.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise LanesError(f"The forecast failed: {last_line or f'its process ended with {ended.returncode}'}")
+    answer: Answer = pickle.loads(ended.stdout)
+    return answer

@@ -1,0 +1,44 @@
+"""Puts jobs off until the next night."""
+
+from datetime import date, datetime
+
+from lanes.db.types import Connection
+
+
+async def defer(connection: Connection, task: str, jobs: int, night: date, until: datetime) -> int:
+    """Takes them from the end of the task's order. They keep their night, and come back as overdue.
+
+    The joins that wait for them go with them, and are not counted.
+    """
+    put_off = "run_at = $4, night = coalesce(night, $3), overdue = least(overdue + 1, 32767)"
+    moved = await connection.fetchval(
+        f"""
+        with recursive moved as (
+            update lanes.unfinished set waits_for = 'time', {put_off}
+            where id = any(array(
+                select id from lanes.unfinished
+                where waits_for = 'place' and claim is null and task = $1 and not urgent and failures = 0 and not yields
+                order by rank desc, shortness desc, id desc limit $2 for update skip locked
+            ))
+            returning id
+        ), held_up (id) as (
+            select id from moved
+            union
+            select next.id from held_up h, lateral (
+                select join_id from lanes.parts where job_id = h.id
+                union all
+                select job_id from lanes.splits where join_id = h.id
+            ) next (id)
+        ), joins as (
+            update lanes.unfinished set {put_off}
+            where id = any(array(
+                select id from lanes.unfinished
+                where waits_for = 'upstream' and claim is null and run_at < $4 and id in (select id from held_up)
+                for update skip locked
+            ))
+        )
+        select count(*) from moved
+        """,
+        *(task, jobs, night, until),
+    )
+    return int(moved)

@@ -1,0 +1,37 @@
+"""What has been learned about the CPU and the memory that tasks take."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from lanes.db.types import Connection
+
+# (task, band, jobs, mean compute, mean seconds, peak memory)
+FootprintRow: TypeAlias = tuple[str, int, float, float, float, int]
+
+
+async def load_footprints(connection: Connection) -> list[FootprintRow]:
+    rows = await connection.fetch("select task, band, count, compute, seconds, peak from lanes.footprints")
+    return [tuple(row) for row in rows]
+
+
+async def add_footprints(
+    connection: Connection, recent: Sequence[FootprintRow], memory: int, fade: float
+) -> None:
+    """Merges in the database, so that nodes add to each other's measurements."""
+    await connection.execute(
+        """
+        insert into lanes.footprints as f
+        select * from unnest($1::text[], $2::int[], $3::float8[], $4::float8[], $5::float8[], $6::bigint[])
+        order by 1, 2
+        on conflict (task, band) do update
+        set count = least(f.count, $7) + excluded.count,
+            compute = (f.compute * least(f.count, $7) + excluded.compute * excluded.count)
+                      / (least(f.count, $7) + excluded.count),
+            seconds = (f.seconds * least(f.count, $7) + excluded.seconds * excluded.count)
+                      / (least(f.count, $7) + excluded.count),
+            peak = greatest((f.peak * power($8::float8, least(excluded.count, 10000)))::bigint, excluded.peak)
+        """,
+        *zip(*recent, strict=True),
+        memory,
+        fade,
+    )

@@ -1,0 +1,43 @@
+"""Sends jobs to `lanes.enqueue_batch`."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import msgspec
+
+from lanes.db.types import Connection
+from lanes.model.job import Enqueued, Job
+from lanes.model.json_text import for_jsonb
+
+_encode = msgspec.json.Encoder().encode
+
+
+def statement_for(placeholders: tuple[str, str] = ("$1", "$2")) -> str:
+    call = "lanes.enqueue_batch({}::text::jsonb, {})".format(*placeholders)
+    return f"select place, id, outcome, state::text, finished_at from {call}"
+
+
+def batch_text(jobs: Sequence[Job]) -> str:
+    return for_jsonb(_encode(jobs).decode())
+
+
+def read_answers(jobs: Sequence[Job], rows: Iterable[Iterable[Any]]) -> list[Enqueued]:
+    return [
+        Enqueued(job_id, jobs[place - 1].task, jobs[place - 1].key, outcome, state, finished_at)
+        for place, job_id, outcome, state, finished_at in sorted(map(tuple, rows))
+    ]
+
+
+async def enqueue_batch(
+    connection: Connection, jobs: Sequence[Job], report_new: bool = False
+) -> list[Enqueued]:
+    """Answers for each job whose key was taken, and with `report_new` for all."""
+    rows = await connection.fetch(statement_for(), batch_text(jobs), report_new)
+    return read_answers(jobs, rows)
+
+
+async def stored_args(connection: Connection, job_id: int) -> str | None:
+    args: str | None = await connection.fetchval(
+        "select args::text from lanes.operations where id = $1", job_id
+    )
+    return args

@@ -1,0 +1,62 @@
+"""Empties finished jobs once they have been kept long enough. Their keys stay."""
+
+from lanes.db.types import Connection
+
+_SHORTEST_NODE_KEEP_SECONDS = 86_400
+
+# A part is kept for as long as its join, and a join for as long as the job that split.
+_DUE = """
+    from lanes.history h
+    where is_final and state = $2::text::lanes.job_state and ended_at < now() - make_interval(secs => $1)
+      and not exists (select from lanes.parts where job_id = h.job_id offset 0)
+      and not exists (select from lanes.splits s join lanes.operations parent on parent.id = s.job_id
+                      where s.join_id = h.job_id and parent.args is not null
+                        and parent.generation = s.generation offset 0)
+"""
+# The order is that of the index, so that a batch reads no more than it takes.
+_LOCK = f"""
+    select array(select id from lanes.operations
+                 where id = any(array(select job_id {_DUE} order by ended_at limit $3)) for update skip locked)
+"""
+_PRUNE = f"""
+    select cardinality(ids), lanes.prune(ids)::text from (
+        select array(select id from unnest($3::bigint[]) id where exists (select {_DUE} and job_id = id offset 0))
+    ) still_due (ids)
+"""
+_DROP_NODES = """
+    delete from lanes.nodes where id = any(array(
+        select id from lanes.nodes
+        where stopped_at < now() - make_interval(secs => $1)
+          and id not in (select node_id from lanes.unfinished where claim is not null)
+        limit $2 for update skip locked
+    ))
+"""
+
+
+async def sum_counts(connection: Connection) -> None:
+    """Folds the rows that commits have added into one for each task and state."""
+    await connection.execute(
+        """with parts as (
+               delete from lanes.finished_counts
+               where (select count(*) > count(distinct (task, state)) from lanes.finished_counts)
+                 and (select pg_try_advisory_xact_lock(1818324597, 0))
+               returning *
+           )
+           insert into lanes.finished_counts
+           select task, state, sum(jobs) from parts group by 1, 2 having sum(jobs) <> 0"""
+    )
+
+
+async def prune(connection: Connection, keep_seconds: float, batch: int = 1000) -> int:
+    """Prunes up to `batch` done and cancelled jobs, and returns how many. Nodes may call it at once."""
+    pruned = 0
+    async with connection.transaction():
+        await connection.execute(
+            "set local enable_seqscan = off; set local enable_sort = off; set local jit = off"
+        )
+        for state in ("cancelled", "done"):
+            if ids := await connection.fetchval(_LOCK, keep_seconds, state, batch - pruned):
+                pruned += await connection.fetchval(_PRUNE, keep_seconds, state, ids)
+        if pruned < batch:
+            await connection.execute(_DROP_NODES, max(keep_seconds, _SHORTEST_NODE_KEEP_SECONDS), batch)
+    return pruned

@@ -1,1 +1,0 @@
-"""The supervisor and all that it runs."""

@@ -1,1 +1,0 @@
-"""Loads a backfill, and sees its jobs run."""

@@ -1,1 +1,0 @@
-"""Recording timings, keeping the forecast current, and alerting."""

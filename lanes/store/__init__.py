@@ -1,1 +1,0 @@
-"""All SQL: the schema, the queue, the producers' client and the embedded server."""

@@ -1,5 +1,0 @@
-"""A private PostgreSQL on a Unix socket, for `url = "embedded"` and for tests."""
-
-from lanes.store.embedded.server import EmbeddedServer
-
-__all__ = ["EmbeddedServer"]

@@ -1,1 +1,0 @@
-"""Applies the writes that tasks return."""

@@ -1,0 +1,67 @@
+"""The SQL behind `lanes.testing`: throw-away databases, and taking one job at a time."""
+
+import json
+from collections.abc import Collection
+from typing import Any
+
+import asyncpg
+
+from lanes.db.types import Connection
+from lanes.model.json_text import from_jsonb
+from lanes.model.streams import Stream
+from lanes.queue import claims
+
+
+async def create_database(connection: Connection, name: str) -> None:
+    await connection.execute(f'create database "{name}"')
+
+
+async def drop_database(connection: Connection, name: str) -> None:
+    await connection.execute(f'drop database if exists "{name}" with (force)')
+
+
+async def roll_back(connection: Connection) -> None:
+    await connection.execute("rollback")
+
+
+async def claim_next(
+    connection: Connection, first: int | None, others: bool, passed_over: Collection[int]
+) -> asyncpg.Record | None:
+    """Takes the job `first`, else with `others` any that is due. A retry or a snooze is due at once."""
+    cursor = await connection.fetchrow(
+        """
+        update lanes.unfinished set waits_for = 'place'
+        where id = (
+            select id from lanes.unfinished
+            where claim is null and waits_for <> 'upstream' and id <> all($3::bigint[])
+              and (id = $1 or $2 and (run_at <= now() or attempt > 0))
+            order by id is distinct from $1, attempt, rank, shortness, id limit 1
+        )
+        returning task, stream, rank, shortness, id
+        """,
+        first,
+        others,
+        list(passed_over),
+    )
+    if cursor is None:
+        return None
+    task, stream, rank, shortness, job_id = cursor
+    (row,) = await claims.claim(
+        connection, 0, "", {Stream(task, stream): claims.Want((rank, shortness, job_id), rank, 1)}
+    )
+    return row
+
+
+async def read_jobs(connection: Connection, job_id: int | None = None) -> list[dict[str, Any]]:
+    rows = await connection.fetch(
+        """
+        select id, task, key, args::text as arguments, state::text, result::text, error, attempt as attempts
+        from lanes.jobs where $1::bigint is null or id = $1 order by id
+        """,
+        job_id,
+    )
+    return [
+        dict(row)
+        | {name: row[name] and json.loads(from_jsonb(row[name])) for name in ("arguments", "result")}
+        for row in rows
+    ]

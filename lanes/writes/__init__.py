@@ -1,0 +1,1 @@
+"""Packs what tasks return, and applies it."""

@@ -1,0 +1,179 @@
+"""Applies a batch's writes with the effect of its jobs run one after another, in few statements."""
+
+import itertools
+import pickle
+import re
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Protocol, cast
+
+from lanes.config.window import Window
+from lanes.db.types import Connection
+from lanes.writes.catalog import Catalog, Table
+from lanes.writes.follow_ups import Parent, enqueue_follow_ups
+from lanes.writes.packed import Packed, PackedJobs, PackedRows, PackedSplit, PackedSql
+from lanes.writes.rows import read_target, write_rows
+from lanes.writes.session_changers import SessionChangers
+from lanes.writes.splits import enqueue_split
+from lanes.writes.sql_parameters import json_text
+from lanes.writes.user_sql import SqlRunner, session_kept
+
+_LOCKS_ROWS = re.compile(r"\b(?:update|delete|merge)\b", re.IGNORECASE)
+_KEEPS_SCHEMA = re.compile(r"\s*(?:insert|update|delete|merge|with|select)\b", re.IGNORECASE)
+
+
+class HasWrites(Parent, Protocol):
+    write_bytes: int
+    write_seconds: float
+
+    @property
+    def writes(self) -> Sequence[Packed]: ...
+
+
+def needs_own_transaction(writes: Sequence[Packed]) -> bool:
+    """Whether these writes may change settings, which other jobs' writes must not meet."""
+    for write in writes:  # noqa: SIM110 - runs for every job, and a generator costs more than the test
+        if type(write) is PackedSql and write.changes_session:
+            return True
+    return False
+
+
+class WriteApplier:
+    """One for a node. Its connections may use it at the same time."""
+
+    def __init__(self, window: Window) -> None:
+        self._window = window
+        self._catalog = Catalog()
+        self._changers = SessionChangers()
+
+    async def prepare(self, connection: Connection) -> None:
+        """Lets dicts and lists stand for JSON parameters. JSON is still sent and read as a str too."""
+        for name in ("json", "jsonb"):
+            await connection.set_type_codec(name, schema="pg_catalog", encoder=json_text, decoder=str)
+
+    async def apply(self, connection: Connection, batch: Sequence[HasWrites]) -> None:
+        """Runs in the caller's transaction, which must roll back on an error. Sets each job's `write_seconds`."""
+        groups: defaultdict[tuple[str, ...], list[HasWrites]] = defaultdict(list)
+        for job in batch:
+            if len(writes := job.writes) == 1 and type(writes[0]) is PackedRows:
+                groups[(writes[0].target,)].append(job)
+            elif writes:
+                groups[tuple(map(_step, writes))].append(job)
+        run = _Run(connection, self._catalog, self._changers, self._window, alone=len(batch) == 1)
+        # Every connection takes the groups in one order, against deadlocks.
+        for shape in sorted(groups):
+            jobs, began = groups[shape], time.perf_counter()
+            await run.group(jobs)
+            per_byte = (time.perf_counter() - began) / sum([job.write_bytes for job in jobs])
+            for job in jobs:
+                job.write_seconds = per_byte * job.write_bytes
+
+
+def _step(write: Packed) -> str:
+    """Equal for writes that one statement can serve."""
+    if isinstance(write, PackedRows):
+        return write.target
+    if isinstance(write, PackedSql):
+        return write.statement
+    return "\0split" if isinstance(write, PackedSplit) else ""
+
+
+def _texts(writes: Sequence[Packed]) -> Iterator[str]:
+    """Their statements and tables."""
+    for write in writes:
+        if isinstance(write, PackedRows):
+            yield read_target(write.target).table
+        elif isinstance(write, PackedSql):
+            yield write.statement
+
+
+def _first_parameter(job: HasWrites) -> str:
+    return repr(pickle.loads(cast(PackedSql, job.writes[0]).params)[:1])
+
+
+class _Run:
+    """One batch on one connection."""
+
+    def __init__(
+        self, connection: Connection, catalog: Catalog, changers: SessionChangers, window: Window, alone: bool
+    ) -> None:
+        self._connection = connection
+        self._catalog = catalog
+        self._changers = changers
+        self._window = window
+        self._alone = alone
+        self._tables: dict[str, Table] = {}
+        self._sql = SqlRunner(connection, catalog)
+
+    async def group(self, jobs: list[HasWrites]) -> None:
+        """Applies jobs whose writes are the same steps in the same order."""
+        model = jobs[0].writes
+        if needs_own_transaction(model) or await self._changers.are_named_in(self._connection, _texts(model)):
+            for job in jobs:
+                async with session_kept(self._connection):
+                    await self._in_turn([(job, write) for write in job.writes])
+                self._forget_schema()
+            return
+        if len(model) == 1 and isinstance(model[0], PackedRows):
+            await self._rows([job.writes[0] for job in jobs])
+            return
+        if len(jobs) > 1 and isinstance(model[0], PackedSql) and _LOCKS_ROWS.search(model[0].statement):
+            # The first parameter is most often the key, and batches that lock in one order do not deadlock.
+            jobs = sorted(jobs, key=_first_parameter)
+        # Follow-ups can wait for the end of the group unless a later statement might look for them.
+        last_sql = max((n for n, write in enumerate(model) if isinstance(write, PackedSql)), default=-1)
+        late = [n for n, write in enumerate(model) if isinstance(write, PackedJobs) and n > last_sql]
+        early = sorted(set(range(len(model))).difference(late))
+        steps = [list(places) for _, places in itertools.groupby(early, lambda n: _step(model[n]))]
+        if len(jobs) == 1 or len(steps) <= 1 or not await self._independent([model[s[0]] for s in steps]):
+            steps = [early]
+        await self._in_turn([(job, job.writes[n]) for step in (*steps, late) for job in jobs for n in step])
+
+    async def _independent(self, steps: list[Packed]) -> bool:
+        """Whether no step can see another's effect, so that all jobs may take one step before the next."""
+        rows = [step for step in steps if isinstance(step, PackedRows)]
+        if len(rows) < len(steps):
+            return False
+        tables = [await self._table(step) for step in rows]
+        return len({t.oid for t in tables}) == len(tables) and not any(
+            t.reacts or t.entangled for t in tables
+        )
+
+    async def _in_turn(self, writes: list[tuple[HasWrites, Packed]]) -> None:
+        for _, neighbours in itertools.groupby(writes, lambda pair: _step(pair[1])):
+            pairs = list(neighbours)
+            like = [write for _, write in pairs]
+            if isinstance(like[0], PackedRows):
+                await self._rows(like)
+            elif isinstance(like[0], PackedSql):
+                await self._sql.run(cast(list[PackedSql], like))
+                if like[0].is_script or like[0].changes_session or not _KEEPS_SCHEMA.match(like[0].statement):
+                    self._forget_schema()
+                    self._changers.forget()
+            else:
+                await self._jobs(pairs)
+
+    async def _jobs(self, pairs: list[tuple[HasWrites, Packed]]) -> None:
+        """Either all are splits, or all are follow-ups."""
+        follow_ups = []
+        for job, write in pairs:
+            if isinstance(write, PackedSplit):
+                await enqueue_split(self._connection, self._window, write, job)
+            else:
+                follow_ups.append((cast(PackedJobs, write), job))
+        await enqueue_follow_ups(self._connection, self._window, follow_ups)
+
+    async def _rows(self, like: list[Packed]) -> None:
+        chunks = cast(list[PackedRows], like)
+        await write_rows(self._connection, await self._table(chunks[0]), chunks, self._alone)
+
+    async def _table(self, write: PackedRows) -> Table:
+        name = read_target(write.target).table
+        if name not in self._tables:
+            self._tables[name] = await self._catalog.table(self._connection, name)
+        return self._tables[name]
+
+    def _forget_schema(self) -> None:
+        self._tables.clear()
+        self._sql.prepared.clear()

@@ -1,0 +1,153 @@
+"""Turns what a task returned into its result or its writes, ready to send to the writer."""
+
+import inspect
+import pickle
+import reprlib
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+
+from lanes.model import limits
+from lanes.model.errors import InvalidResult
+from lanes.model.job import Job
+from lanes.model.json_text import for_jsonb, storable_json
+from lanes.model.split import Split
+from lanes.model.task import Task
+from lanes.model.writes import RowWrite, Sql, named_fields
+from lanes.writes.packed import Packed, PackedJobs, PackedSplit, PackedSql
+from lanes.writes.row_packing import CHUNK_BYTES, pack_plain_row, pack_rows
+from lanes.writes.sql_text import examine
+
+CHUNK_JOBS = 2_000
+
+_WRITES = (RowWrite, Sql, Job, Split)
+_encode = msgspec.json.Encoder().encode
+
+
+def pack(returned: object) -> tuple[str | None, list[Packed]]:
+    """The result as JSON, if there is one, and the writes. What a generator raises passes through."""
+    if returned is None:
+        return None, []
+    if isinstance(returned, RowWrite):
+        plain = pack_plain_row(returned)
+        return None, [plain] if plain else _within_limit(pack_rows(returned))
+    if isinstance(_first_leaf(returned), (*_WRITES, Iterator)):
+        return None, _within_limit(_pack_all(_leaves(returned, 0)))
+    return _result(returned), []
+
+
+def _within_limit(chunks: Iterable[Packed]) -> list[Packed]:
+    writes, weight = [], 0
+    for chunk in chunks:
+        weight += chunk.weight
+        if weight > limits.WRITE_BYTES:
+            raise InvalidResult(
+                f"The task's writes are over the limit of {limits.WRITE_BYTES / 2**30:g} GiB. "
+                "Split the work into several jobs."
+            )
+        writes.append(chunk)
+    return writes
+
+
+def _first_leaf(value: object, depth: int = 0) -> object:
+    """The first item that is not a list. A list that has none stands for itself."""
+    if isinstance(value, list | tuple) and depth <= limits.JSON_DEPTH:
+        for item in value:
+            leaf = _first_leaf(item, depth + 1)
+            if not isinstance(leaf, list | tuple):
+                return leaf
+        return value
+    return value if depth <= limits.JSON_DEPTH else None
+
+
+def _leaves(value: object, depth: int) -> Iterator[RowWrite | Sql | Job | Split]:
+    if isinstance(value, _WRITES):
+        yield value
+    elif isinstance(value, list | tuple | Iterator) and depth <= limits.JSON_DEPTH:
+        for item in value:
+            yield from _leaves(item, depth + 1)
+    else:
+        _refuse_mistake(value)
+        raise InvalidResult(
+            f"The task returned {reprlib.repr(value)} among its writes. Return either writes and jobs, "
+            "or one JSON value (a list, not a generator)."
+        )
+
+
+def _pack_all(writes: Iterable[RowWrite | Sql | Job | Split]) -> Iterator[Packed]:
+    jobs: list[Job] = []
+    size, has_split = 0, False
+    for write in writes:
+        if jobs and (not isinstance(write, Job) or len(jobs) >= CHUNK_JOBS or size >= CHUNK_BYTES):
+            yield PackedJobs(_encode(jobs))
+            jobs, size = [], 0
+        if isinstance(write, Job):
+            jobs.append(write)
+            size += len(write.args)
+        elif isinstance(write, Sql):
+            yield _pack_sql(write)
+        elif isinstance(write, Split):
+            if has_split:
+                raise InvalidResult("The task returned two Splits. Return one, and let a part split again.")
+            has_split = True
+            chunks = [chunk.jobs for chunk in _pack_all(write.parts) if isinstance(chunk, PackedJobs)]
+            yield PackedSplit(chunks, _encode([write.then]), write.allow_failed)
+        else:
+            yield from pack_rows(write)
+    if jobs:
+        yield PackedJobs(_encode(jobs))
+
+
+def _pack_sql(write: Sql) -> PackedSql:
+    is_script, changes_session = examine(write.statement)
+    if is_script and write.params:
+        raise InvalidResult("An Sql write with parameters holds several statements. Return one Sql for each.")
+    try:
+        params = pickle.dumps(write.params, pickle.HIGHEST_PROTOCOL)
+    except Exception as error:
+        raise InvalidResult(f"An Sql parameter cannot be sent ({error}). Pass a plain value.") from None
+    return PackedSql(str.__str__(write.statement), params, is_script, changes_session)
+
+
+def _result(value: object) -> str:
+    try:
+        text = storable_json(value, limits.RESULT_BYTES).decode()
+    except ValueError as error:
+        _refuse_hidden(value, 0, set())
+        raise InvalidResult(
+            f"The task returned {error}. Return a smaller or plainer value, or write it to a table."
+        ) from None
+    # A Job is the one write that the encoder accepts.
+    if '"args":' in text:
+        _refuse_hidden(value, 0, set())
+    return for_jsonb(text)
+
+
+def _refuse_hidden(value: Any, depth: int, seen: set[int]) -> None:
+    if isinstance(value, str | int | float) or id(value) in seen or depth > limits.JSON_DEPTH:
+        return
+    seen.add(id(value))
+    if isinstance(value, _WRITES):
+        raise InvalidResult(
+            f"The task returned a write ({type(value).__name__}) inside a plain value, where it would not "
+            "be applied. Return either a list of only writes and jobs, or one JSON value."
+        )
+    _refuse_mistake(value)
+    if (fields := named_fields(value)) is not None:
+        value = list(fields.values())
+    if isinstance(value, list | tuple | set | frozenset):
+        for item in value:
+            _refuse_hidden(item, depth + 1, seen)
+
+
+def _refuse_mistake(value: object) -> None:
+    if isinstance(value, Task):
+        raise InvalidResult(f"The task returned the task {value.name}. Return {value.name}.job(...) instead.")
+    if inspect.isawaitable(value):
+        if inspect.iscoroutine(value):
+            value.close()
+        raise InvalidResult(
+            "The task returned a coroutine that it did not await. Await it, or for a follow-up "
+            "return task.job(...)."
+        )

@@ -1,0 +1,81 @@
+"""Runs Sql writes, and undoes what they do to the session."""
+
+import pickle
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, Any
+
+from lanes.db.types import Connection
+from lanes.model.errors import InvalidResult
+from lanes.writes.catalog import Catalog
+from lanes.writes.column_types import ColumnType
+from lanes.writes.packed import PackedSql
+from lanes.writes.sql_parameters import sendable
+
+if TYPE_CHECKING:
+    from asyncpg.prepared_stmt import PreparedStatement
+
+_SETTINGS = """
+select array_agg(name order by turn), array_agg(current_setting(name) order by turn)
+from (
+    select name, row_number() over (order by stage, name) as turn from (
+        select name, 0 from pg_settings
+        where source = 'session' and (name not like 'transaction%' or name = 'transaction_timeout')
+        union all values ('role', 1)
+    ) s (name, stage)
+) ordered
+"""
+# Deferred triggers run first, while the job's settings still stand.
+_RESET = """
+set constraints all immediate; close all; reset session authorization; reset all; discard temp;
+select pg_advisory_unlock_all()
+"""
+_RESTORE = "select set_config(name, value, false) from unnest($1::text[], $2::text[]) s (name, value)"
+
+
+class SqlRunner:
+    """Lives for one batch: a statement prepared earlier may have the parameter types of an old schema."""
+
+    def __init__(self, connection: Connection, catalog: Catalog) -> None:
+        self._connection = connection
+        self._catalog = catalog
+        self.prepared: dict[str, tuple[PreparedStatement[Any], list[ColumnType]]] = {}
+
+    async def run(self, writes: Sequence[PackedSql]) -> None:
+        """`writes` have one statement."""
+        text = writes[0].statement
+        if writes[0].is_script:
+            for _ in writes:
+                await self._connection.execute(text)
+            return
+        if text not in self.prepared:
+            statement = await self._connection.prepare(text)
+            types = [await self._catalog.type_of(self._connection, p.oid) for p in statement.get_parameters()]
+            self.prepared[text] = statement, types
+        statement, types = self.prepared[text]
+        await statement.executemany([_parameters(write, types) for write in writes])
+
+
+def _parameters(write: PackedSql, types: list[ColumnType]) -> list[Any]:
+    values = list(pickle.loads(write.params))
+    if len(values) != len(types):
+        raise InvalidResult(
+            f"Sql({write.statement!r:.80}) takes {len(types)} parameters, but was given {len(values)}. "
+            "Give one for each of $1, $2 and so on."
+        )
+    for place, kind in enumerate(types):
+        try:
+            values[place] = sendable(values[place], kind)
+        except ValueError as error:
+            takes = str(error).replace("{}", f"${place + 1}", 1)
+            raise InvalidResult(f"Sql({write.statement!r:.80}) takes {takes}.") from None
+    return values
+
+
+@asynccontextmanager
+async def session_kept(connection: Connection) -> AsyncIterator[None]:
+    """After an error there is nothing to do here: the rollback puts the settings back."""
+    [(names, values)] = await connection.fetch(_SETTINGS)
+    yield
+    await connection.execute(_RESET)
+    await connection.execute(_RESTORE, names, values)
