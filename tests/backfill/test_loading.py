@@ -4,6 +4,7 @@ import os
 import subprocess
 
 from tests.support.commands import lanes_command
+from tests.support.jobs import finish
 from tests.support.project import LANES
 
 TASKS = """
@@ -55,7 +56,7 @@ def test_jobs_that_a_later_backfill_replaced_count_as_gone(project):
     rows = project.folder / os.fsdecode(b"caf\xe9.csv")  # a name that is not UTF-8
     rows.write_text("n\n1\n2\n3\n")
     assert project.command("backfill", "work", rows, "--enqueue-only").returncode == 0
-    project.query("update lanes.jobs set state = 'done', finished_at = now()")
+    finish(project.url)
     project.command(
         "backfill", "work", "--query", "select 1 as n union select 2", "--replace", "--enqueue-only"
     )

@@ -27,17 +27,23 @@ TASKS = """
 THREE = ("backfill", "work", "--query", "select generate_series(1, 3) as n")
 
 
+def discard(project, where):
+    """In one transaction, so that a backfill that is watching never sees them cancelled."""
+    jobs = f"array(select id from lanes.jobs where {where})"
+    project.query(f"select lanes.cancel({jobs}); select lanes.forget({jobs})")
+
+
 def test_forgotten_jobs_are_reported_and_run_by_the_same_command(project):
     project.write(TASKS)
     first = project.spawn(*THREE)
     project.wait_for(lambda: len(project.notes()) == 3)
     first.signal(signal.SIGINT)
     assert first.wait() == 130
-    project.query("delete from lanes.jobs where key <> '1'")
+    discard(project, "key <> '1'")
     second = project.spawn(*THREE)
     second.wait_for_log("Enqueued 2 forgotten jobs again")
     project.wait_for(lambda: len(project.notes()) == 5 and project.states() == {"waiting": 3})
-    project.query("delete from lanes.jobs")
+    discard(project, "true")
     assert second.wait() == 1 and "perhaps never run: 3 jobs" in second.log
     (project.folder / "mended").touch()
     assert project.spawn(*THREE).wait() == 0

@@ -17,6 +17,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.commands import lanes_command
+from tests.support.jobs import finish
 from tests.support.project import LANES
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -106,7 +107,7 @@ def test_interrupted_at_random_it_ends_as_if_it_had_not_been(project, task, opti
     numbers = list(range(count)) if options else [n // 2 for n in range(count)]
     if options:
         project.enqueue_range("work", count)
-        project.query("update lanes.jobs set state = 'done', finished_at = now()")
+        finish(project.url)
     command = ("backfill", task, rows(project, numbers), *options)
     kill_in_mid_load(project, command)
     interruptions = [
@@ -213,7 +214,7 @@ def test_a_failure_on_one_night_does_not_keep_the_next_nights_backfill_from_runn
     command = ("backfill", "nightly", rows(project, [-1, 1]))
     assert project.command(*command).returncode == 1
     project.query(
-        "update lanes.backfills set night = night - 1; update lanes.jobs set key = key || ' earlier'"
+        "update lanes.backfills set night = night - 1; update lanes.operations set key = key || ' earlier'"
     )
     assert "Backfill 2: 2 new" in project.command(*command).stdout
     assert project.notes() == ["1", "1"]

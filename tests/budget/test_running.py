@@ -6,6 +6,7 @@ import time
 
 import psutil
 
+from tests.support.jobs import act, start
 from tests.support.project import alive
 
 TASKS = """
@@ -173,17 +174,18 @@ def test_another_node_knows_what_a_job_needs_and_what_a_task_takes(project):
     lanes = {"heavy": pool(memory="60MB"), "light": {"kind": "process"}}
     project.write(tasks, lanes, node={"cpus": 1})
     grows, sleeps = project.enqueue("grows"), project.enqueue("sleeps")
-    project.query("update lanes.jobs set attempt = 1 where id = %s", [grows])
+    start(project.url, f"id = {grows}")
     project.query(
-        "insert into lanes.attempts (job_id, claim, started_at, peak_memory, generation, number, charged,"
-        " outcome, task, node) values (%s, 0, now(), 100000000, 1, 1, false, 'memory', 'grows', 'other')",
+        """select lanes.end_attempts('other', null, array[id], array[claim], '{waiting}', '{memory}',
+                                     ages => '{0}', peaks => '{100000000}')
+           from lanes.unfinished where id = %s""",
         [grows],
     )
     project.drain()
     assert outcomes(project, grows) == ["memory", "done"]
     assert project.job(sleeps).result == "1"
 
-    project.query("delete from lanes.attempts")
+    act(project.url, "prune")
     budget = json.loads(project.command("check", "--json").stdout)["budget"]
     assert budget["enforcement"] == "watching"
     assert budget["lanes"]["light"]["max_workers"] > 2  # its jobs only wait

@@ -4,10 +4,9 @@ import psycopg
 import pytest
 
 from lanes.operations import actions
+from tests.support.jobs import act, add_jobs, finishing
 from tests.support.postgres import query
-from tests.support.producers import add_attempts, add_jobs, add_node
-
-PRUNED = {"args": "null", "args_hash": "'x'"}
+from tests.support.producers import add_node
 
 
 def states(url):
@@ -15,15 +14,19 @@ def states(url):
 
 
 def test_retry_gives_new_attempts_in_the_same_generation(lanes, database_url, notices):
-    add_jobs(database_url, "failed", failures=5, attempt=6, generation=2, suspect="true", ready="false")
+    add_jobs(database_url, "failed", failures=5, attempt=6, generation=2, suspect="true")
+    notices()
     assert lanes("retry", 1).out == "1 job retried.\n"
-    row = "select state::text, failures, attempt, generation, suspect, ready, finished_at from lanes.jobs"
-    assert query(database_url, row) == [("waiting", 0, 6, 2, False, True, None)]
+    row = """select state::text, j.failures, j.attempt, j.generation, suspect, j.waits_for::text, finished_at
+             from lanes.jobs j join lanes.unfinished using (id)"""
+    assert query(database_url, row) == [("waiting", 0, 6, 2, False, "place", None)]
     assert notices() == {"ready:render"}
 
 
 def test_retry_keeps_the_time_of_a_job_that_never_started(lanes, database_url, notices):
-    add_jobs(database_url, "cancelled", attempt=0, run_at="now() + interval '1 day'", ready="false")
+    add_jobs(database_url, "waiting", run_at="now() + interval '1 day'")
+    lanes("cancel", 1)
+    notices()
     lanes("retry", 1)
     assert lanes("status", "--json").json["delayed"] == 1
     assert notices() == {"delayed"}
@@ -41,7 +44,8 @@ def test_uncertain_jobs_must_be_named(lanes, database_url):
 
 def test_a_named_job_that_cannot_be_acted_on_is_explained(lanes, database_url):
     add_jobs(database_url, "done")
-    add_jobs(database_url, "cancelled", **PRUNED)
+    add_jobs(database_url, "cancelled")
+    act(database_url, "prune", "id = 2")
     add_jobs(database_url, "failed")
     ran = lanes("retry", 1, 2, 3, 4, "--json")
     assert (ran.status, ran.json["retried"], ran.json["skipped"]) == (1, 1, [1, 2, 4])
@@ -50,14 +54,18 @@ def test_a_named_job_that_cannot_be_acted_on_is_explained(lanes, database_url):
 
 def test_cancel_revokes_running_jobs(lanes, database_url, notices):
     node = add_node(database_url, "n1")
-    add_jobs(database_url, "waiting", ready="false")
+    add_jobs(database_url, "waiting", run_at="now() + interval '1 day'")
     add_jobs(database_url, "running", node_id=node)
-    add_jobs(database_url, "running", node_id=node, replaced="true")
+    add_jobs(database_url, "running", node_id=node, key="'3'")
+    query(database_url, "select lanes.enqueue('render', '3', replace => true)")
     add_jobs(database_url, "running", node_id=add_node(database_url, "n2"), if_cut_off="'uncertain'")
     add_jobs(database_url, "done")
+    notices()
     assert lanes("cancel", "--all", "--json").json["states"] == {"cancelled": 3, "uncertain": 1}
     assert states(database_url) == ["cancelled", "cancelled", "cancelled", "uncertain", "done"]
-    attempts = query(database_url, "select job_id, outcome, node, charged from lanes.attempts order by 1")
+    attempts = query(
+        database_url, "select job_id, outcome, node, charged from lanes.attempts where job_id < 5 order by 1"
+    )
     assert attempts == [
         (2, "cancelled", "n1", False),
         (3, "cancelled", "n1", False),
@@ -71,7 +79,7 @@ def test_a_job_that_finishes_meanwhile_is_not_cancelled(lanes, database_url):
     add_jobs(database_url, "running")
     blocked = "select from pg_stat_activity where wait_event_type = 'Lock' and datname = current_database()"
     with ThreadPoolExecutor(1) as thread, psycopg.connect(database_url) as writer:
-        writer.execute("update lanes.jobs set state = 'done', claim = null, finished_at = now()")
+        writer.execute(finishing())
         cancelling = thread.submit(lanes, "cancel", 1)
         while not query(database_url, blocked):
             assert not cancelling.done()
@@ -81,21 +89,22 @@ def test_a_job_that_finishes_meanwhile_is_not_cancelled(lanes, database_url):
 def test_many_jobs_go_in_batches(lanes, database_url, monkeypatch):
     monkeypatch.setattr(actions, "BATCH", 7)
     monkeypatch.setattr(actions, "_FOUND_AT_ONCE", 21)
-    add_jobs(database_url, "failed", 100, error="case when n % 2 = 0 then 'timed out' else 'other' end")
+    add_jobs(database_url, "failed", 100, error="case when id % 2 = 0 then 'timed out' else 'other' end")
     add_jobs(database_url, "failed", 5, task="note", error="'timed out'")
     assert lanes("retry", "--lane", "heavy", "--error", "timed").out == "50 jobs retried.\n"
     assert query(
-        database_url, "select count(*), count(distinct xmin::text) from lanes.jobs where error is null"
+        database_url, "select count(*), count(distinct xmin::text) from lanes.unfinished where error is null"
     ) == [(50, 8)]
 
 
 def test_forget_frees_keys(lanes, database_url):
     old = "now() - interval '100 days'"
-    add_jobs(database_url, "done", key="'7'", finished_at=old, **PRUNED)
+    add_jobs(database_url, "done", key="'7'", finished_at=old)
+    act(database_url, "prune")
     add_jobs(database_url, "failed", finished_at=old)
     add_jobs(database_url, "done")
-    add_jobs(database_url, "waiting", enqueued_at=old)
-    add_attempts(database_url)
+    add_jobs(database_url, "failed", enqueued_at=old)
+    act(database_url, "retry", "id = 4")
     assert lanes("forget", "--older-than", "90d").out == "2 jobs forgotten.\n"
     assert query(database_url, "select job_id from lanes.attempts order by 1") == [(3,), (4,)]
     assert lanes("enqueue", "render", "--args", '{"doc": 7}', "--json").json["outcome"] == "new"

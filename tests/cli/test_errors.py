@@ -7,8 +7,8 @@ import psycopg
 import pytest
 
 from tests.support.commands import lanes_command
+from tests.support.jobs import add_jobs
 from tests.support.postgres import query
-from tests.support.producers import add_jobs
 
 LANES = [sys.executable, "-m", "lanes"]
 

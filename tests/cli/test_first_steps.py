@@ -8,6 +8,7 @@ from pathlib import Path
 
 from lanes.config.file import load_config
 from tests.support.commands import lanes_command
+from tests.support.jobs import finish
 from tests.support.postgres import query
 from tests.support.producers import write_config
 
@@ -57,7 +58,7 @@ def test_migrate(tmp_path, empty_database_url):
 
 def test_enqueue(lanes, database_url):
     assert lanes("enqueue", "render", "--args", '{"doc": 1}').out == "Enqueued render '1' as job 1.\n"
-    query(database_url, "update lanes.jobs set state = 'done', finished_at = '2030-01-01 00:00Z'")
+    finish(database_url, finished_at="'2030-01-01 00:00Z'")
     duplicate = lanes("enqueue", "render", "--args", '{"doc": 1, "pages": 1}')
     assert duplicate.status == 0 and "done at 2030-01-01 09:00:00 JST" in duplicate.out
     other = ["enqueue", "render", "--args", '{"doc": 1, "pages": 5}']

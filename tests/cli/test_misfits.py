@@ -1,7 +1,7 @@
 """Jobs that the queue and the app disagree about."""
 
+from tests.support.jobs import add_jobs
 from tests.support.postgres import query
-from tests.support.producers import add_jobs
 
 
 def test_check_reports_the_jobs_that_no_longer_fit(lanes, database_url):
@@ -10,7 +10,9 @@ def test_check_reports_the_jobs_that_no_longer_fit(lanes, database_url):
         add_jobs(database_url, state, args="'{}'")
     assert lanes("check").status == 0
 
-    first, _ = add_jobs(database_url, "waiting", 2, args="""'{"doc": "seven"}'""", ready="false")
+    first, _ = add_jobs(
+        database_url, "waiting", 2, args="""'{"doc": "seven"}'""", run_at="now() + interval '1h'"
+    )
     add_jobs(database_url, "failed", args="""'{"document": 7}'""")
     add_jobs(database_url, "uncertain", task="renamed")
     checked = lanes("check")

@@ -1,6 +1,7 @@
 from lanes.model.job import STATES
+from tests.support.jobs import act, add_jobs, finish
 from tests.support.postgres import query
-from tests.support.producers import add_attempts, add_jobs, add_node, write_config
+from tests.support.producers import add_node, write_config
 
 
 def test_an_empty_queue_has_all_six_states(lanes):
@@ -14,9 +15,10 @@ def test_status(lanes, database_url):
     add_node(database_url, "silent", ["stranger"], silent="2h")
     add_node(database_url, "stopped", ["stranger"], stopped="1s")
     for count, state in enumerate(STATES, start=1):
-        add_jobs(database_url, state, count, node_id=node)
-    add_jobs(database_url, "done", 9, args="null", args_hash="'x'")
-    add_jobs(database_url, "waiting", 2, task="stranger", ready="false", run_at="now() + interval '1h'")
+        add_jobs(database_url, state, count, node_id="null" if state == "waiting" else node)
+    add_jobs(database_url, "done", 9)
+    act(database_url, "prune", "id > 21")
+    add_jobs(database_url, "waiting", 2, task="stranger", run_at="now() + interval '1h'")
     lanes("pause", "heavy")
     status = lanes("status", "--json").json
     assert status["jobs"] == dict(zip(STATES, (3, 2, 3, 4, 5, 6), strict=True))
@@ -37,7 +39,8 @@ def test_jobs_are_filtered(lanes, database_url):
     add_jobs(
         database_url, "failed", task="note", error="'100% wrong'", finished_at="now() - interval '2 days'"
     )
-    add_jobs(database_url, "done", key="'old'", args="null", args_hash="'x'")
+    add_jobs(database_url, "done", key="'old'")
+    act(database_url, "prune", "key = 'old'")
     for options, ids in {
         "": [3, 2, 1],
         "1 4": [4, 1],
@@ -56,7 +59,11 @@ def test_jobs_are_filtered(lanes, database_url):
 
 def test_show(lanes, database_url):
     add_jobs(database_url, "failed", key="'k'", args="""'{"n": 0.12345678901234567890123}'""", error="'boom'")
-    add_attempts(database_url, "ValueError: boom", "Traceback:\n  line 7\nValueError: boom\n")
+    query(
+        database_url,
+        "update lanes.history set elapsed = 1.5, compute = 0.1, peak_memory = 2e7, traceback = %s",
+        ["Traceback:\n  line 7\nValueError: boom\n"],
+    )
     text = lanes("show", 1).out
     assert text == lanes("show", "render", "k").out
     for part in ("failed", "heavy", "JST", "1.5 s", "100 ms", "20 MB", "\n    line 7\n"):
@@ -69,8 +76,10 @@ def test_show(lanes, database_url):
 def test_users_text_stays_text(lanes, database_url):
     text = "[bold]\x1b[2J\x9b\r\u202e"
     query(database_url, "select lanes.enqueue(%s, %s, jsonb_build_object('a', %s::text))", (text,) * 3)
-    query(database_url, "update lanes.jobs set error = %s", (text,))
-    add_attempts(database_url, text, text)
+    finish(database_url, state="failed")
+    act(database_url, "retry")
+    query(database_url, "update lanes.unfinished set error = %s", (text,))
+    query(database_url, "update lanes.history set error = %s, traceback = %s", (text, text))
     for command in (["status"], ["jobs"], ["show", 1]):
         for out in (lanes(*command).out, lanes(*command, "--json").out):
             assert "[bold]\\" in out and out.replace("\n", "").isprintable()

@@ -12,6 +12,7 @@ import lanes
 from lanes.client import pool, producing
 from lanes.config.file import load_config
 from lanes.model.errors import DatabaseUnavailable, InvalidJob, SchemaMismatch
+from tests.support.jobs import finish
 from tests.support.producers import nightly, note, render, write_config
 
 CLIENTS = "from pg_stat_activity where application_name = 'lanes client' and datname = current_database()"
@@ -21,11 +22,10 @@ async def count(db):
     return await db.fetchval("select count(*) from lanes.jobs")
 
 
-async def test_a_key_is_one_operation(queue, db):
+async def test_a_key_is_one_operation(queue, db, database_url):
     first = await queue.enqueue(render.job(1))
-    finished_at = await db.fetchval(
-        "update lanes.jobs set state = 'done', finished_at = now() returning finished_at"
-    )
+    finish(database_url)
+    finished_at = await db.fetchval("select ended_at from lanes.history")
     again = await queue.enqueue(render.job(1))
     assert (first.outcome, again.outcome, again.id, again.finished_at) == (
         "new",
@@ -43,8 +43,10 @@ async def test_a_key_is_one_operation(queue, db):
 async def test_options_of_a_call_go_over_those_of_a_job(queue, db):
     job = render.job(1).options(priority=3, urgent=True)
     await queue.enqueue_many([job], priority=9, run_at=timedelta(hours=1), estimate="2m")
-    row = await db.fetchrow("select priority, urgent, ready, estimate, run_at - enqueued_at from lanes.jobs")
-    assert tuple(row) == (9, True, False, 120, timedelta(hours=1))
+    row = await db.fetchrow(
+        "select priority, urgent, waits_for, estimate, run_at - enqueued_at from lanes.jobs"
+    )
+    assert tuple(row) == (9, True, "time", 120, timedelta(hours=1))
 
 
 async def test_many_are_counted_and_conflicts_are_logged_once(queue, db, caplog, monkeypatch):

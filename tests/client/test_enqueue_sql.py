@@ -5,7 +5,8 @@ import msgspec
 import pytest
 
 from lanes.queue.enqueue import enqueue_batch
-from tests.support.producers import add_jobs, render
+from tests.support.jobs import add_jobs
+from tests.support.producers import render
 
 
 async def outcomes(db, jobs):
@@ -53,9 +54,9 @@ async def test_a_large_batch_may_hold_taken_keys(db):
     assert await db.fetchval("select count(*) from lanes.jobs") == 2500
 
 
-async def test_a_wave_replaces_a_job_once(db):
+async def test_a_rerun_replaces_a_job_once(db):
     await enqueue_batch(db, [render.job(1)])
-    follow_up = msgspec.structs.replace(render.job(1, pages=2), wave=5)
+    follow_up = msgspec.structs.replace(render.job(1, pages=2), rerun_id=5)
     assert await outcomes(db, [follow_up, follow_up]) == ["replaced", "duplicate"]
     assert await outcomes(db, [follow_up]) == ["duplicate"]
 
@@ -69,7 +70,9 @@ async def test_ids_follow_the_order_given(db):
 async def test_a_running_job_keeps_its_claim_when_replaced(db, database_url):
     add_jobs(database_url, "running", key="'1'")
     await enqueue_batch(db, [render.job(1, pages=2).options(replace=True)])
-    row = await db.fetchrow("select state, replaced, generation, claim is not null, size from lanes.jobs")
+    row = await db.fetchrow(
+        "select state, replaced, generation, claimed_at is not null, size from lanes.jobs"
+    )
     assert tuple(row) == ("running", True, 1, True, 2)
 
 
@@ -78,15 +81,17 @@ async def test_nodes_hear_once_of_a_batch(db):
     await db.add_listener("lanes", lambda *notice: heard.put_nowait(notice[-1]))
     await enqueue_batch(db, [render.job(doc) for doc in range(10)])
     await db.execute("notify lanes, 'end'")
-    assert [await heard.get(), await heard.get()] == ["ready:render", "end"]
+    assert [await heard.get(), await heard.get()] == ["plain:render", "end"]
 
 
 async def test_a_plan_made_on_an_empty_table_holds_when_it_has_grown(db, database_url):
-    await db.execute("analyze lanes.jobs; set plan_cache_mode = force_generic_plan")
+    await db.execute(
+        "analyze lanes.operations, lanes.unfinished, lanes.history; set plan_cache_mode = force_generic_plan"
+    )
     await enqueue_batch(db, [render.job(0)] * 2)
     add_jobs(database_url, "done", 5000)
     reads = """select sum(pg_stat_get_xact_tuples_returned(oid)) from pg_class
-               where relnamespace = 'lanes'::regnamespace and relname like 'jobs%'"""
+               where relnamespace = 'lanes'::regnamespace and relname ~ '^(operations|unfinished|history)'"""
     async with db.transaction():
         before = await db.fetchval(reads)
         await enqueue_batch(db, [render.job(doc).options(replace=True) for doc in range(10)] * 2)

@@ -15,6 +15,7 @@ from lanes.backfill import records
 from lanes.queue import signatures
 from lanes.queue.enqueue import enqueue_batch
 from lanes.testing import AsyncSandbox
+from tests.support.jobs import finish
 
 NOON = datetime(2030, 6, 1, 12, tzinfo=UTC)
 IN_BERLIN = NOON.astimezone(timezone(timedelta(hours=2)))
@@ -99,9 +100,12 @@ async def outcome(db, job):
 
 
 async def prune(db, hashed="lanes.pruned_hash(task, args)"):
-    await db.execute(
-        f"update lanes.jobs set state = 'done', finished_at = now(), args = null, args_hash = {hashed}"
-    )
+    await db.execute(f"""
+        create temp table hashes on commit drop as select id, {hashed} as hash from lanes.operations;
+        select lanes.cancel(array(select id from hashes));
+        select lanes.prune(array(select id from hashes));
+        update lanes.operations o set args_hash = hash from hashes h where h.id = o.id
+    """)
 
 
 @pytest.mark.parametrize("pruned", [False, True])
@@ -218,7 +222,7 @@ def test_a_node_publishes_its_signatures_and_prunes_by_them(project):
         async def pay(net: Decimal, tax: Decimal): ...
     """)
     job = project.enqueue("pay", args={"net": "17.500", "tax": "3.30"})
-    project.query("update lanes.jobs set state = 'done', finished_at = now() - interval '90 days'")
+    finish(project.url, finished_at="now() - interval '90 days'")
     project.start()
     project.wait_for(lambda: project.job(job).args is None)
     again = "select outcome from lanes.enqueue('pay', 'k', jsonb_build_object('net', 17.5, 'tax', %s::text))"

@@ -4,7 +4,8 @@ import asyncpg
 
 from lanes.queue.enqueue import enqueue_batch
 from lanes.queue.pruning import prune
-from tests.support.producers import add_attempts, add_jobs, add_node, render
+from tests.support.jobs import act, add_jobs, finish
+from tests.support.producers import add_node, render
 
 OLD = "now() - interval '2h'"
 
@@ -13,8 +14,8 @@ async def test_only_old_done_and_cancelled_jobs_are_emptied(db, database_url):
     for state in ("done", "cancelled", "failed", "uncertain"):
         add_jobs(database_url, state, 3, finished_at=OLD, result="'1'", error="'e'")
     add_jobs(database_url, "done")
-    add_jobs(database_url, "waiting", enqueued_at=OLD)
-    add_attempts(database_url)
+    add_jobs(database_url, "cancelled", enqueued_at=OLD, finished_at=OLD)
+    act(database_url, "retry", "id = 14")
     assert [await prune(db, 3600, batch=4) for _ in range(3)] == [4, 2, 0]
     emptied = "select array_agg(id order by id) from lanes.jobs where num_nonnulls(args, result, error) = 0"
     assert await db.fetchval(emptied) == [1, 2, 3, 4, 5, 6]
@@ -23,9 +24,9 @@ async def test_only_old_done_and_cancelled_jobs_are_emptied(db, database_url):
     ]
 
 
-async def test_a_pruned_key_still_tells_a_duplicate_from_a_conflict(db):
+async def test_a_pruned_key_still_tells_a_duplicate_from_a_conflict(db, database_url):
     await enqueue_batch(db, [render.job(1)])
-    await db.execute(f"update lanes.jobs set state = 'done', finished_at = {OLD}")
+    finish(database_url, finished_at=OLD)
     assert await prune(db, 3600) == 1
     answers = await enqueue_batch(db, [render.job(1), render.job(1, 2), render.job(1).options(replace=True)])
     assert [answer.outcome for answer in answers] == ["duplicate", "conflict", "replaced"]

@@ -98,7 +98,7 @@ def test_rate_pause_and_breaker_are_shared(project, partner):
     nodes = start_nodes(project, "a", "b")
     began = time.monotonic()
     for node in "ab":
-        project.enqueue_range("export", 15, ord(node) * 100, route=f"node:{node}")
+        project.enqueue_range("export", 15, ord(node) * 100, node=node)
     wait_until_all_done(project)
     assert partner.requests[-1].at - began >= 29 / 20
 
@@ -177,7 +177,7 @@ def test_a_job_is_blamed_when_the_partner_serves_only_other_nodes(project, partn
     write(project, partner)
     partner.answer = lambda request: 503 if request.json() == "a" else Answer(delay=0.05)
     start_nodes(project, "a", "b")
-    project.enqueue_range("export", 3000, 1, route="node:b")
+    project.enqueue_range("export", 3000, 1, node="b")
     bad = project.enqueue("export", 0, {"n": 0}, node="a")
     project.wait_for_state(bad, "failed")
     assert "while it serves other requests" in project.job(bad).error

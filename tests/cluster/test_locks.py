@@ -28,9 +28,7 @@ def write(project, places=2, **node):
 
 
 def blocked(project):
-    return project.value(
-        "select count(*) from lanes.jobs where state = 'waiting' and blocked_by <> '' and not ready"
-    )
+    return project.value("select count(*) from lanes.jobs where waits_for = 'lock'")
 
 
 def test_no_update_is_lost_between_nodes_lanes_and_tasks_that_share_locks(project):
@@ -181,6 +179,6 @@ def test_a_deploy_that_drops_or_changes_a_lock_frees_all_the_jobs_behind_it(proj
         node={"poll": "10m"},
     )
     project.enqueue_range("bill", 40)
-    project.query("update lanes.jobs set ready = false, blocked_by = 'customer:' || id % 2")
+    project.query("update lanes.unfinished set waits_for = 'lock', lock = 'customer:' || id % 2")
     project.start()
     wait_until_all_done(project)

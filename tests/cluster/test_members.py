@@ -5,6 +5,7 @@ import pytest
 import lanes
 from lanes.model.version import VERSION
 from tests.cluster.support import QUICK, node_of, slots, start_nodes, wait_until_all_done
+from tests.support.jobs import start
 from tests.support.producers import add_node
 
 TASKS = """
@@ -67,13 +68,10 @@ def test_a_drained_node_finishes_its_jobs_and_takes_no_more_even_after_a_restart
     assert (refused.status, "There is no node named 'b'" in refused.err) == (2, True)
 
 
-def test_a_node_is_not_drained_while_it_has_reserved_jobs(project, cli):
+def test_a_node_is_not_drained_while_it_holds_jobs(project, cli):
     project.write(TASKS, slots(1))
-    jobs = [project.enqueue("plain", n, {"n": n}) for n in range(3)]
-    project.query(
-        "insert into lanes.reservations values (1, %s, now(), %s, 'plain', %s)",
-        [add_node(project.url, "a", ["plain"]), max(jobs), jobs],
-    )
+    project.enqueue_range("plain", 3)
+    start(project.url, node_id=add_node(project.url, "a", ["plain"]))
     (node,) = cli("nodes", "--drain", "a", "--json").json["nodes"]
     assert (node["state"], node["running"]) == ("draining", 3)
 

@@ -62,7 +62,9 @@ def test_a_shard_stays_on_its_node_and_only_the_shards_of_a_node_that_comes_or_g
     sent = sum(node == "c" for node in three.values()) * 10
     project.wait_for(
         lambda: (
-            project.value("select count(*) from lanes.jobs where route = 'near:c' and state = 'waiting'")
+            project.value(
+                "select count(*) from lanes.unfinished where node = 'c' and not pinned and claim is null"
+            )
             == sent
         )
     )
@@ -84,7 +86,7 @@ def test_a_job_waits_for_a_busy_node_only_for_the_set_time_and_an_urgent_one_not
     assert project.attempts(job)[0].queued >= 1
     urgent = project.enqueue("warm", n + 20, {"n": n + 20}, urgent=True)
     assert node_of(project, urgent) == "b"
-    assert project.job(urgent).route == ""
+    assert project.attempts(urgent)[0].queued < 1
 
 
 @contextmanager
@@ -153,7 +155,7 @@ def test_a_job_sent_to_a_node_waits_for_it_and_is_shown_meanwhile(project, cli):
     project.enqueue("plain", 2, {"n": 2}, replace=True)
     project.drain("--node", "b")
     assert [node_of(project, each) for each in (job, moved)] == ["b", "b"]
-    assert project.value("select route from lanes.jobs where task = 'plain' and key = '1'") == ""
+    assert project.value("select for_node from lanes.jobs where task = 'plain' and key = '1'") is None
 
 
 def test_an_urgent_job_passes_the_jobs_that_were_claimed_ahead(project):

@@ -119,7 +119,7 @@ def test_an_idle_node_wakes_on_notify_and_at_a_delayed_job(project):
     due = project.value("select now()") + timedelta(seconds=0.5)
     delayed = project.enqueue("tick", "later", run_at=due)
     project.wait_for_state(delayed, "done")
-    assert project.job(delayed).claimed_at >= due
+    assert project.attempts(delayed)[0].started_at >= due
 
 
 def test_polling_finds_a_job_that_was_never_announced(project):
@@ -127,5 +127,9 @@ def test_polling_finds_a_job_that_was_never_announced(project):
     job = project.enqueue("tick")
     project.start()
     project.wait_for_state(job, "done")
-    project.query("update lanes.jobs set state = 'waiting', finished_at = null")
+    project.query(f"""
+        select lanes.reopen('{{{job}}}');
+        insert into lanes.unfinished (id, task, attempt, run_at, args_bytes, waits_for)
+        values ({job}, 'tick', 1, now(), 2, 'place')
+    """)
     project.wait_for(lambda: len(project.attempts(job)) == 2)

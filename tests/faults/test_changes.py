@@ -55,7 +55,7 @@ def test_a_wrong_clock_large_ids_and_attempt_1000_make_no_difference(project):
     project.query("select setval('lanes.job_ids', 2147483647)")
     project.query("select setval('lanes.claim_tokens', 2147483647)")
     veteran = project.enqueue("veteran")
-    project.query("update lanes.jobs set attempt = 999, failures = 999")
+    project.query("update lanes.unfinished set attempt = 999, failures = 999")
     jobs = [project.enqueue(task, 1, {"n": 1}) for task in ("in_worker", "in_loop")]
     later = project.enqueue("in_loop", 2, {"n": 2}, run_at=project.value("select now() + '30 min'"))
     project.drain()

@@ -128,9 +128,9 @@ def test_a_full_disk_and_a_revoked_right_hold_up_only_what_they_refuse(plain_pro
     project.open("go")
     node.wait_for_log("cannot write to its disk: No space left on device")
     project.wait_for_state(write_job(project, "select 1"), "done")
-    project.query(f"revoke insert on lanes.attempts from {project.owner}; drop trigger no_room on effects")
-    node.wait_for_log("permission denied for table attempts")
-    project.query(f"grant insert on lanes.attempts to {project.owner}")
+    project.query(f"revoke insert on lanes.history from {project.owner}; drop trigger no_room on effects")
+    node.wait_for_log("permission denied for table history")
+    project.query(f"grant insert on lanes.history to {project.owner}")
     wait_until_done(project, jobs)
     assert (effects(project, jobs), outcomes(project)) == ([[1]] * 2, ["done"] * 3)
 

@@ -331,7 +331,7 @@ class CountingLink:
 
 async def test_calls_share_commits_and_an_outdated_attempt_is_refused(db):
     await db.execute("select lanes.enqueue('t', n::text, '{}') from generate_series(1, 100) n")
-    await db.execute("update lanes.jobs set attempt = 2 where id = 100")
+    await db.execute("update lanes.unfinished set attempt = 2 where id = 100")
     record = CallRecord(link := CountingLink(db))
     call = CallKeys("operation").take("ledger", "POST", "/", b"", "POST /")
     call.sent_at = 0.0

@@ -7,6 +7,7 @@ import pytest
 from lanes.config.window import Window
 from lanes.planning.queries import alerts, deferring, forecasts
 from lanes.planning.queries.read_snapshot import read_snapshot
+from tests.support.jobs import change, finish
 
 pytestmark = pytest.mark.anyio
 
@@ -17,11 +18,11 @@ async def test_joins_wait_for_the_next_night_with_their_parts(project, db):
     )
     for parent, join, member in ((whole, total, inner), (inner, subtotal, part)):
         project.query("select lanes.record_split(%s, %s, %s, false, true)", [parent, join, [member]])
-        project.query("update lanes.jobs set state = 'done', finished_at = now() where id = %s", [parent])
+        finish(project.url, f"id = {parent}")
     window = Window()
     night = window.night_of(datetime.now(UTC))
     deadline, day = window.deadline_of(night), timedelta(days=1)
-    project.query("update lanes.jobs set night = %s", [night])
+    change(project.url, night=f"'{night}'")
     assert (await alerts.night_end(db, night, deadline - day, deadline)).late == 3
 
     assert await deferring.defer(db, "part", 1, night, window.opening_of(night + day)) == 1

@@ -12,6 +12,7 @@ import pytest
 from lanes.testing.partner import Answer, FakePartner
 from tests.planner.support import NAP, remember, window
 from tests.support.commands import lanes_command
+from tests.support.jobs import change
 
 ONE_SLOT = {"external": {"kind": "async", "slots": 1}}
 
@@ -61,7 +62,7 @@ def test_measure_then_stats_and_plan(project, command):
         measured = json.loads(project.command("measure", "--yes", "--jobs", 6, "--json").stdout)
     assert measured["jobs"] == {"done": 12}
     assert project.states() == {"done": 12, "waiting": 104 + 6}
-    assert project.value("select count(*) from lanes.jobs where route <> ''") == 0
+    assert project.value("select count(*) from lanes.unfinished where sampled or node is not null") == 0
     assert measured["tasks"]["crunch"]["wait"]["max"] >= 0.19
 
     found = command("plan", "--json").json
@@ -71,7 +72,7 @@ def test_measure_then_stats_and_plan(project, command):
 
     # The timings outlive the attempts, and an exported queue plans the same.
     remember(project, "receipt", 0.001)
-    project.query("delete from lanes.attempts")
+    project.query("update lanes.history set outcome = null, started_at = null")
     (project.folder / "queue.toml").write_text(command("plan", "--export").out)
     from_file = command("plan", "queue.toml", "--json", "--sizes", "2x4GB").json
     stats = command("stats", "--json").json["tasks"]["send"]
@@ -86,15 +87,15 @@ def test_hold_keeps_all_but_urgent_late_and_measured_jobs(project):
     project.write(NAP, window=window(3600, 7200, hold=True))
     project.enqueue_range("nap", 5, priority=9)
     late = project.enqueue("nap", "late", {"n": 1})
-    project.query("update lanes.jobs set run_at = now() - interval '22.5 hours' where id = %s", [late])
-    project.enqueue_range("nap", 1, start=10, route="backfill:1")
+    change(project.url, f"id = {late}", run_at="now() - interval '22.5 hours'")
+    project.enqueue_range("nap", 1, start=10, backfill=1, yields=True)
     node = project.start()
     project.enqueue("nap", "urgent", {"n": 1}, urgent=True)
     project.wait_for(lambda: project.states()["done"] == 3)
     assert project.command("measure", "--yes", "--jobs", 2).returncode == 0
     assert project.states() == {"done": 5, "waiting": 3}
     assert project.value("select count(distinct node) from lanes.attempts") == 1
-    assert project.value("select max(overdue) from lanes.jobs where state = 'waiting'") == 0
+    assert project.value("select max(overdue) from lanes.unfinished") == 0
 
     project.query("insert into lanes.pauses values ('task', 'nap')")
     with chdir(project.folder):
@@ -124,7 +125,7 @@ def test_overflow_defers_the_lowest_priority_to_lead_the_next_night(project):
     project.enqueue_range("nap", 30, start=3)
     project.start().wait_for_log("These wait for the next night")
     deferred = project.query(
-        "select priority, overdue, run_at - now() as wait from lanes.jobs where not ready"
+        "select priority, overdue, run_at - now() as wait from lanes.unfinished where waits_for = 'time'"
     )
     assert 24 <= len(deferred) <= 30
     assert all(job[:2] == (0, 1) and job.wait > timedelta(hours=23) for job in deferred)
@@ -160,9 +161,9 @@ def test_danger_and_recovery_are_each_sent_once(project):
 def test_a_missed_night_is_reported_once_across_restarts(project):
     project.write(NAP, window=window(-100, -10))
     project.enqueue("nap", "gate", {"n": -1})
-    project.query("update lanes.jobs set run_at = now() - interval '1 minute'")
+    change(project.url, run_at="now() - interval '1 minute'")
     next_week = project.enqueue("nap", "reminder", {"n": 1}, run_at=datetime.now(UTC) + timedelta(days=7))
-    project.query("update lanes.jobs set night = current_date - 2 where id = %s", [next_week])
+    change(project.url, f"id = {next_week}", night="current_date - 2")
     first = project.start()
     first.wait_for_log("is over: 0 done, 1 late")
     assert "deadline was missed: 1 job had not ended" in first.log

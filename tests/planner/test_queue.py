@@ -18,6 +18,7 @@ from lanes.planning.workload import Site
 from lanes.policy.capacity import DatabasePeak
 from tests.planner.support import NAP, remember, window
 from tests.support.commands import lanes_command
+from tests.support.jobs import change, start
 
 
 @pytest.fixture
@@ -56,7 +57,7 @@ def test_live_nodes_share_the_work_unless_they_drain(project, plan):
 
 
 def test_jobs_sent_to_a_node(project, plan):
-    project.enqueue_range("nap", 8, route="node:b")
+    project.enqueue_range("nap", 8, node="b")
     assert plan()["finish_seconds"] == 40
     project.enqueue("nap", "far", node="c")
     found = plan()
@@ -74,7 +75,7 @@ def test_a_learned_peak_rules_out_smaller_machines_but_never_this_one(project, p
 
 def test_jobs_in_line_for_a_lock(project, plan):
     project.enqueue_range("nap", 8)
-    project.query("update lanes.jobs set ready = false, blocked_by = 'ledger'")
+    change(project.url, waits_for="'lock'", lock="'ledger'")
     found = plan()
     assert found["finish_seconds"] == 80
     assert "for one lock" in found["cause"]
@@ -83,12 +84,9 @@ def test_jobs_in_line_for_a_lock(project, plan):
 def test_a_tiny_job_that_hangs_is_forecast_to_go_on_but_those_claimed_ahead_are_not(project, plan):
     project.query("update lanes.timings set wait = 1, longest = 0.01")
     project.enqueue_range("nap", 400)
-    project.query(
-        """update lanes.jobs set state = 'running', claim = id, claimed_at = now(), attempt = 1,
-                  node_id = (select min(id) from lanes.nodes)"""
-    )
+    start(project.url, node_id="(select min(id) from lanes.nodes)")
     assert plan()["finish_p95_seconds"] < 5
-    project.query("update lanes.jobs set claimed_at = now() - interval '3 hours'")
+    project.query("update lanes.unfinished set claimed_at = now() - interval '3 hours'")
     found = plan()
     assert found["seconds_left"] < found["finish_p95_seconds"] < 3 * 3600
 

@@ -5,6 +5,8 @@ from itertools import pairwise
 
 import pytest
 
+from tests.support.jobs import act
+
 TASKS = """
     from datetime import date, datetime
 
@@ -34,8 +36,7 @@ def test_two_nodes_fire_each_tick_once_even_if_its_job_is_forgotten(project):
     for node in nodes:
         node.wait_for_log("is running")
     wanted = len(project.notes()) + 3
-    forget = "delete from lanes.jobs where state = 'done'"
-    project.wait_for(lambda: project.query(forget) or len(project.notes()) >= wanted)
+    project.wait_for(lambda: act(project.url, "forget", "state = 'done'") or len(project.notes()) >= wanted)
     assert [node.stop() for node in nodes] == [0, 0]
     handled = project.value("select handled_until from lanes.schedules")
     project.drain()

@@ -49,16 +49,16 @@ def test_a_failed_part_blocks_visibly_until_it_is_retried(project):
     assert "were kept" in command("forget", "--task", "part").err
     command("cancel", join)
     command("retry", join)
-    assert not project.job(join).ready
+    assert project.job(join).waits_for == "upstream"
 
     command("pause", "--task", "total")
     command("retry", torn)
     project.start()
-    project.wait_for(lambda: project.job(join).ready)
+    project.wait_for(lambda: project.job(join).waits_for == "place")
     command("pause", "--task", "part")
     project.enqueue("part", "-1:2", {"n": -1, "i": 2}, replace=True)
     command("resume", "--task", "total")
-    project.wait_for(lambda: project.job(join).awaits)
+    project.wait_for(lambda: project.job(join).waits_for == "upstream")
     command("resume", "--task", "part")
     project.wait_for_state(join, "done")
     assert project.notes() == ["-1=5"]

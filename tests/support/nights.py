@@ -13,6 +13,7 @@ from psycopg.types.json import Jsonb
 from lanes.config.file import load_config
 from lanes.config.web import address
 from lanes.web.server import serving
+from tests.support.jobs import change
 
 HOUR = timedelta(hours=1)
 _LANES = {"heavy": 2, "light": 2, "external": 8}
@@ -32,19 +33,19 @@ _RAN = """
         select nextval('lanes.job_ids') as id, %(worker)s + n %% %(workers)s as worker,
                %(start)s + make_interval(secs => n / %(workers)s * %(every)s) as started_at
         from generate_series(0, %(count)s - 1) n
-    ), jobs as (
-        insert into lanes.jobs (id, enqueued_at, run_at, finished_at, state, attempt, args_bytes, ready,
-                                task, key, args, error)
-        select id, %(due)s, %(due)s, started_at + make_interval(secs => %(seconds)s), %(state)s, %(number)s, 2,
-               true, %(task)s, coalesce(%(key)s, 'doc-' || id), '{}', %(error)s::text
+    ), operations as (
+        insert into lanes.operations (id, enqueued_at, run_at, task, key, args)
+        select id, %(due)s, %(due)s, %(task)s, coalesce(%(key)s, 'doc-' || id), '{}' from runs
+    ), history as (
+        insert into lanes.history (job_id, claim, run_at, started_at, ended_at, state, is_final, generation, number,
+                                   failures, queued, elapsed, compute, wait, stalled, write, worker, charged, yields,
+                                   outcome, task, node, error)
+        select id, %(number)s, %(due)s, started_at, started_at + make_interval(secs => %(seconds)s), %(state)s, true,
+               1, %(number)s, 0, date_part('epoch', started_at - %(due)s), %(seconds)s, 0.75 * %(seconds)s,
+               0.25 * %(seconds)s, 0, 0.002, worker, %(charged)s, false, %(outcome)s, %(task)s, 'vps', %(error)s::text
         from runs
-    ), attempts as (
-        insert into lanes.attempts (job_id, claim, started_at, generation, number, queued, elapsed, compute, wait,
-                                    stalled, write, worker, charged, outcome, task, node, error)
-        select id, %(number)s, started_at, 1, %(number)s, date_part('epoch', started_at - %(due)s), %(seconds)s,
-               0.75 * %(seconds)s, 0.25 * %(seconds)s, 0, 0.002, worker, %(state)s <> 'done', %(outcome)s,
-               %(task)s, 'vps', %(error)s::text
-        from runs
+    ), counts as (
+        insert into lanes.finished_counts values (%(task)s, %(state)s, %(count)s)
     )
     select min(id) from runs
 """
@@ -82,14 +83,13 @@ class Night:
             "number": 1,
             "due": self.at(hours if hours > 8 else min(hours, 0)),
         }
-        return self.project.value(_RAN, values | {"state": ending[0], "outcome": ending[1]} | job)
+        values |= {"state": ending[0], "outcome": ending[1]} | job
+        return self.project.value(_RAN, values | {"charged": values["state"] != "done"})
 
     def waiting(self, task, count, start=0):
         self.project.enqueue_range(task, count, start)
-        self.project.query(
-            "update lanes.jobs set run_at = %s, enqueued_at = %s where state = 'waiting' and task = %s",
-            [min(self.opens, self.now)] * 2 + [task],
-        )
+        due = f"'{min(self.opens, self.now)}'"
+        change(self.project.url, f"state = 'waiting' and task = '{task}'", run_at=due, enqueued_at=due)
 
     def node(self, live=True, partners=None):
         node_id = self.project.value(

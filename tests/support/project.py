@@ -135,6 +135,10 @@ class Project:
     def job(self, job_id):
         return self.query("select * from lanes.jobs where id = %s", [job_id])[0]
 
+    def line(self, job_id):
+        """The job's row in the waiting line."""
+        return self.query("select * from lanes.unfinished where id = %s", [job_id])[0]
+
     def attempts(self, job_id):
         return self.query("select * from lanes.attempts where job_id = %s order by claim", [job_id])
 

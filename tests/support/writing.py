@@ -13,12 +13,19 @@ from lanes.writes.packing import pack
 NIGHT = date(2031, 3, 4)
 
 
-def finished(returned, wave=0):
+def finished(returned, rerun_id=0):
     _, writes = pack(returned)
     received = msgspec.msgpack.decode(msgspec.msgpack.encode(writes), type=list[Packed])
     weight = sum(write.weight for write in received)
     return SimpleNamespace(
-        writes=received, write_bytes=weight, write_seconds=0, night=NIGHT, wave=wave, route="", id=0
+        writes=received,
+        write_bytes=weight,
+        write_seconds=0,
+        night=NIGHT,
+        rerun_id=rerun_id,
+        backfill=None,
+        yields=False,
+        id=0,
     )
 
 
@@ -27,8 +34,8 @@ async def committer(connection):
     applier = WriteApplier(Window())
     await applier.prepare(connection)
 
-    async def commit(*returned, wave=0):
-        batch = [finished(value, wave) for value in returned]
+    async def commit(*returned, rerun_id=0):
+        batch = [finished(value, rerun_id) for value in returned]
         async with connection.transaction():
             await applier.apply(connection, batch)
         return [job.write_seconds for job in batch]

@@ -51,7 +51,7 @@ async def test_its_sessions_cannot_write(project):
     Night(project, hours_ago=2)
     readings = Readings(config_of(project))
     with pytest.raises(DatabaseUnavailable, match="read-only"):
-        await readings.quick.call(lambda connection: connection.execute("delete from lanes.jobs"))
+        await readings.quick.call(lambda connection: connection.execute("delete from lanes.unfinished"))
     await readings.close()
 
 

@@ -5,6 +5,7 @@ from itertools import count
 
 import pytest
 
+from tests.support.jobs import act, finish
 from tests.support.nights import Night, dashboard, fetch, words
 
 
@@ -82,7 +83,7 @@ async def test_an_old_scan_raises_no_false_alarm_when_the_work_ends(project, mon
 
     async with dashboard(project) as client, asyncio.timeout(60):
         assert (await verdict()).startswith("On time")
-        project.query("update lanes.jobs set state = 'done', finished_at = now() where state = 'waiting'")
+        finish(project.url)
         emptied = "update lanes.forecasts set lanes = '{}', made_at = now()"
         project.query(emptied if node_stays else "update lanes.nodes set stopped_at = now()")
         while (said := await verdict()).startswith("On time"):
@@ -93,7 +94,7 @@ async def test_an_old_scan_raises_no_false_alarm_when_the_work_ends(project, mon
 async def test_a_night_that_ended_because_jobs_were_cancelled_says_so(project):
     night = at_work(project)
     night.forecast("misses", 9, 10, made=-0.1)
-    project.query("update lanes.jobs set state = 'cancelled', finished_at = now() where state = 'waiting'")
+    act(project.url, "cancel", "state = 'waiting'")
     said = words(await fetch(project), "verdict")
     assert said.startswith("Finished, 5 cancelled")
     assert "12 jobs done, 0 failed, 5 cancelled." in said

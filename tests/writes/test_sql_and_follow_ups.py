@@ -49,16 +49,16 @@ async def test_settings_last_for_their_job_only(db, commit):
     assert await rows_of(db, "select * from t") == [("ann",)]
 
 
-async def test_follow_ups_carry_the_night_and_wave(db, commit):
+async def test_follow_ups_carry_the_night_and_rerun_id(db, commit):
     later = child.job(2).options(run_at=timedelta(days=3))
-    await commit(child.job(1), child.job(1), [later], wave=5)
+    await commit(child.job(1), child.job(1), [later], rerun_id=5)
     night = Window().night_of(await db.fetchval("select max(run_at) from lanes.jobs"))
-    assert await rows_of(db, "select key, night, wave from lanes.jobs order by key") == [
+    assert await rows_of(db, "select key, night, rerun_id from lanes.operations order by key") == [
         (f"1@{NIGHT}", NIGHT, 5),
         (f"2@{night}", night, 5),
     ]
     with pytest.raises(InvalidResult, match="with other arguments"):
-        await commit(child.job(1, "other"), wave=5)
+        await commit(child.job(1, "other"), rerun_id=5)
 
 
 async def test_sql_sees_the_follow_ups_before_it(db, commit):
