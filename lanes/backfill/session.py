@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from time import monotonic
 
-from lanes.backfill import records, sharing
+from lanes.backfill import records
 from lanes.backfill.records import Backfill
 from lanes.backfill.request import Request, Watcher
 from lanes.db.link import Database
@@ -23,7 +23,7 @@ from lanes.node.mode import Mode
 from lanes.node.supervisor import Supervisor
 from lanes.operations import actions
 from lanes.operations.selection import Selection
-from lanes.queue import nodes
+from lanes.queue import backfills, nodes
 from lanes.queue.work_left import Leftover, leftovers
 
 _CONFLICTS_SHOWN = 5
@@ -185,7 +185,7 @@ class Session:
             self._say(f"Following the jobs on {', '.join(server.name for server in servers)}.")
             self._step_down()
         elif self._own or await self._start_own(connection):
-            await sharing.take_over(connection, backfill.id)
+            await backfills.take_over(connection, backfill.id)
         return False
 
     async def _start_own(self, connection: DirectConnection) -> bool:
@@ -193,7 +193,7 @@ class Session:
         if await backfill_handover.is_running_here(connection, name):
             self._say("Waiting for another backfill, which is running jobs on this machine.")
             return False
-        await sharing.set_runner(connection, backfill, name)
+        await backfills.set_runner(connection, backfill, name)
         if self._stopping:
             return False
         self._say("No live node can run these jobs, so this command runs them.")

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from lanes.backfill import records, sharing
+from lanes.backfill import records
 from lanes.cli import filters
 from lanes.cli.database import with_database
 from lanes.cli.options import config_option, json_option
@@ -24,6 +24,7 @@ from lanes.operations.actions import Action
 from lanes.operations.job_details import list_jobs, task_lanes
 from lanes.operations.misfits import queued_tasks
 from lanes.operations.selection import Selection
+from lanes.queue import backfills
 
 
 def _command(action: Action, past: str) -> click.Command:
@@ -87,7 +88,7 @@ async def _apply(connection: Connection, action: Action, selection: Selection) -
         return await actions.apply(connection, action, selection)
     whole = selection == Selection(backfill=selection.backfill)
     if whole:
-        await sharing.call_off(connection, selection.backfill)
+        await backfills.call_off(connection, selection.backfill)
     changed: Counter[State] = Counter()
     # Jobs that end meanwhile may bring follow-ups.
     while more := await actions.apply(connection, action, replace(selection, unshared=whole)):

@@ -16,7 +16,6 @@ from lanes.cli.progress import showing_progress
 from lanes.cli.stats import print_stats, read_nights
 from lanes.cli.terminal import print_json, print_table, shorten
 from lanes.config.file import Config, load_config
-from lanes.config.parsing import number
 from lanes.db.connect import command_connection
 from lanes.db.location import database_url
 from lanes.db.write_trial import enough_sessions, try_sessions
@@ -25,6 +24,7 @@ from lanes.host.logs import set_up_logging
 from lanes.host.signals import take_signals
 from lanes.model.app import App
 from lanes.model.errors import LanesError, suggest
+from lanes.model.parsing import number
 from lanes.model.units import counted, format_seconds
 from lanes.node.launch import exit_soon, run_loop
 from lanes.node.measuring import run_sample, served_tasks

@@ -13,7 +13,7 @@ from lanes.cli.options import PATH, config_option, json_option
 from lanes.cli.plan_report import print_plan
 from lanes.cli.terminal import print_json
 from lanes.config.file import Config, find_config, load_config
-from lanes.config.parsing import read_toml
+from lanes.config.toml_file import read_toml
 from lanes.model.errors import ConfigError, LanesError
 from lanes.planning import sizing
 from lanes.planning.past import past_needs

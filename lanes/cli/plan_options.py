@@ -7,9 +7,9 @@ from datetime import timedelta
 from typing import Any
 
 from lanes.cli.options import read_option
-from lanes.config.parsing import Parser, duration, number, some_memory, whole
-from lanes.config.window import Window, clock_time
 from lanes.model.errors import LanesError
+from lanes.model.parsing import Parser, duration, number, some_memory, whole
+from lanes.model.window import Window, clock_time
 from lanes.planning import what_if
 from lanes.planning.plan import Frame
 from lanes.planning.workload import Workload

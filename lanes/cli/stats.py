@@ -10,9 +10,9 @@ from lanes.cli.database import with_database
 from lanes.cli.options import config_option, json_option
 from lanes.cli.terminal import print_json, print_table
 from lanes.config.file import load_config
-from lanes.config.window import Window
 from lanes.db.types import Connection
 from lanes.model.units import counted, format_bytes, format_seconds
+from lanes.model.window import Window
 from lanes.operations.stats import Night, TaskStats, read_stats
 from lanes.queue import nodes
 

@@ -10,10 +10,10 @@ from lanes.cli.options import config_option, json_option
 from lanes.cli.terminal import local_time, plain, print_json, print_table
 from lanes.cli.watch import keep_showing
 from lanes.config.file import Config, load_config
-from lanes.config.window import Window
 from lanes.db.types import Connection
 from lanes.model.job import STATES
 from lanes.model.units import counted, format_seconds
+from lanes.model.window import Window
 from lanes.operations.status import Counts, Status, Untaken, read_status
 from lanes.planning.queries import forecasts
 from lanes.planning.wording import headline, length, not_held

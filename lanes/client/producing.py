@@ -13,10 +13,10 @@ from typing import Any, Protocol, TypeAlias
 import msgspec
 
 from lanes.client.outbox import Outbox
-from lanes.config.window import Window
 from lanes.db import schema
 from lanes.model.errors import InvalidJob, SchemaMismatch
 from lanes.model.job import Conflict, Enqueued, EnqueueOptions, EnqueueReport, Job, option_fields
+from lanes.model.window import Window
 from lanes.queue.enqueue import batch_text, read_answers, statement_for
 
 CHUNK_JOBS = 5_000

@@ -10,11 +10,11 @@ from typing import Any
 import msgspec
 
 from lanes.client.pool import ClientPool
-from lanes.config.window import Window
 from lanes.model.errors import DatabaseUnavailable, LanesError
 from lanes.model.job import Enqueued, Job, JobFailed
 from lanes.model.json_text import from_jsonb
 from lanes.model.units import Duration, format_seconds, to_seconds
+from lanes.model.window import Window
 
 # It asks again and again rather than listen, since a notice for each job would slow every commit.
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.003, 0.5

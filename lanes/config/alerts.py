@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
 
-from lanes.config.parsing import duration
 from lanes.config.secret_files import read_secret
 from lanes.model.errors import ConfigError
+from lanes.model.parsing import duration
 from lanes.model.redaction import keep_secret
 
 _ADDRESS = re.compile(r"https?://[^\s/?#]+\S*")

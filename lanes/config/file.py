@@ -7,26 +7,26 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from lanes.config.alerts import AlertsConfig
-from lanes.config.parsing import (
+from lanes.config.partners import PartnerConfig
+from lanes.config.schedules import Schedule
+from lanes.config.secret_files import read_secret
+from lanes.config.toml_file import read_toml
+from lanes.config.web import WebConfig
+from lanes.model.errors import ConfigError
+from lanes.model.parsing import (
     Text,
     build,
     choice,
     duration,
     named_tables,
     number,
-    read_toml,
     size,
     some_memory,
     text,
     whole,
 )
-from lanes.config.partners import PartnerConfig
-from lanes.config.schedules import Schedule
-from lanes.config.secret_files import read_secret
-from lanes.config.web import WebConfig
-from lanes.config.window import Window
-from lanes.model.errors import ConfigError
 from lanes.model.tags import tag_set
+from lanes.model.window import Window
 
 EMBEDDED = "embedded"
 _SEARCHED = (Path("lanes.toml"), Path("/etc/lanes/lanes.toml"))

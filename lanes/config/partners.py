@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from lanes.config.parsing import duration, size, text, whole
+from lanes.model.parsing import duration, size, text, whole
 from lanes.model.units import to_seconds
 
 HTTP_TOKEN = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")

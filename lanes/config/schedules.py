@@ -8,13 +8,12 @@ from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 
-from lanes.config import parsing
-from lanes.config.window import Window, time_zone
-from lanes.model import limits
+from lanes.model import limits, parsing
 from lanes.model.errors import ConfigError, InvalidJob, suggest
 from lanes.model.job import Job
 from lanes.model.keys import check_key
 from lanes.model.task import AnyTask
+from lanes.model.window import Window, time_zone
 
 _NICKNAMES = {
     "@hourly": "0 * * * *",

@@ -7,9 +7,9 @@ from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
-from lanes.config.parsing import text
 from lanes.config.secret_files import read_secret
 from lanes.model.errors import ConfigError
+from lanes.model.parsing import text
 from lanes.model.redaction import keep_secret
 
 TOKEN_VARIABLE = "LANES_WEB_TOKEN"

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TextIO
 
 from lanes.config.file import parse_config
-from lanes.config.parsing import read_toml
+from lanes.config.toml_file import read_toml
 from lanes.config.web import DEFAULT_ADDRESS, WebConfig
 from lanes.db.connect import command_connection
 from lanes.model.errors import LanesError

@@ -8,7 +8,6 @@ from lanes.config.file import Config
 from lanes.db.read_pool import Reads
 from lanes.execution.async_lane import AsyncLane
 from lanes.execution.budget.allocator import Allocator
-from lanes.execution.budget.host_resources import HostResources
 from lanes.execution.budget.memory_kill import WorkerWatch
 from lanes.execution.claiming.feeder import Feeder
 from lanes.execution.claiming.reconciler import reconcile
@@ -24,6 +23,7 @@ from lanes.model.units import counted
 from lanes.node.chores import keep_up
 from lanes.node.node import Node
 from lanes.partners.call_record import CallRecord
+from lanes.planning.host_resources import HostResources
 
 
 class Crew:

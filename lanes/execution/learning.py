@@ -1,9 +1,9 @@
 """Learns durations from finished jobs, and shares them through the database."""
 
 from lanes.db.types import Connection
-from lanes.execution.budget.footprints import Footprints
 from lanes.execution.run import Run
 from lanes.model.task import AnyTask
+from lanes.planning.footprints import Footprints
 from lanes.planning.queries import durations
 from lanes.policy.estimates import MEMORY, Band, Fit, band_of, blend
 

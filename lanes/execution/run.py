@@ -7,10 +7,10 @@ import msgspec
 
 from lanes.model.context import Context, Services
 from lanes.model.outcome import Outcome
+from lanes.model.packed import Packed
 from lanes.model.task import AnyTask
 from lanes.policy.order import OrderKey
 from lanes.policy.retry import BACK_IN_LINE, Verdict
-from lanes.writes.packed import Packed
 
 UNSTARTED = Outcome("unstarted")
 

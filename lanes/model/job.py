@@ -6,10 +6,10 @@ from typing import Any, Literal, TypeAlias, TypedDict, Unpack, get_args
 
 import msgspec
 
-from lanes.config.window import Window
 from lanes.model import limits
 from lanes.model.errors import InvalidJob, suggest
 from lanes.model.units import Duration, to_seconds
+from lanes.model.window import Window
 
 State: TypeAlias = Literal["waiting", "running", "done", "failed", "cancelled", "uncertain"]
 STATES: tuple[State, ...] = get_args(State)

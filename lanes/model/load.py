@@ -11,3 +11,7 @@ class NodeLoad(msgspec.Struct, frozen=True):
     memory: int
     free_memory: int
     places: dict[str, int]
+
+
+def read_load(text: str) -> NodeLoad:
+    return msgspec.json.decode(text, type=NodeLoad)

@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 
 import msgspec
 
-from lanes.writes.packed import Packed
+from lanes.model.packed import Packed
 
 Kind: TypeAlias = Literal[
     "done",

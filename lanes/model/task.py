@@ -11,8 +11,7 @@ from typing import Annotated, Any, Generic, Literal, ParamSpec, TypedDict, TypeV
 
 import msgspec
 
-from lanes.config import parsing
-from lanes.model import limits
+from lanes.model import limits, parsing
 from lanes.model.arguments import Signature
 from lanes.model.errors import ConfigError, InvalidJob, suggest
 from lanes.model.job import Job

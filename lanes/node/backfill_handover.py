@@ -5,14 +5,13 @@ import logging
 import socket
 from time import monotonic
 
-from lanes.backfill import sharing
-from lanes.backfill.sharing import Server
 from lanes.db.link import Link
 from lanes.db.types import Connection, DirectConnection
 from lanes.host.node_lock import host_identity, try_lock
 from lanes.model.streams import BACKFILL_NODE
 from lanes.node.node import Node
-from lanes.queue import nodes
+from lanes.queue import backfills, nodes
+from lanes.queue.backfills import Server
 
 log = logging.getLogger("lanes.node")
 
@@ -34,7 +33,7 @@ async def is_running_here(connection: DirectConnection, name: str) -> bool:
 async def live_servers(connection: Connection) -> list[Server]:
     """A node of this host whose lock is free is dead, so nobody need wait for its lease to end."""
     live, host = [], host_identity()
-    for server in await sharing.servers(connection):
+    for server in await backfills.servers(connection):
         if server.host == host and (lock := try_lock(await nodes.queue_id(connection), server.name)):
             with lock:
                 await nodes.retire(connection, server.id, f"Node {server.name} died while it held this job.")
@@ -47,7 +46,7 @@ async def wait_for_backfill(node: Node, link: Link, lane: str) -> None:
     """Keeps a lane of a new service from claiming until a backfill on this host has stepped down."""
 
     async def backfill_runs(connection: DirectConnection) -> bool:
-        name = await sharing.runner_here(connection, host_identity(), list(node.app.tasks))
+        name = await backfills.runner_here(connection, host_identity(), list(node.app.tasks))
         return name is not None and await is_running_here(connection, name)
 
     if node.mode.backfill is not None or not await link.retry(backfill_runs):

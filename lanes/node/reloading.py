@@ -4,12 +4,12 @@ import logging
 from dataclasses import fields, replace
 
 from lanes.config.file import Config, load_config
-from lanes.execution.budget.host_resources import read_host_resources
 from lanes.execution.crew import Crew
 from lanes.host.flag import Flag
 from lanes.model.errors import ConfigError, LanesError
 from lanes.node.node import Node
 from lanes.partners.headers import read_headers
+from lanes.planning.host_resources import read_host_resources
 
 log = logging.getLogger("lanes.node")
 

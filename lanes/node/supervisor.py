@@ -16,7 +16,6 @@ from lanes.db.connect import close_connection
 from lanes.db.link import Database
 from lanes.db.types import DirectConnection
 from lanes.execution.budget.allocator import Allocator
-from lanes.execution.budget.host_resources import read_host_resources
 from lanes.execution.code_version import watch_code
 from lanes.execution.crew import Crew
 from lanes.execution.learning import Learner
@@ -49,6 +48,7 @@ from lanes.partners import permit_table
 from lanes.partners.headers import read_headers
 from lanes.partners.registry import Partners
 from lanes.partners.sharing import Sharing
+from lanes.planning.host_resources import read_host_resources
 from lanes.queue import nodes
 from lanes.queue.work_left import ended_badly_since
 

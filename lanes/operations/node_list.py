@@ -4,11 +4,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-import msgspec
-
 from lanes.db.conditions import JOBS_HELD
 from lanes.db.types import Connection
-from lanes.model.load import NodeLoad
+from lanes.model.load import NodeLoad, read_load
 
 # A drained node stays in the list while it is stopped, since it will come back drained.
 _MEMBERS = f"""
@@ -38,10 +36,6 @@ class Member:
     state: Literal["live", "draining", "drained", "silent", "stopped"]
     draining: bool
     load: NodeLoad | None
-
-
-def read_load(text: str) -> NodeLoad:
-    return msgspec.json.decode(text, type=NodeLoad)
 
 
 async def members(connection: Connection) -> list[Member]:

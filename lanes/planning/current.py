@@ -11,9 +11,9 @@ from typing import NamedTuple
 from lanes.config.app_loading import load_app
 from lanes.config.file import Config
 from lanes.db.types import Connection
-from lanes.execution.budget.footprints import Footprints
-from lanes.execution.budget.host_resources import HostResources, read_host_resources
 from lanes.model.app import App
+from lanes.planning.footprints import Footprints
+from lanes.planning.host_resources import HostResources, read_host_resources
 from lanes.planning.live import live_workload
 from lanes.planning.past import past_jobs
 from lanes.planning.plan import Frame, Plan

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from datetime import date, datetime, timedelta
 from typing import Literal, NamedTuple
 
-from lanes.config.window import Window
 from lanes.model.units import counted
+from lanes.model.window import Window
 from lanes.planning.advice import Change, timeout_warnings, weigh_changes
 from lanes.planning.arithmetic import ByHand, admit, by_hand
 from lanes.planning.forecast import NIGHTS, Forecast, Span, bottleneck, forecast

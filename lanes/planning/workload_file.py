@@ -8,9 +8,9 @@ from dataclasses import dataclass, fields, replace
 from typing import Annotated, Any
 
 from lanes.config.file import Config
-from lanes.config.parsing import Flag, Text, build, duration, number, size, some_memory, text, whole
 from lanes.model.errors import ConfigError, suggest
 from lanes.model.machine import Limit, Machine
+from lanes.model.parsing import Flag, Text, build, duration, number, size, some_memory, text, whole
 from lanes.model.task import Backoff
 from lanes.model.units import to_seconds
 from lanes.planning.workload import (

@@ -3,8 +3,8 @@
 from datetime import date, datetime, timedelta
 from typing import Literal, NamedTuple
 
-from lanes.config.window import Window
 from lanes.model.streams import Stream
+from lanes.model.window import Window
 
 Passing = Literal["urgent", "urgent-or-overdue"]
 _DAY_SECONDS = 86_400.0

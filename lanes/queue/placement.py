@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from lanes.db.types import Connection
-from lanes.model.load import NodeLoad
+from lanes.model.load import NodeLoad, read_load
 from lanes.model.streams import BACKFILL_NODE, MEASURE_NODE, Stream
-from lanes.operations.node_list import read_load
 from lanes.queue.claims import Waiting
 
 # Running jobs are at the front of their streams, so that is as far as the count looks.

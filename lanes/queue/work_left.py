@@ -4,8 +4,8 @@ from collections.abc import Collection
 from datetime import date, datetime
 from typing import Literal, NamedTuple
 
-from lanes.config.window import Window
 from lanes.db.types import Connection
+from lanes.model.window import Window
 from lanes.queue import joins
 
 Reason = Literal[

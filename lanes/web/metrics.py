@@ -8,8 +8,8 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from lanes.config.window import Window
 from lanes.model.outcome import Kind
+from lanes.model.window import Window
 from lanes.web.queries.overview import Backlog, Pulse
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"

@@ -13,10 +13,10 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from lanes.config.file import Config
-from lanes.config.window import Window
 from lanes.db.errors import DATABASE_ERRORS, cause_of
 from lanes.model.errors import LanesError
 from lanes.model.redaction import redact
+from lanes.model.window import Window
 from lanes.operations.job_details import read_job
 from lanes.operations.selection import Selection
 from lanes.web import metrics

@@ -8,11 +8,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Protocol, cast
 
-from lanes.config.window import Window
 from lanes.db.types import Connection
+from lanes.model.packed import Packed, PackedJobs, PackedRows, PackedSplit, PackedSql
+from lanes.model.window import Window
 from lanes.writes.catalog import Catalog, Table
 from lanes.writes.follow_ups import Parent, enqueue_follow_ups
-from lanes.writes.packed import Packed, PackedJobs, PackedRows, PackedSplit, PackedSql
 from lanes.writes.rows import read_target, write_rows
 from lanes.writes.session_changers import SessionChangers
 from lanes.writes.splits import enqueue_split

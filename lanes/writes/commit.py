@@ -7,9 +7,9 @@ from typing import Generic, Protocol, TypeVar
 
 import asyncpg
 
-from lanes.config.window import Window
 from lanes.db.errors import CannotWrite, cause_of, sqlstate_of
 from lanes.db.types import DirectConnection
+from lanes.model.window import Window
 from lanes.queue.fence import Attempt, end_attempts
 from lanes.writes.apply import HasWrites, WriteApplier
 

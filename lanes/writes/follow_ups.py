@@ -6,12 +6,12 @@ from typing import Protocol
 
 import msgspec
 
-from lanes.config.window import Window
 from lanes.db.types import Connection
 from lanes.model.errors import InvalidResult
 from lanes.model.job import Job
+from lanes.model.packed import PackedJobs
+from lanes.model.window import Window
 from lanes.queue.enqueue import enqueue_batch
-from lanes.writes.packed import PackedJobs
 from lanes.writes.packing import CHUNK_JOBS
 from lanes.writes.row_packing import CHUNK_BYTES
 

@@ -12,10 +12,10 @@ from lanes.model import limits
 from lanes.model.errors import InvalidResult
 from lanes.model.job import Job
 from lanes.model.json_text import for_jsonb, storable_json
+from lanes.model.packed import Packed, PackedJobs, PackedSplit, PackedSql
 from lanes.model.split import Split
 from lanes.model.task import Task
 from lanes.model.writes import RowWrite, Sql, named_fields
-from lanes.writes.packed import Packed, PackedJobs, PackedSplit, PackedSql
 from lanes.writes.row_packing import CHUNK_BYTES, pack_plain_row, pack_rows
 from lanes.writes.sql_text import examine
 

@@ -10,9 +10,9 @@ from typing import Any
 import msgspec
 
 from lanes.model.errors import suggest
+from lanes.model.packed import ROW_SEPARATOR, PackedRows, Target
 from lanes.model.writes import Row, RowWrite, TableName, Update
 from lanes.writes.column_values import NUMBER, PLAIN_KINDS, convert
-from lanes.writes.packed import ROW_SEPARATOR, PackedRows, Target
 from lanes.writes.sql_text import quote
 
 CHUNK_ROWS = 10_000

@@ -1,7 +1,7 @@
 """The SQL of an Upsert or Update. `$1` is its rows, as the bytes of a JSON array."""
 
+from lanes.model.packed import Target
 from lanes.writes.catalog import Column, Table
-from lanes.writes.packed import Target
 from lanes.writes.sql_text import quote
 
 

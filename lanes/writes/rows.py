@@ -8,10 +8,10 @@ import msgspec
 
 from lanes.db.types import Connection
 from lanes.model.errors import InvalidResult, suggest
+from lanes.model.packed import ROW_SEPARATOR, PackedRows, Target
 from lanes.writes import row_statements
 from lanes.writes.catalog import Table
 from lanes.writes.column_values import KIND_NAMES, NOT_FINITE
-from lanes.writes.packed import ROW_SEPARATOR, PackedRows, Target
 from lanes.writes.row_packing import CHUNK_BYTES, CHUNK_ROWS
 
 # Foreign keys are checked as a statement ends, so rows that may refer to each other stay in one.

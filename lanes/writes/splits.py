@@ -2,13 +2,13 @@
 
 import msgspec
 
-from lanes.config.window import Window
 from lanes.db.types import Connection
 from lanes.model.errors import InvalidResult
 from lanes.model.job import Enqueued, Job
+from lanes.model.packed import PackedSplit
+from lanes.model.window import Window
 from lanes.queue.enqueue import enqueue_batch
 from lanes.writes.follow_ups import Parent, descended
-from lanes.writes.packed import PackedSplit
 
 _decode = msgspec.json.Decoder(list[Job]).decode
 _FAULTS = {

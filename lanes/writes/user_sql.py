@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from lanes.db.types import Connection
 from lanes.model.errors import InvalidResult
+from lanes.model.packed import PackedSql
 from lanes.writes.catalog import Catalog
 from lanes.writes.column_types import ColumnType
-from lanes.writes.packed import PackedSql
 from lanes.writes.sql_parameters import sendable
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lanes.config.window import Window
+from lanes.model.window import Window
 
 BERLIN = ZoneInfo("Europe/Berlin")
 

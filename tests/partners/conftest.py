@@ -3,9 +3,9 @@ from pathlib import Path
 import pytest
 
 from lanes import Context
-from lanes.config.parsing import build
 from lanes.config.partners import PartnerConfig
 from lanes.model.meter import Meter
+from lanes.model.parsing import build
 from lanes.partners.attempt_calls import AttemptCalls
 from lanes.partners.registry import Partners
 from lanes.testing.partner import FakePartner

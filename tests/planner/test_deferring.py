@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from lanes.config.window import Window
+from lanes.model.window import Window
 from lanes.planning.queries import alerts, deferring, forecasts
 from lanes.planning.queries.read_snapshot import read_snapshot
 from tests.support.jobs import change, finish

@@ -3,7 +3,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from lanes.config.window import Window
+from lanes.model.window import Window
 from lanes.planning.plan import Frame
 from lanes.policy.holding import ageing, passing
 

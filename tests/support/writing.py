@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 import msgspec
 
-from lanes.config.window import Window
+from lanes.model.packed import Packed
+from lanes.model.window import Window
 from lanes.writes.apply import WriteApplier
-from lanes.writes.packed import Packed
 from lanes.writes.packing import pack
 
 NIGHT = date(2031, 3, 4)

@@ -4,8 +4,8 @@ import pytest
 
 import lanes
 from lanes import Sql
-from lanes.config.window import Window
 from lanes.model.errors import InvalidResult
+from lanes.model.window import Window
 from tests.support.writing import NIGHT, rows_of
 
 app = lanes.App()

@@ -3,8 +3,8 @@
 from time import monotonic
 
 from lanes.execution.budget.allocator import Allocator
-from lanes.execution.budget.footprints import Footprints
 from lanes.execution.run import Run
+from lanes.planning.footprints import Footprints
 from lanes.policy.footprints import Need, need_of
 from lanes.policy.lending import Demand
 

@@ -4,10 +4,10 @@ from time import monotonic
 from typing import Protocol
 
 from lanes.config.file import Config
-from lanes.execution.budget.host_resources import HostResources
 from lanes.host.cgroups import Cgroups
 from lanes.host.flag import Flag
 from lanes.node.node import Node
+from lanes.planning.host_resources import HostResources
 from lanes.policy.budget import Budget
 from lanes.policy.lending import Demand, lend
 

@@ -9,11 +9,11 @@ import msgspec
 
 from lanes.db.types import Connection
 from lanes.execution.run import Run
+from lanes.model.packed import PackedJobs, PackedSplit
 from lanes.planning.queries import timings
 from lanes.planning.snapshot import Ended, Habit, HabitKind, Sample, Timing, bucket_of
 from lanes.policy.estimates import band_of
 from lanes.policy.order import TINY_SECONDS
-from lanes.writes.packed import PackedJobs, PackedSplit
 
 # Of a commit's tiny jobs, this many stand for all, so that recording does not slow the quickest lanes.
 _SAMPLED = 16

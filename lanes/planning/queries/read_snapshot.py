@@ -2,9 +2,9 @@
 
 import asyncpg
 
-from lanes.config.window import Window
 from lanes.db.transactions import one_moment
 from lanes.db.types import Connection
+from lanes.model.window import Window
 from lanes.planning.queries import footprints, timings
 from lanes.planning.snapshot import AttemptSample, Queued, Snapshot
 from lanes.queue import nodes, pauses

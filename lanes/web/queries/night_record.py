@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import asyncpg
 
-from lanes.config.window import Window
 from lanes.db.transactions import one_moment
 from lanes.db.types import Connection
 from lanes.model.gauges import Gauges
+from lanes.model.window import Window
 from lanes.operations import gauges
 from lanes.operations.job_details import task_lanes
 from lanes.planning.queries import alerts, forecasts

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
-from lanes.config.window import Window
 from lanes.db.transactions import one_moment
 from lanes.db.types import Connection
 from lanes.model.gauges import TotalKey
+from lanes.model.window import Window
 from lanes.operations import gauges
 from lanes.operations.job_details import Row
 from lanes.operations.status import Status, read_status

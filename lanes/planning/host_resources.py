@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from lanes.config.file import Config
 from lanes.db.server_settings import read_server_settings
 from lanes.db.types import Connection
-from lanes.execution.budget.footprints import Footprints
 from lanes.host.machine import detect_machine
 from lanes.model.app import App
 from lanes.model.errors import ConfigError
 from lanes.model.machine import Machine
 from lanes.model.units import format_bytes
+from lanes.planning.footprints import Footprints
 from lanes.policy.budget import Budget, make_budget
 from lanes.policy.capacity import DatabasePeak
 

@@ -4,41 +4,16 @@ import dataclasses
 import math
 import re
 import sys
-import tomllib
-import unicodedata
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_type_hints
 
 from lanes.model import limits
 from lanes.model.errors import ConfigError, suggest
-from lanes.model.json_text import exact_float
 from lanes.model.units import to_bytes, to_seconds
 
 T = TypeVar("T")
 Parser = Callable[[Any], Any]
-
-
-def read_toml(path: Path) -> dict[str, Any]:
-    try:
-        source = path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise ConfigError(f"{path}: cannot be read: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise ConfigError(f"{path}: is not UTF-8 text. Save it as UTF-8.") from None
-    try:
-        return tomllib.loads(source, parse_float=exact_float)
-    except (ValueError, RecursionError) as error:
-        raise ConfigError(f"{path}: is not valid TOML: {error}.{_lookalike(source, str(error))}") from None
-
-
-def _lookalike(source: str, fault: str) -> str:
-    """Names a pasted character, such as a curly quote. The line itself may hold a password."""
-    if place := re.search(r"line (\d+), column (\d+)\)$", fault):
-        character = source.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
-        if not character.isascii():
-            return f" There is a {unicodedata.name(character, 'special character').lower()} there. Retype it."
-    return ""
 
 
 def build(cls: type[T], table: object, section: str, **given: Any) -> T:

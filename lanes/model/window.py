@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
-from lanes.config import parsing
+from lanes.model import parsing
 
 _DAY = timedelta(days=1)
 _SECOND = timedelta(seconds=1)
