@@ -6,7 +6,7 @@ import platform
 import sys
 from importlib.metadata import version
 
-from tests.benchmarks.speed import growth, latency, night, rates
+from tests.benchmarks.speed import costs, growth, latency, night, rates
 from tests.benchmarks.speed.figures import Figures
 from tests.benchmarks.speed.rig import Rig
 from tests.support.postgres import query
@@ -16,12 +16,14 @@ PARTS = {
     for part in (
         *(
             rates.upserts,
+            rates.again,
             rates.async_noops,
             rates.process_noops,
             rates.enqueues,
             latency.latency,
             night.night,
         ),
+        *(costs.lone_jobs, costs.many_tasks, costs.sessions),
         *(growth.backlog, growth.history, growth.statistics, growth.distance, growth.idle),
     )
 }

@@ -2,15 +2,17 @@
 
 import asyncio
 import importlib
+import subprocess
 import sys
 import time
 from contextlib import ExitStack, asynccontextmanager, contextmanager
+from pathlib import Path
 
 import asyncpg
 import uvloop
 
 import lanes
-from tests.benchmarks.speed.rig import wait_until
+from tests.benchmarks.speed.rig import APPS, wait_until
 from tests.support.postgres import migrate, query
 
 PYTHON = sys.executable
@@ -38,13 +40,13 @@ class Contender:
     def __exit__(self, *error):
         self._exit.close()
 
-    def enqueue(self, task, jobs):
+    def enqueue(self, task, jobs, **options):
         """Returns the seconds that it took."""
 
         async def timed():
             async with self.producer() as producer:
                 began = time.perf_counter()
-                await self.send_many(producer, task, jobs)
+                await self.send_many(producer, task, jobs, **options)
                 return time.perf_counter() - began
 
         return uvloop.run(timed())
@@ -69,19 +71,47 @@ class Lanes(Contender):
     async def send(self, queue, task, n):
         await queue.enqueue(getattr(self.tasks, task).job(n=n))
 
-    async def send_many(self, queue, task, jobs):
+    async def send_many(self, queue, task, jobs, first=0, **options):
         job = getattr(self.tasks, task).job
-        assert (await queue.enqueue_many(job(n=n) for n in range(jobs))).new == jobs
+        report = await queue.enqueue_many((job(n=n) for n in range(first, first + jobs)), **options)
+        assert report.new + report.replaced == jobs
 
-    def workers(self):
-        return self.rig.running(PYTHON, "-m", "lanes", "run")
+    def workers(self, **environment):
+        return self.rig.running(PYTHON, "-m", "lanes", "run", **environment)
 
     def end_of(self, task, jobs, _starts):
-        done = """select count(*), date_part('epoch', max(finished_at)) from lanes.jobs
-                  where task = %s and state = 'done'"""
-        wait_until(lambda: not query(self.url, "select from lanes.jobs where state = 'running' limit 1"))
+        done = (
+            "select sum(jobs) from lanes.finished_counts where state = 'done' and task = coalesce(%s, task)"
+        )
         wait_until(lambda: query(self.url, done, [task])[0][0] == jobs)
-        return query(self.url, done, [task])[0][1]
+        last = "select date_part('epoch', max(ended_at)) from lanes.history where is_final and state = 'done'"
+        return query(self.url, last)[0][0]
+
+
+class Released(Lanes):
+    """From this repository's history."""
+
+    name, COMMIT = "lanes 0.2.0", "876cbc1"
+
+    def set_up(self):
+        source = self.rig.folder / "released"
+        if not source.exists():
+            source.mkdir()
+            archive = subprocess.check_output(
+                ["git", "archive", self.COMMIT, "lanes"], cwd=Path(__file__).parents[3]
+            )
+            subprocess.run(["tar", "-x"], input=archive, cwd=source, check=True)
+        self._environment = {"PYTHONPATH": f"{source}:{APPS}"}
+        self.configure()
+        with self.rig.running(PYTHON, "-m", "lanes", "migrate", **self._environment) as migration:
+            assert migration.wait() == 0
+
+    def enqueue(self, task, jobs):
+        add = "select count(lanes.enqueue(%s, n::text, jsonb_build_object('n', n))) from generate_series(0, %s) n"
+        query(self.url, add, [task, jobs - 1])
+
+    def workers(self, **environment):
+        return super().workers(**self._environment, **environment)
 
 
 class PgQueuer(Contender):
@@ -116,9 +146,9 @@ class PgQueuer(Contender):
             ids = await queries.enqueue([task] * len(keys), payloads, [0] * len(keys), dedupe_key=keys)
             assert len(ids) == len(keys)
 
-    def workers(self):
+    def workers(self, **environment):
         query(self.url, "analyze")
-        return self.rig.running(PYTHON, "-m", "on_pgqueuer", BENCH_DATABASE=self.url)
+        return self.rig.running(PYTHON, "-m", "on_pgqueuer", BENCH_DATABASE=self.url, **environment)
 
     def end_of(self, _task, jobs, _starts):
         done = (

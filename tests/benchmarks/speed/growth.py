@@ -1,5 +1,6 @@
 """How the rate of async no-op jobs holds up under what a real database meets, and what idling costs."""
 
+import os
 import subprocess
 import time
 from functools import partial
@@ -8,22 +9,24 @@ import psycopg
 
 from tests.benchmarks.speed.contenders import PYTHON, Lanes
 from tests.benchmarks.speed.rates import drain
-from tests.benchmarks.speed.rig import family
+from tests.benchmarks.speed.rig import cpu_seconds
 from tests.support.postgres import query
 from tests.support.proxy import Proxy
 
 TASK, JOBS = "async_noop", 100_000
 _FINISHED = """
     with kept as (
-        insert into lanes.jobs (id, task, key, args, args_bytes, state, ready, attempt,
-                                enqueued_at, run_at, finished_at)
-        select nextval('lanes.job_ids'), 'noop', n::text, jsonb_build_object('n', n), 30, 'done', true, 1, at, at, at
+        insert into lanes.operations (id, task, key, args, enqueued_at, run_at)
+        select nextval('lanes.job_ids'), 'noop', n::text, jsonb_build_object('n', n), at, at
         from generate_series(1, %(jobs)s) n, lateral (select now() - (%(jobs)s - n) * interval '0.4 s' as at) moment
-        returning id, finished_at
+        returning id, run_at
+    ), counted as (
+        insert into lanes.finished_counts values ('noop', 'done', %(jobs)s)
     )
-    insert into lanes.attempts (job_id, claim, started_at, generation, number, elapsed, compute,
-                                charged, outcome, task, node)
-    select id, 0, finished_at, 1, 1, 0.001, 0.001, false, 'done', 'noop', 'past' from kept
+    insert into lanes.history (job_id, claim, run_at, started_at, ended_at, state, is_final, generation, number,
+                               failures, elapsed, compute, charged, yields, outcome, task, node)
+    select id, 0, run_at, run_at, run_at, 'done', true, 1, 1, 0, 0.001, 0.001, false, false, 'done', 'noop', 'past'
+    from kept
 """
 
 
@@ -80,7 +83,7 @@ def history(rig, figures):
     def with_history():
         old.configure()
         figures = _rate(old)
-        query(old.url, "delete from lanes.jobs where task = %s", [TASK])
+        query(old.url, "select lanes.forget(array_agg(id)) from lanes.operations where task = %s", [TASK])
         return figures
 
     with Lanes(rig) as old:
@@ -88,8 +91,15 @@ def history(rig, figures):
         query(old.url, "vacuum analyze")
         runs = {"none kept": partial(_plain, rig), "5,000,000 kept": with_history}
         _judge(figures, runs, {"5,000,000 kept": 0.85})
-        old.configure()
-        _time_commands(rig, figures, "with 5,000,000 jobs kept", "status")
+        with Lanes(rig) as empty:
+            runs = {"none kept": empty.url, "5,000,000 kept": old.url}
+            times = figures.interleave(
+                {name: partial(_timed, rig, "status", url) for name, url in runs.items()}
+            )
+        figures.show("Seconds for lanes status", times, 2)
+        figures.compare(
+            "status: 5,000,000 kept / none", times["5,000,000 kept"], times["none kept"], "at most", 1.3
+        )
 
 
 def statistics(rig, figures):
@@ -106,24 +116,19 @@ def distance(rig, figures):
     _judge(figures, runs, {"5 ms more": 0.7})
 
 
-def _time_commands(rig, figures, title, *commands):
-    def timed(command):
-        began = time.perf_counter()
-        subprocess.run([PYTHON, "-m", "lanes", command], cwd=rig.folder, capture_output=True, check=True)
-        return time.perf_counter() - began
-
-    times = figures.interleave({f"lanes {command}": partial(timed, command) for command in commands})
-    figures.show(f"Seconds for a command, {title}", times, 2)
+def _timed(rig, command, url):
+    began, environment = time.perf_counter(), os.environ | {"LANES_DATABASE_URL": url}
+    subprocess.run(
+        [PYTHON, "-m", "lanes", command], cwd=rig.folder, env=environment, capture_output=True, check=True
+    )
+    return time.perf_counter() - began
 
 
 def idle(rig, figures):
-    def cpu_seconds():
-        return sum(sum(process.cpu_times()[:4]) for process in family(node))
-
     def percent(seconds=10):
-        before = cpu_seconds()
+        before = cpu_seconds(node)
         time.sleep(seconds)
-        return 100 * (cpu_seconds() - before) / seconds
+        return 100 * (cpu_seconds(node) - before) / seconds
 
     rig.forget_starts()
     with Lanes(rig) as contender, contender.workers() as node:
@@ -133,4 +138,8 @@ def idle(rig, figures):
         shares = figures.interleave({"idle": percent})["idle"]
         figures.show("An idle node with its workers", {})
         figures.judge("idle: % of a core", shares, "at most", 1)
-        _time_commands(rig, figures, "beside it", "--help", "status")
+        commands = {
+            f"lanes {command}": partial(_timed, rig, command, contender.url)
+            for command in ("--help", "status")
+        }
+        figures.show("Seconds for a command beside it", figures.interleave(commands), 2)

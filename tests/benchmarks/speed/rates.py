@@ -5,6 +5,17 @@ from functools import partial
 from tests.benchmarks.speed.contenders import Celery, Dramatiq, Lanes, PgQueuer
 from tests.support.postgres import query
 
+# What a node does with jobs that raise.
+_FAIL_SOME = """
+    select case when count(*) > 0 then lanes.end_attempts(
+        'earlier', null, array_agg(id), array_agg(claim), array_agg('waiting'::lanes.job_state),
+        array_agg('error'::text),
+        array_agg(true), delays => array_agg(3600::float8), errors => array_agg('ConnectionError: refused'::text),
+        ages => array_agg(0::float8)
+    ) end
+    from lanes.claim(0, '', '{async_upsert}', '{""}', '{0}', '{-infinity}', '{0}', '{0}', '{2000}')
+"""
+
 
 def drain(contender, task, jobs, meanwhile=lambda _workers: None):
     """Jobs a second, from the first start to the last acknowledgement."""
@@ -35,8 +46,32 @@ def _race(rig, figures, title, task, jobs, target):
 
 def upserts(rig, figures):
     _race(
-        rig, figures, "Async jobs that upsert a row", "async_upsert", {Lanes: 100_000, PgQueuer: 10_000}, 12
+        rig, figures, "Async jobs that upsert a row", "async_upsert", {Lanes: 100_000, PgQueuer: 10_000}, 14
     )
+
+
+def again(rig, figures, jobs=100_000):
+    def rate(prepare):
+        with Lanes(rig) as contender:
+            contender.enqueue("async_upsert", jobs)
+            prepare(contender)
+            return drain(contender, "async_upsert", jobs)
+
+    def fail(contender):
+        while query(contender.url, _FAIL_SOME)[0][0] == []:
+            pass
+        query(contender.url, "update lanes.unfinished set run_at = now(), waits_for = 'place'")
+
+    def replace(contender):
+        drain(contender, "async_upsert", jobs)
+        query(contender.url, "truncate results")
+        contender.enqueue("async_upsert", jobs, replace=True)
+
+    runs = {"first attempt": lambda _: None, "second attempt": fail, "replaced": replace}
+    rates = figures.interleave({name: partial(rate, prepare) for name, prepare in runs.items()})
+    figures.show("Async jobs that upsert a row, a second", rates)
+    for name in list(runs)[1:]:
+        figures.compare(f"{name} / first attempt", rates[name], rates["first attempt"], "at least", 0.9)
 
 
 def async_noops(rig, figures):
@@ -45,7 +80,7 @@ def async_noops(rig, figures):
 
 def process_noops(rig, figures):
     jobs = {Lanes: 100_000, Dramatiq: 10_000, Celery: 3000}
-    _race(rig, figures, "No-op jobs on two processes", "noop", jobs, 5)
+    _race(rig, figures, "No-op jobs on two processes", "noop", jobs, 6)
 
 
 def enqueues(rig, figures):

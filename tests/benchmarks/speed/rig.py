@@ -36,6 +36,10 @@ class Rig(ExitStack):
         server = EmbeddedServer(Path(tempfile.mkdtemp(prefix="lanes-bench-")))
         self.callback(server.destroy)
         self.server_url = server.start()
+        ((checkpointer,),) = query(
+            self.server_url, "select pid from pg_stat_activity where backend_type = 'checkpointer'"
+        )
+        self.postmaster = psutil.Process(checkpointer).parent()
         return self
 
     @cached_property
@@ -86,17 +90,17 @@ class Rig(ExitStack):
         self._starts.cast("B")[:] = bytes(self._starts.nbytes)
 
     def wait_for_start(self, n):
-        wait_until(lambda: self._has_begun(n), pause=0.02)
+        wait_until(lambda: self.has_begun(n), pause=0.02)
         return self._starts[n]
 
     def wait_for_starts(self, jobs, meanwhile=lambda: None):
         """When each of the jobs 0 to `jobs` - 1 began. It fails unless all do."""
         for n in [jobs - 1, *range(jobs)]:
             if not self._starts[n]:
-                wait_until(lambda n=n: meanwhile() or self._has_begun(n))
+                wait_until(lambda n=n: meanwhile() or self.has_begun(n))
         return self._starts[:jobs].tolist()
 
-    def _has_begun(self, n):
+    def has_begun(self, n):
         assert all(process.poll() is None for process in self._processes), "A worker has ended."
         return self._starts[n]
 
@@ -106,6 +110,17 @@ def wait_until(condition, pause=0.1, seconds=300):
     while not condition():
         assert time.monotonic() < deadline, "The work was not done."
         time.sleep(pause)
+
+
+def cpu_seconds(*processes):
+    """Of these and their descendants, living or not. The living are read to the nanosecond."""
+    total = 0
+    for process in family(*processes):
+        with suppress(psutil.NoSuchProcess, FileNotFoundError, ProcessLookupError):
+            threads = Path(f"/proc/{process.pid}/task").glob("*/schedstat")
+            total += sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+            total += sum(process.cpu_times()[2:4])
+    return total
 
 
 def family(*processes):

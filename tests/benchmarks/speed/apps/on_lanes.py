@@ -1,7 +1,8 @@
 import asyncio
+import os
 import time
 
-from witness import note
+from witness import nap_seconds, note
 
 import lanes
 
@@ -40,3 +41,13 @@ def light(n: int, seconds: float):
 async def external(n: int, seconds: float):
     note(n)
     await asyncio.sleep(seconds)
+
+
+@app.task(lane="external", key="{n}")
+async def nap(n: int):
+    note(n)
+    await asyncio.sleep(nap_seconds(n))
+
+
+for number in range(int(os.environ.get("BENCH_TASKS", 0))):
+    app.task(lane="external", key="{n}", name=f"task_{number}")(async_noop.function)

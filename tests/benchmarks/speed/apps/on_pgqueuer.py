@@ -1,9 +1,10 @@
+import asyncio
 import os
 
 import asyncpg
 import uvloop
 from pgqueuer import AsyncpgDriver, Queries, QueueManager
-from witness import note
+from witness import nap_seconds, note
 
 BATCH = 500
 UPSERT = "insert into results values ($1, $2) on conflict (id) do update set value = excluded.value"
@@ -26,7 +27,15 @@ async def main(url):
         note(n := int(job.payload))
         await pool.execute(UPSERT, n, 2 * n)
 
-    await manager.run(batch_size=BATCH)
+    @manager.entrypoint("nap")
+    async def nap(job):
+        note(n := int(job.payload))
+        await asyncio.sleep(nap_seconds(n))
+
+    if "BENCH_ONE_BY_ONE" in os.environ:
+        await manager.run(batch_size=1, max_concurrent_tasks=8)
+    else:
+        await manager.run(batch_size=BATCH)
 
 
 if __name__ == "__main__":

@@ -13,3 +13,8 @@ with open(os.environ["BENCH_WITNESS"], "r+b") as _file:  # noqa: PTH123
 
 def note(n):
     starts[n] = time()
+
+
+def nap_seconds(n):
+    """0.2 on average, and uneven, so that no two jobs end together."""
+    return 0.15 + 0.1 * (n * 0.618034 % 1)
