@@ -83,7 +83,7 @@ async def culprits(connection: Connection, dead_node: int) -> list[Culprit]:
     """The jobs that were charged for this node's death."""
     rows = await connection.fetch(
         """
-        select o.id, o.task, o.key, h.number, h.state <> 'waiting', h.error
+        select o.id, o.task, o.key, h.number, h.state::text, h.error
         from lanes.suspects s join lanes.operations o on o.id = s.job_id
         join lanes.history h on (h.job_id, h.claim) = (s.job_id, s.claim)
         where s.lost_on = $1 and h.outcome = 'lost' and h.charged and s.width = 0
