@@ -41,7 +41,7 @@ def test_a_dry_run_foretells_the_counts_and_a_cancel_spares_what_others_want(pro
     assert (dry.returncode, real.returncode) == (1, 1)
 
     wanted_tonight = project.enqueue("work", 2, {"n": 2, "flavour": ""})
-    assert project.job(wanted_tonight).rank == project.job(of_the_night).rank
+    assert project.line(wanted_tonight).rank == project.line(of_the_night).rank
     other = project.command("backfill", "work", "--query", "select 3 as n;", "--enqueue-only")
     assert "Backfill 2: 0 new, 1 duplicate" in other.stdout, other.stderr
     assert command(project, "cancel", "--backfill", 1).out == "5 jobs cancelled.\n"
@@ -75,7 +75,7 @@ def test_a_range_of_dates_and_bad_sources(project):
     assert "366 new" in dry.stdout and "close has no history" in dry.stdout, dry.stderr
     bad = project.command("backfill", "work", "--query", "select unnest(array['1', 'x']) as n")
     assert bad.returncode == 2 and "row 2, column n: 'x' is not a number" in bad.stderr
-    writing = project.command("backfill", "work", "--query", "select nextval('lanes.waves') as n")
+    writing = project.command("backfill", "work", "--query", "select nextval('lanes.rerun_ids') as n")
     assert writing.returncode == 2 and "read-only" in writing.stderr
     assert not project.states()
 

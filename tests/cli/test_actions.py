@@ -64,12 +64,12 @@ def test_cancel_revokes_running_jobs(lanes, database_url, notices):
     assert lanes("cancel", "--all", "--json").json["states"] == {"cancelled": 3, "uncertain": 1}
     assert states(database_url) == ["cancelled", "cancelled", "cancelled", "uncertain", "done"]
     attempts = query(
-        database_url, "select job_id, outcome, node, charged from lanes.attempts where job_id < 5 order by 1"
+        database_url, "select job_id, outcome, node, charged from lanes.attempts where job_id < 6 order by 1"
     )
     assert attempts == [
         (2, "cancelled", "n1", False),
         (3, "cancelled", "n1", False),
-        (4, "cancelled", "n2", False),
+        (5, "cancelled", "n2", False),
     ]
     assert query(database_url, "select id from lanes.jobs where generation = 2") == [(3,)]
     assert notices() == {"revoked"}

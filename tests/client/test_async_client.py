@@ -132,7 +132,7 @@ async def test_a_stuck_enqueue_ends_and_leaves_the_client_usable(queue, db, monk
     [
         ("drop schema lanes cascade", "lanes migrate"),
         ("delete from lanes.migrations", "lanes migrate"),
-        ("insert into lanes.migrations values (999)", "Upgrade lanes"),
+        ("insert into lanes.migrations values (999, now(), 999)", "Upgrade lanes"),
     ],
 )
 async def test_a_wrong_schema_is_named(queue, db, damage, mend):
@@ -140,6 +140,11 @@ async def test_a_wrong_schema_is_named(queue, db, damage, mend):
     for conn in (None, db):
         with pytest.raises(SchemaMismatch, match=mend):
             await queue.enqueue(render.job(1), conn=conn)
+
+
+async def test_a_newer_schema_that_still_serves_this_producer_is_accepted(queue, db):
+    await db.execute("insert into lanes.migrations select 999, now(), max(version) from lanes.migrations")
+    assert (await queue.enqueue(render.job(1))).outcome == "new"
 
 
 async def test_an_unreachable_database_is_named_without_its_password(unreachable_config):

@@ -160,9 +160,7 @@ def test_the_lock_of_a_claim_whose_answer_was_lost_is_released(project):
     write(project)
     with Proxy(project.url) as proxy:
         start_nodes(project, "a", LANES_DATABASE_URL=proxy.url)
-        proxy.lose_answer(
-            b'key\0\0\0\x08{"n": 1}\0\0\0\x04'
-        )  # as a claim spells its key, arguments and generation
+        proxy.lose_answer(b"bill\0\0\0\x04\0\0\0\x01")  # as a claim spells its task and generation
         project.enqueue("bill", "key", {"n": 1})
         wait_until_all_done(project)
         assert proxy.answers_lost == 1

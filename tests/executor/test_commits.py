@@ -19,7 +19,8 @@ def test_writes_and_follow_ups_commit_in_groups_with_the_done_mark(project):
     assert project.query("select count(*), count(distinct n) as once from log") == [(1500, 1500)]
     together = """
         select count(*), count(distinct t.xmin::text) as commits from totals t
-        join lanes.jobs j on j.task = 'total' and j.key = t.n::text and j.xmin = t.xmin
+        join lanes.jobs j on j.task = 'total' and j.key = t.n::text
+        join lanes.history h on h.job_id = j.id and h.is_final and h.xmin = t.xmin
     """
     rows, transactions = project.query(together)[0]
     assert rows == 1500

@@ -71,7 +71,8 @@ def test_a_steady_flow_of_long_jobs_does_not_starve_a_short_one(project):
             return [long.job(2 * n + i).options(estimate="1h") for i in (0, 1)]
 
         @app.task(lane="heavy", key="k")
-        def short(): ...
+        def short():
+            hold("go")
         """,
         window={"opens": "23:00:00", "deadline": "23:00:01"},
     )
@@ -79,8 +80,10 @@ def test_a_steady_flow_of_long_jobs_does_not_starve_a_short_one(project):
     project.enqueue_range("long", 8, start=8, estimate=3600)
     short = project.enqueue("short", estimate=1)
     project.start()
+    project.wait_for_state(short, "running")
+    assert project.line(short).overdue > 0
+    project.open("go")
     project.wait_for_state(short, "done")
-    assert project.job(short).overdue > 0
     assert project.states()["waiting"] > 0
 
 

@@ -43,7 +43,7 @@ def test_a_long_job_starts_once_and_passes_to_another_node_only_after_a_death(pr
     wait_until_done(project, jobs)
     assert effects(project, jobs) == [[2], [2]]
     expiry = project.value("select heartbeat_at + lease from lanes.nodes where name = 'first'")
-    assert project.job(jobs[0]).claimed_at > expiry
+    assert project.attempts(jobs[0])[-1].started_at > expiry
 
 
 def test_a_frozen_node_wakes_to_refused_writes_and_stops_what_it_lost(project):

@@ -128,9 +128,9 @@ def test_the_last_suspect_never_keeps_a_busy_node_idle(project):
     project.wait_for_note("0 began 1")
     guilty = project.value("""
         with job as (select id from lanes.enqueue('killer', 'k', run_at => now() + '1h'))
-        insert into lanes.suspects select id, 0, 60 from job returning job_id""")
+        insert into lanes.suspects select id, 0, 0, 60 from job returning job_id""")
     project.query("update lanes.unfinished set suspect = true, run_at = now() where id = %s", [guilty])
-    project.wait_for(lambda: project.line(guilty).node_id and project.job(guilty).state == "waiting")
+    project.wait_for(lambda: project.line(guilty).claimed_at and project.job(guilty).state == "waiting")
     project.wait_for_state(project.enqueue("other", 1, {"n": 1}), "done")
     assert not project.attempts(guilty)
 

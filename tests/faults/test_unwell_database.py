@@ -233,7 +233,6 @@ def test_no_default_of_the_database_disturbs_the_queue_and_the_users_sql_keeps_i
     assert project.notes() == [str(("serializable", *rest))]
     assert project.query("select * from public.seen_0")[0][1:] == ("read committed", *rest)
     assert "WARNING" not in node.log and "ERROR" not in node.log
-    assert query(project.url, "select lanes.backfill_of('backfill:12')") == [(12,)]
 
 
 async def test_producers_behind_a_pooler_change_no_session_and_outlast_a_serializable_default(

@@ -5,8 +5,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from lanes.model.window import Window
-from lanes.planning.queries import alerts, deferring, forecasts
+from lanes.planning.queries import alerts, deferring
 from lanes.planning.queries.read_snapshot import read_snapshot
+from lanes.queue import work_left
 from tests.support.jobs import change, finish
 
 pytestmark = pytest.mark.anyio
@@ -29,5 +30,5 @@ async def test_joins_wait_for_the_next_night_with_their_parts(project, db):
     end = await alerts.night_end(db, night, deadline - day, deadline)
     assert (end.late, end.deferred) == (0, 3)
     assert not (await read_snapshot(db, window)).queued
-    assert not await forecasts.has_unfinished(db, deadline)
+    assert not await work_left.any_before(db, deadline)
     assert (await alerts.night_end(db, night + day, deadline, deadline + day)).late == 3
