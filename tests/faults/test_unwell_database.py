@@ -233,6 +233,8 @@ def test_no_default_of_the_database_disturbs_the_queue_and_the_users_sql_keeps_i
     assert project.notes() == [str(("serializable", *rest))]
     assert project.query("select * from public.seen_0")[0][1:] == ("read committed", *rest)
     assert "WARNING" not in node.log and "ERROR" not in node.log
+    by_pattern = "select lanes.spell_text('2030-01-02T04:00:00+01:00', 'datetime', lanes.canonical())"
+    assert query(project.url, by_pattern) == [("2030-01-02T03:00:00Z",)]
 
 
 async def test_producers_behind_a_pooler_change_no_session_and_outlast_a_serializable_default(
