@@ -1,15 +1,20 @@
 """Each pytest process starts a PostgreSQL of its own when a test first needs one."""
 
 import os
+import sys
 from contextlib import closing
 
 import asyncpg
 import hypothesis
+import psycopg
 import pytest
 
+from tests.support.commands import lanes_command
 from tests.support.forking import Forker
-from tests.support.postgres import migrate, temporary_database, throwaway_server
+from tests.support.postgres import migrate, query, temporary_database, throwaway_server
+from tests.support.producers import write_config
 from tests.support.project import Project
+from tests.support.proxy import Proxy
 
 hypothesis.settings.register_profile(
     "lanes", derandomize=True, deadline=None, suppress_health_check=[hypothesis.HealthCheck.too_slow]
@@ -91,4 +96,50 @@ def project(tmp_path, database_url, forker):
 @pytest.fixture(scope="session")
 def forker():
     with closing(Forker()) as made:
+        yield made
+
+
+@pytest.fixture
+def lanes(tmp_path, database_url, monkeypatch):
+    """The command, in a folder with a config, on a queue that a node has once started on."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    write_config(tmp_path, database_url)
+    query(database_url, "insert into lanes.tasks (name, lane) values ('render', 'heavy'), ('note', 'light')")
+    return lanes_command
+
+
+@pytest.fixture
+def notices(database_url):
+    """A function that returns what was sent to the nodes since its last call."""
+    with psycopg.connect(database_url, autocommit=True) as connection:
+        connection.execute("listen lanes")
+
+        def heard():
+            query(database_url, "notify lanes, 'end'")
+            payloads = []
+            while "end" not in payloads:
+                payloads += [notice.payload for notice in connection.notifies(stop_after=1)]
+            return set(payloads) - {"end"}
+
+        yield heard
+
+
+@pytest.fixture
+def cli(project):
+    """Runs a command on the project's queue, inside the test's process."""
+    return lambda *arguments: lanes_command(*arguments, "--config", project.folder / "lanes.toml")
+
+
+@pytest.fixture
+def proxy(database_url):
+    with Proxy(database_url) as running:
+        yield running
+
+
+@pytest.fixture
+def fragile_project(tmp_path, own_server, forker):
+    """A project on a server of its own, which the test may stop."""
+    migrate(own_server.start())
+    with closing(Project(tmp_path, own_server.start(), forker.start)) as made:
         yield made

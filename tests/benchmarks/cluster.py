@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import psutil
 
-from tests.cluster.support import slots, start_nodes
+from tests.support.nodes import slots, start_nodes
 from tests.support.postgres import migrate, temporary_database, throwaway_server
 from tests.support.project import Project
 

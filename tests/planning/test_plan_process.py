@@ -16,7 +16,7 @@ from lanes.planning.queries.read_snapshot import read_snapshot
 from lanes.planning.setups import Setup
 from lanes.planning.workload import Site
 from lanes.policy.capacity import DatabasePeak
-from tests.planner.support import NAP
+from tests.planning.support import NAP
 from tests.support.project import alive
 
 pytestmark = pytest.mark.anyio

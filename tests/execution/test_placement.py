@@ -5,7 +5,7 @@ import subprocess
 from contextlib import contextmanager
 
 from lanes.policy.placement import shard_owner
-from tests.cluster.support import QUICK, node_of, slots, start_nodes, wait_until_all_done
+from tests.support.nodes import QUICK, node_of, slots, start_nodes, wait_until_all_done
 
 TASKS = """
     @app.task(lane="external", key="{n}", placement="shard", shard=lambda n: n % 20)

@@ -16,7 +16,7 @@ from lanes.planning.setups import Declared, Setup
 from lanes.planning.snapshot import AttemptSample
 from lanes.planning.workload import Site
 from lanes.policy.capacity import DatabasePeak
-from tests.planner.support import NAP, remember, window
+from tests.planning.support import NAP, remember, window
 from tests.support.commands import lanes_command
 from tests.support.jobs import change, start
 

@@ -1,7 +1,7 @@
 import psycopg
 import pytest
 
-from tests.cluster.support import QUICK, node_of, slots, start_nodes, wait_until_all_done
+from tests.support.nodes import QUICK, node_of, slots, start_nodes, wait_until_all_done
 from tests.support.project import PROCESS, alive
 from tests.support.proxy import Proxy
 

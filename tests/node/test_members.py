@@ -4,8 +4,8 @@ import pytest
 
 import lanes
 from lanes.model.version import VERSION
-from tests.cluster.support import QUICK, node_of, slots, start_nodes, wait_until_all_done
 from tests.support.jobs import start
+from tests.support.nodes import QUICK, node_of, slots, start_nodes, wait_until_all_done
 from tests.support.producers import add_node
 
 TASKS = """

@@ -5,7 +5,7 @@ import psycopg
 import pytest
 
 from lanes.testing.partner import Answer, FakePartner
-from tests.cluster.support import QUICK, node_of, slots, start_nodes, wait_until_all_done
+from tests.support.nodes import QUICK, node_of, slots, start_nodes, wait_until_all_done
 from tests.support.proxy import Proxy
 
 TASKS = """

@@ -10,7 +10,7 @@ from unittest.mock import patch
 import pytest
 
 from lanes.testing.partner import Answer, FakePartner
-from tests.planner.support import NAP, remember, window
+from tests.planning.support import NAP, remember, window
 from tests.support.commands import lanes_command
 from tests.support.jobs import change
 

@@ -8,7 +8,7 @@ from lanes.db.link import Database
 from lanes.node.maintenance.alerting import Alerter
 from lanes.planning.queries import alerts
 from lanes.testing.partner import FakePartner
-from tests.planner.support import NAP
+from tests.planning.support import NAP
 
 pytestmark = pytest.mark.anyio
 
