@@ -16,10 +16,10 @@ from lanes.db.types import DirectConnection
 from lanes.host.flag import Flag
 from lanes.model.app import App
 from lanes.model.errors import DatabaseUnavailable, LanesError
+from lanes.model.mode import Mode
 from lanes.model.units import counted
 from lanes.node import backfill_handover
 from lanes.node.drain import Summary
-from lanes.node.mode import Mode
 from lanes.node.supervisor import Supervisor
 from lanes.operations import actions
 from lanes.operations.selection import Selection

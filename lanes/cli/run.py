@@ -12,10 +12,10 @@ from lanes.cli.terminal import plain, print_json
 from lanes.config.file import load_config
 from lanes.execution.code_version import load_pinned_app
 from lanes.host.logs import set_up_logging
+from lanes.model.mode import Mode
 from lanes.model.units import counted
 from lanes.node.drain import Summary
 from lanes.node.launch import exit_soon, run_node
-from lanes.node.mode import Mode
 from lanes.queue.work_left import Leftover
 
 _REASONS = {

@@ -42,6 +42,8 @@ Setup = Callable[[DirectConnection], Awaitable[object]]
 log = logging.getLogger("lanes.database")
 
 RECONNECT_SECONDS = 0.25
+# A session that a node needs only at times gives up its place among max_connections after this long.
+IDLE_SECONDS = 5.0
 # A queue's statistics are always stale, so sessions that run only our statements are held to the indexes.
 INDEX_PLANS = (
     "set enable_seqscan = off; set enable_bitmapscan = off; set enable_hashjoin = off;"
@@ -81,9 +83,19 @@ class Database:
             raise DatabaseUnavailable(f"A new database session failed: {cause_of(error)}.") from None
         return connection
 
-    async def watch(self) -> None:
+    def probe(self, setup: Setup | None = None, role: str = "probe") -> "Link":
+        """A link that `watch` can ask through."""
+
+        async def prepare(connection: DirectConnection) -> None:
+            await _act_as_login(connection)
+            if setup:
+                await setup(connection)
+
+        return self.link(role, prepare, brief=True)
+
+    async def watch(self, probe: "Link | None" = None) -> None:
         """A fixed timeout would end honest long writes, so ask the server whether it is still at work."""
-        probe = self.link("probe", _act_as_login, brief=True)
+        probe = probe or self.probe()
         obstacles: set[str] = set()
         while True:
             await asyncio.sleep(self.patience / 2)
@@ -122,8 +134,8 @@ class Database:
         except (ServerRefused, asyncpg.PostgresError):
             return None  # the server is there, and may well be at work
         except DatabaseUnavailable:
-            at_work, waits_for = link.doubted_since != since, None
-            link.doubted_since = since
+            at_work, waits_for = link.unanswered_since != since, None
+            link.unanswered_since = since
         if not at_work and link.busy_since == since:
             log.warning("The %s connection has gone silent, and is being reopened.", link.role)
             link.cut()
@@ -137,7 +149,8 @@ class Link:
         self.role = role
         self.backend: tuple[int, datetime] | None = None
         self.busy_since: float | None = None
-        self.doubted_since: float | None = None
+        self.unanswered_since: float | None = None
+        self.used_at = 0.0
         self._database = database
         self._setup = setup
         self._limit = limit
@@ -185,6 +198,11 @@ class Link:
         if self._connection is not None:
             await close_connection(self._connection)
 
+    async def close_if_idle(self) -> None:
+        if not self._turn.locked() and monotonic() - self.used_at > IDLE_SECONDS:
+            async with self._turn:
+                await self.close()
+
     async def _guard(self, connection: DirectConnection, work: Awaitable[T]) -> T:
         limit = self._limit
         timer = asyncio.get_running_loop().call_later(limit, connection.terminate) if limit else None
@@ -212,7 +230,7 @@ class Link:
             connection.terminate()  # asyncpg would wait, with no limit, for the server to confirm
             raise
         finally:
-            self.busy_since = None
+            self.busy_since, self.used_at = None, monotonic()
             if timer:
                 timer.cancel()
 

@@ -11,7 +11,7 @@ import asyncpg
 
 from lanes.db import session
 from lanes.db.errors import is_disk_fault, was_cancelled
-from lanes.db.link import RECONNECT_SECONDS, Database
+from lanes.db.link import IDLE_SECONDS, RECONNECT_SECONDS, Database
 from lanes.db.outages import outage_log
 from lanes.db.types import Connection, DirectConnection, Pool
 from lanes.model.errors import DatabaseUnavailable
@@ -57,7 +57,7 @@ class Reads:
             min_size=0,
             max_size=database.config.database.read_sessions,
             max_queries=50_000,
-            max_inactive_connection_lifetime=300,
+            max_inactive_connection_lifetime=IDLE_SECONDS,
             connect=self._connect,
             setup=self._lend,
             reset=self._take_back,

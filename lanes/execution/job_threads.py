@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any, ParamSpec, TypeVar
 
 from lanes.host.logs import current_job
-from lanes.host.threads import settle_future
+from lanes.host.threads import fill_future
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -51,4 +51,4 @@ class JobThreads(ThreadPoolExecutor):
                         self._shares.pop(job, None)
                     return
                 answer, call = share.calls.popleft()
-            settle_future(answer, call)
+            fill_future(answer, call)

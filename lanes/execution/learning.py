@@ -1,15 +1,18 @@
 """Learns durations from finished jobs, and shares them through the database."""
 
+from time import monotonic
+
 from lanes.db.types import Connection
-from lanes.execution.run import Run
 from lanes.model.task import AnyTask
 from lanes.planning.footprints import Footprints
 from lanes.planning.queries import durations
 from lanes.policy.estimates import MEMORY, Band, Fit, band_of, blend
+from lanes.queue.finished_attempt import FinishedAttempt
 
 # Of the jobs that are as quick as expected, and that quick, one stands for so many.
 # It is a prime, since tasks that are enqueued in turn share the ids in a pattern.
 _QUICK_SECONDS, _SAMPLED = 0.001, 101
+_SHARE_SECONDS = 30
 
 
 class Learner:
@@ -19,32 +22,36 @@ class Learner:
         # Sums of jobs, sizes and seconds that the database does not have yet.
         self._recent: dict[str, dict[int, list[float]]] = {}
         self._fits: dict[str, Fit] = {}
+        self._shared_at = monotonic()
 
-    @property
-    def has_news(self) -> bool:
-        return bool(self._recent)
-
-    def observe(self, runs: list[Run]) -> None:
-        for run in runs:
-            outcome, weight = run.outcome, 1
+    def observe(self, attempts: list[FinishedAttempt]) -> None:
+        for attempt in attempts:
+            job, outcome, weight = attempt.job, attempt.outcome, 1
             if outcome.kind != "done":
                 continue
-            if run.cost and run.cost < _QUICK_SECONDS and outcome.elapsed < _QUICK_SECONDS:
-                if run.id % _SAMPLED:
+            if job.cost and job.cost < _QUICK_SECONDS and outcome.elapsed < _QUICK_SECONDS:
+                if job.id % _SAMPLED:
                     continue
                 weight = _SAMPLED
-            task = run.task.name
-            sums = self._recent.setdefault(task, {}).setdefault(band_of(run.size), [0, 0, 0])
+            task = job.task.name
+            sums = self._recent.setdefault(task, {}).setdefault(band_of(job.size), [0, 0, 0])
             sums[0] += weight
-            sums[1] += weight * (run.size or 0)
+            sums[1] += weight * (job.size or 0)
             sums[2] += weight * outcome.duration
             self._fits.pop(task, None)
-            self.footprints.observe(task, run.size, outcome)
+            self.footprints.observe(task, job.size, outcome)
 
     def fit(self, task: AnyTask) -> Fit:
         if task.name not in self._fits:
             self._fits[task.name] = Fit(self._bands(task.name).values(), task.rules.estimate)
         return self._fits[task.name]
+
+    async def share(self, connection: Connection) -> float:
+        """Returns the seconds until it should be called again."""
+        if self._recent or monotonic() - self._shared_at > _SHARE_SECONDS:
+            self._shared_at = monotonic()
+            await self.exchange(connection)
+        return 1
 
     async def exchange(self, connection: Connection) -> None:
         """Saves what is new, and loads what all nodes know."""

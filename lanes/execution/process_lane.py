@@ -2,43 +2,63 @@
 
 import asyncio
 import contextlib
+import logging
 import signal
 from collections import deque
+from dataclasses import dataclass
 from time import monotonic
 
-from lanes.config.file import LaneConfig
-from lanes.execution.budget.allocator import Allocator
-from lanes.execution.budget.memory_limit import Confinement
+import anyio
+
+from lanes.execution.duties import surviving
 from lanes.execution.failures import outcome_of
 from lanes.execution.lane import STALE_SECONDS, STUCK_SECONDS, Lane
-from lanes.execution.quarantine import Quarantine
-from lanes.execution.run import UNSTARTED, Run
-from lanes.execution.verdicts import conclude
 from lanes.execution.workers.messages import Report
 from lanes.execution.workers.pool import WorkerPool
 from lanes.execution.workers.process import MOST_TICKETS, describe_exit
 from lanes.execution.workers.worker import Call, Worker
 from lanes.host.guardian import Guardian
 from lanes.model.meter import Meter
-from lanes.model.outcome import Outcome
-from lanes.node.node import Node
+from lanes.model.outcome import UNSTARTED, Outcome
 from lanes.policy.footprints import Need
 from lanes.policy.lending import Demand
+from lanes.queue.claimed_job import ClaimedJob
+from lanes.queue.finished_attempt import FinishedAttempt, finish_attempt
+
+log = logging.getLogger("lanes.lane")
 
 # How much tiny work may wait at one worker. The rest stays in the buffer, for whichever is free first.
 _SENT_AHEAD_SECONDS = 0.01
 
 
+@dataclass
+class _Guard:
+    """The task that sees a job through its start checks, and then holds its permit."""
+
+    since: float
+    scope: anyio.CancelScope | None = None
+
+    def cancel(self) -> None:
+        if self.scope:
+            self.scope.cancel()
+
+
+@dataclass(eq=False, repr=False)
 class ProcessLane(Lane):
-    def __init__(
-        self, config: LaneConfig, node: Node, allocator: Allocator, guardian: Guardian, quarantine: Quarantine
-    ) -> None:
-        super().__init__(config, node, allocator, quarantine)
-        self.pool = WorkerPool(node.config, config, node.name, guardian, self)
+    guardian: Guardian
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.pool = WorkerPool(self)
         self._calls: deque[Call] = deque()
-        self._guarded: dict[Run, asyncio.Task[None]] = {}
+        self._guards: dict[ClaimedJob, _Guard] = {}
         # Tiny jobs go out in batches, so they share one need: the largest since the lane last had none.
         self._tiny_need = Need(0, binding=True)
+
+    async def serve(self) -> None:
+        """Start it before the lane claims."""
+        async with anyio.create_task_group() as self._guard_tasks:
+            await anyio.sleep_forever()
 
     @property
     def open_places(self) -> int:
@@ -56,29 +76,25 @@ class ProcessLane(Lane):
     def grant(self, workers: int, offer: int) -> None:
         # A call belongs to a job that runs already, and whose memory a large job may be waiting for.
         workers = max(workers, bool(self._calls))
-        self.pool.threads = self.plan.threads
         if (workers, offer) != (self.pool.size, self.offer):
-            self.offer = offer
+            self.size, self.offer = workers, offer
             self.pool.resize(workers)
             self.room_changed.set()
-
-    def confine(self, pid: int) -> Confinement:
-        return Confinement(pid, self.name, self.allocator.cgroups)
 
     def end_for_memory(self, worker: Worker, used: int) -> None:
         self._recall_from(worker)
         worker.confinement.killed_at = used
         worker.kill()
 
-    def accept(self, runs: list[Run]) -> None:
+    def accept(self, jobs: list[ClaimedJob]) -> None:
         if not self.load.tiny:
             self._tiny_need = Need(0, binding=True)
-        # The runs come longest first, so this keeps the longest tiny job of each task.
-        for run in {run.task: run for run in runs[::-1] if run.cost}.values():
-            need, so_far = self.admission.need_of(run), self._tiny_need
+        # The jobs come longest first, so this keeps the longest tiny job of each task.
+        for job in {job.task: job for job in jobs[::-1] if job.cost}.values():
+            need, so_far = self.admission.need_of(job), self._tiny_need
             self._tiny_need = Need(max(need.memory, so_far.memory), need.binding and so_far.binding)
         self.allocator.workers_busy.set()
-        super().accept(runs)
+        super().accept(jobs)
 
     async def call(self, pickled: bytes, meter: Meter) -> Report:
         """Runs a `ctx.compute` call on the next free worker."""
@@ -114,13 +130,13 @@ class ProcessLane(Lane):
                 idle.pop().send([call])
                 if not call.started.done():
                     call.started.set_result(None)
-        while self.buffer and not self.backed_up and not self._calls:
-            run = self.buffer[0]
-            if run.cost is not None:
-                if not self._send_tiny(run.cost):
+        while self.buffer and not self.back_pressure.on and not self._calls:
+            job = self.buffer[0]
+            if job.cost is not None:
+                if not self._send_tiny(job.cost):
                     break
             elif any(worker.idle for worker in idle) and (
-                worker := self._worker_for(self.admission.need_of(run))
+                worker := self._worker_for(self.admission.need_of(job))
             ):
                 self._start_long(worker, self.buffer.popleft())
             else:
@@ -130,24 +146,28 @@ class ProcessLane(Lane):
         for worker in self.pool.workers:
             self._recall_from(worker)
 
-    def abort(self, run: Run) -> None:
+    def abort(self, job: ClaimedJob) -> None:
         for worker in self.pool.workers:
-            if run in worker.orders:
+            if job in worker.orders:
                 # If it has a successor, it has ended and its report is on the way.
                 self._recall_from(worker)
-                if worker.orders and worker.orders[-1] is run:
+                if worker.orders and worker.orders[-1] is job:
                     worker.kill()
-            elif worker.reserved_for is run:
-                asyncio.get_running_loop().call_soon(self._guarded[run].cancel)
+            elif worker.reserved_for is job:
+                self._guards[job].cancel()
+
+    def running_times(self, now: float) -> list[tuple[ClaimedJob, float]]:
+        fronts = [
+            (worker.orders[0], now - worker.front_since) for worker in self.pool.workers if worker.orders
+        ]
+        return [(front, seconds) for front, seconds in fronts if isinstance(front, ClaimedJob)]
 
     def check_running(self, now: float) -> None:
         for worker in list(self.pool.workers):
-            if worker.orders and isinstance(front := worker.orders[0], Run):
+            if worker.orders and isinstance(front := worker.orders[0], ClaimedJob):
                 stale = now - front.claimed_at > STALE_SECONDS
                 if len(worker.orders) > 1 and (stale or now - worker.front_since > STUCK_SECONDS):
                     self._recall_from(worker)
-                if worker.orders:
-                    self._watch(front, now - worker.front_since)
         if not self.pool.growing:
             self.give_back_stale(now)
         self.dispatch()
@@ -156,23 +176,22 @@ class ProcessLane(Lane):
         now = monotonic()
         # They ran back to back, and the last has only just ended.
         started = now - sum([report.outcome.elapsed for report in reports])
-        ended: list[Run] = []
+        ended: list[FinishedAttempt] = []
         for report in reports:
             outcome = report.outcome
             if not worker.ready:
                 self._on_first_report(worker, outcome)
-            elif isinstance(order := worker.orders.popleft(), Run):
+            elif isinstance(order := worker.orders.popleft(), ClaimedJob):
                 if worker.seen_peak:
                     outcome.peak_memory = max(worker.seen_peak, outcome.peak_memory or 0)
-                ended.append(order)
-                self._end(worker, order, outcome, started)
+                ended.append(self._end(worker, order, outcome, started))
             elif not order.answer.done():
                 order.answer.set_result(report)
             started += outcome.elapsed
             worker.seen_peak = 0
         worker.front_since, worker.cpu_so_far = now, reports[-1].cpu_so_far
-        self.pass_on(ended)
-        if self.backed_up:
+        self.finish(ended)
+        if self.back_pressure.on:
             self.recall()
         if worker.idle and (self._jobs_left_for(worker) <= 0 or len(self.pool.workers) > self.pool.size):
             if self._jobs_left_for(worker) <= 0:
@@ -188,9 +207,9 @@ class ProcessLane(Lane):
         crash = Outcome("crash", error=f"Its worker {describe_exit(status)}.")
         crash = worker.confinement.outcome(self.allocator.budget.largest_job) or crash
         for order in worker.orders:
-            if isinstance(order, Run):
-                self._end(worker, order, self._cut_off(worker, order, crash, status), worker.front_since)
-                self.pass_on([order])
+            if isinstance(order, ClaimedJob):
+                outcome = self._cut_off(worker, order, crash, status)
+                self.finish([self._end(worker, order, outcome, worker.front_since)])
             elif not order.answer.done():
                 order.answer.set_result(Report(crash, 0))
         worker.ready = False
@@ -201,13 +220,13 @@ class ProcessLane(Lane):
     def _on_first_report(self, worker: Worker, outcome: Outcome) -> None:
         if outcome.kind == "done":
             self.pool.started(worker)
-            self.node.learner.footprints.observe_worker(worker.confinement.at_rest)
+            self.learner.footprints.observe_worker(worker.confinement.at_rest)
         else:
             self.pool.dismiss(worker)
             self.pool.failed_to_start(outcome.error or outcome.kind)
 
-    def _cut_off(self, worker: Worker, run: Run, crash: Outcome, status: int) -> Outcome:
-        outcome = run.stopped_as or crash
+    def _cut_off(self, worker: Worker, job: ClaimedJob, crash: Outcome, status: int) -> Outcome:
+        outcome = self.stopped_as.get(job, crash)
         told_to_stop = self.node.stopping and -status in (signal.SIGTERM, signal.SIGINT)
         if outcome.kind == "crash" and (worker.leaving_since or told_to_stop):
             outcome = Outcome("interrupted", error="Its worker was stopped.")
@@ -216,16 +235,16 @@ class ProcessLane(Lane):
         outcome.peak_memory = outcome.peak_memory or worker.seen_peak or None
         return outcome
 
-    def _end(self, worker: Worker, run: Run, outcome: Outcome, started: float) -> None:
-        run.began, run.worker = True, worker.number
+    def _end(self, worker: Worker, job: ClaimedJob, outcome: Outcome, started: float) -> FinishedAttempt:
         worker.jobs_done += 1
-        if self._guarded and (guard := self._guarded.pop(run, None)):
+        if self._guards and (guard := self._guards.pop(job, None)):
             guard.cancel()
-            outcome.stalled += max(0.0, started - run.started_at)
-            outcome.elapsed += max(0.0, started - run.started_at)
-        else:
-            run.started_at = started if started > run.claimed_at else run.claimed_at
-        conclude(run, outcome)
+            outcome.stalled += max(0.0, started - guard.since)
+            outcome.elapsed += max(0.0, started - guard.since)
+            started = guard.since
+        return finish_attempt(
+            job, outcome, True, started if started > job.claimed_at else job.claimed_at, worker.number
+        )
 
     def _send_tiny(self, cost: float) -> bool:
         """Tops up the emptiest worker with its share of the buffer. False if all have enough."""
@@ -239,30 +258,27 @@ class ProcessLane(Lane):
         most = min(
             depth - len(worker.orders), -(-len(self.buffer) // len(flowing)), self._jobs_left_for(worker)
         )
-        runs: list[Run] = []
+        jobs: list[ClaimedJob] = []
         seconds = 0.0
-        while self.buffer and len(runs) < most and seconds < _SENT_AHEAD_SECONDS and self.buffer[0].cost:
+        while self.buffer and len(jobs) < most and seconds < _SENT_AHEAD_SECONDS and self.buffer[0].cost:
             seconds += self.buffer[0].cost
-            runs.append(self.buffer.popleft())
-        worker.send(runs)
+            jobs.append(self.buffer.popleft())
+        worker.send(jobs)
         return True
 
     def _takes_tiny(self, worker: Worker) -> bool:
         if not worker.orders:
             return worker.idle
         front = worker.orders[0]
-        flowing = (
-            isinstance(front, Run) and front.cost is not None and len(self.pool.workers) <= self.pool.size
-        )
+        flowing = isinstance(front, ClaimedJob) and bool(self.unfinished.get(front))
+        flowing &= len(self.pool.workers) <= self.pool.size
         held = worker.confinement.need
         # It runs dry, and asks again, if its need has changed or it holds what a large job may be waiting for.
-        settled = held == self._tiny_need and not (
-            self.allocator.contended and held.memory > self.plan.memory
-        )
-        return flowing and settled and worker.serving and self._jobs_left_for(worker) > 0
+        steady = held == self._tiny_need and not (self.allocator.contended and held.memory > self.plan.memory)
+        return flowing and steady and worker.serving and self._jobs_left_for(worker) > 0
 
     def _worker_for(self, need: Need) -> Worker | None:
-        if not self._has_memory_for(need):
+        if not self.admission.admits(need):
             return None
         return next((w for w in list(self.pool.workers) if w.idle and self._prepare(w, need)), None)
 
@@ -278,30 +294,32 @@ class ProcessLane(Lane):
             return MOST_TICKETS
         return self.config.recycle_after - worker.jobs_done - len(worker.orders)
 
-    def _start_long(self, worker: Worker, run: Run) -> None:
-        if self.needs_clearing(run):
-            run.started_at, worker.reserved_for = monotonic(), run
-            self._guarded[run] = asyncio.create_task(self._guard(worker, run))
+    def _start_long(self, worker: Worker, job: ClaimedJob) -> None:
+        if self.start_checks.apply_to(job):
+            worker.reserved_for, self._guards[job] = job, _Guard(monotonic())
+            self._guard_tasks.start_soon(self._guard, worker, job)
         else:
-            worker.send([run])
+            worker.send([job])
 
-    async def _guard(self, worker: Worker, run: Run) -> None:
-        """Sends a run once it is cleared to start, and holds its permit until it is cancelled."""
-        outcome = UNSTARTED
+    async def _guard(self, worker: Worker, job: ClaimedJob) -> None:
+        outcome, guard = UNSTARTED, self._guards[job]
         try:
-            async with contextlib.AsyncExitStack() as permits:
-                cleared = await self.clear_for_start(run, run.context(), Meter(), permits)
-                if cleared and worker.serving and not self.node.stopping:
-                    worker.reserved_for = None
-                    worker.send([run])
-                    await asyncio.Future()
+            with anyio.CancelScope() as guard.scope:
+                async with contextlib.AsyncExitStack() as permit:
+                    passed = job not in self.stopped_as and await self.start_checks.passed(
+                        job, job.context(), Meter(), permit
+                    )
+                    if passed and worker.serving and not (self.node.stopping or job in self.stopped_as):
+                        worker.reserved_for = None
+                        worker.send([job])
+                        await anyio.sleep_forever()
         except Exception as error:
             outcome = outcome_of(error)
-        finally:
-            if worker.reserved_for is run:
-                worker.reserved_for = None
-                del self._guarded[run]
-                self.finish(run, outcome)
+        if worker.reserved_for is job:
+            worker.reserved_for = None
+            del self._guards[job]
+            with surviving(log, "Starting jobs"):
+                self.finish([finish_attempt(job, outcome, started_at=guard.since)])
                 self.dispatch()
 
     def _recall_from(self, worker: Worker) -> None:
@@ -309,9 +327,9 @@ class ProcessLane(Lane):
             if isinstance(order, Call):
                 if not order.answer.done():
                     self._calls.appendleft(order)
-            elif guard := self._guarded.pop(order, None):
+            elif guard := self._guards.pop(order, None):
                 guard.cancel()
-                self.finish(order, UNSTARTED)
+                self.give_back([order])
             else:
-                order.stopped_as = None
+                self.stopped_as.pop(order, None)
                 self.buffer.appendleft(order)

@@ -1,13 +1,15 @@
 """Keeps snoozing jobs to a share of what they hold, since the job that they wait for may be behind them."""
 
 from collections import deque
-from collections.abc import Callable, Mapping
 from time import monotonic
 from typing import NamedTuple
 
 from lanes.db.types import Connection
-from lanes.execution.run import Run
+from lanes.execution.locks import Locks
+from lanes.execution.permits import Permits
 from lanes.queue import timers
+from lanes.queue.claimed_job import ClaimedJob
+from lanes.queue.finished_attempt import FinishedAttempt
 
 # Of the time, while other jobs wait.
 _SHARE = 0.2
@@ -15,30 +17,61 @@ _MOST_REMEMBERED = 100_000
 
 
 class _Stretched(NamedTuple):
-    run: Run
+    # Its id, generation and attempt.
+    attempt: tuple[int, int, int]
     asked_for: float
     until: float
+    lock: str | None
+    partner: str | None
     held: tuple[str, ...]
 
 
 class Snoozes:
     """Each snooze waits until those before it have been paid for. That is waived if no other job waits."""
 
-    def __init__(self) -> None:
+    def __init__(self, locks: Locks, permits: Permits) -> None:
         # How long the lane's last claim took, which for a short attempt is most of its cost.
         self.claim_seconds = 0.0
+        self._locks, self._permits = locks, permits
         # For the lane, and for each lock and partner that snoozing jobs have held.
         self._paid_at: dict[str, float] = {}
+        self._uncommitted: dict[ClaimedJob, _Stretched] = {}
         self._stretched: deque[_Stretched] = deque()
 
     @property
     def any_stretched(self) -> bool:
-        return bool(self._stretched)
+        return bool(self._stretched or self._uncommitted)
 
-    def pace(self, run: Run, places: Mapping[str, int]) -> None:
-        """Before its verdict is committed. `places` names what it held, each with how many jobs can hold that."""
-        now, asked = monotonic(), run.verdict.delay or 0.0
-        took = run.outcome.elapsed + (self.claim_seconds if run.cost is None else 0)
+    @property
+    def can_waive(self) -> bool:
+        return any(map(self._has_room, self._stretched))
+
+    def pace(self, attempts: list[FinishedAttempt], lane_places: int) -> None:
+        """Lengthens the delays of those that snooze, before they are committed."""
+        for attempt in attempts:
+            if attempt.outcome.kind == "snooze" and attempt.next_state.state == "waiting":
+                self._pace(attempt, {"lane": lane_places})
+
+    def note_committed(self, jobs: list[ClaimedJob]) -> None:
+        if self._uncommitted:
+            self._stretched += [self._uncommitted.pop(job) for job in jobs if job in self._uncommitted]
+
+    async def waive(self, connection: Connection) -> None:
+        """Gives the jobs the times that they asked for."""
+        now, waived = monotonic(), set(filter(self._has_room, self._stretched))
+        self._paid_at |= {name: now for each in waived for name in each.held}
+        if waived:
+            await timers.bring_forward(connection, [(*each.attempt, each.asked_for - now) for each in waived])
+        self._stretched = deque(each for each in self._stretched if each not in waived)
+
+    def _pace(self, attempt: FinishedAttempt, places: dict[str, int]) -> None:
+        """`places` names what it held, each with how many jobs can hold that."""
+        job, now, asked = attempt.job, monotonic(), attempt.next_state.delay or 0.0
+        if lock := self._locks.held.get(job):
+            places[f"lock {lock}"] = 1
+        if partner := job.task.rules.partner:
+            places[f"partner {partner}"] = self._permits.worth_claiming(partner)
+        took = attempt.outcome.elapsed + (self.claim_seconds if job.cost is None else 0)
         paid_at = {
             name: max(self._paid_at.get(name, 0.0), now - took) + took / (_SHARE * max(count, 1))
             for name, count in places.items()
@@ -49,23 +82,13 @@ class Snoozes:
         while self._stretched and self._stretched[0].until < now:
             self._stretched.popleft()
         if (until := max(paid_at.values())) > now + asked:
-            run.verdict = run.verdict._replace(delay=until - now)
-            self._stretched.append(_Stretched(run, now + asked, until, tuple(places)))
+            attempt.next_state = attempt.next_state._replace(delay=until - now)
+            identity = job.id, job.generation, job.attempt
+            self._uncommitted[job] = _Stretched(identity, now + asked, until, lock, partner, tuple(places))
 
-    def can_waive(self, has_room: Callable[[Run], bool]) -> bool:
-        return any(has_room(each.run) for each in self._stretched)
-
-    async def waive(self, connection: Connection, has_room: Callable[[Run], bool]) -> None:
-        """Gives the jobs the times that they asked for."""
-        now, waived = monotonic(), {}
-        for each in self._stretched:
-            if has_room(each.run):
-                waived[each.run] = each.asked_for - now
-                for name in each.held:
-                    self._paid_at[name] = now
-        if waived:
-            await timers.bring_forward(
-                connection,
-                [(run.id, run.generation, run.attempt, seconds) for run, seconds in waived.items()],
-            )
-        self._stretched = deque(each for each in self._stretched if each.run not in waived)
+    def _has_room(self, snooze: _Stretched) -> bool:
+        """Whether no other job here has its lock, or the last of its permits."""
+        if snooze.lock and snooze.lock in self._locks.held.values():
+            return False
+        partner = snooze.partner
+        return not partner or self._permits.jobs[partner] < max(1, self._permits.worth_claiming(partner))

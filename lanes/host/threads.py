@@ -14,11 +14,11 @@ async def in_thread(function: Callable[[*Args], T], *args: *Args) -> T:
     """The thread is a daemon, so one that hangs does not hold up the exit."""
     answer: Future[T] = Future()
 
-    threading.Thread(target=settle_future, args=(answer, lambda: function(*args)), daemon=True).start()
+    threading.Thread(target=fill_future, args=(answer, lambda: function(*args)), daemon=True).start()
     return await asyncio.wrap_future(answer)
 
 
-def settle_future(answer: Future[T], call: Callable[[], T]) -> None:
+def fill_future(answer: Future[T], call: Callable[[], T]) -> None:
     if answer.set_running_or_notify_cancel():
         try:
             answer.set_result(call())

@@ -62,3 +62,6 @@ class Outcome(msgspec.Struct, array_like=True, gc=False):
     def duration(self) -> float:
         """How long it would have taken with a core and a permit to itself."""
         return self.elapsed - self.stalled if self.elapsed > self.stalled else 0.0
+
+
+UNSTARTED = Outcome("unstarted")

@@ -7,9 +7,9 @@ from time import monotonic
 
 from lanes.db.link import Link
 from lanes.db.types import Connection, DirectConnection
+from lanes.execution.node import Node
 from lanes.host.node_lock import host_identity, try_lock
 from lanes.model.streams import BACKFILL_NODE
-from lanes.node.node import Node
 from lanes.queue import backfills, nodes
 from lanes.queue.backfills import Server
 

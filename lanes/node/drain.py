@@ -3,8 +3,10 @@
 import asyncio
 from dataclasses import dataclass, field
 
-from lanes.execution.crew import Crew
-from lanes.node.node import Node
+from lanes.db.link import Link
+from lanes.execution.executor import Executor
+from lanes.execution.node import Node
+from lanes.partners.registry import Partners
 from lanes.queue.work_left import Leftover, Reason, leftovers
 
 # A partner that is down, or a lane with no workers, is waited for this long.
@@ -27,19 +29,20 @@ class Summary:
         return stuck or not self.drained or self.failed + self.uncertain > 0
 
 
-async def wait_until_drained(node: Node, crew: Crew) -> list[Leftover]:
+async def wait_until_drained(
+    link: Link, node: Node, executor: Executor, partners: Partners
+) -> list[Leftover]:
     """Returns what is left. Jobs that run elsewhere count as work: they may come back, or bring follow-ups."""
     names, lane_names = list(node.app.tasks), [task.lane for task in node.app.tasks.values()]
-    link = node.database.link("drain")
-    parked = node.partners.parked
+    parked = partners.parked
     pause = 0.02
     while True:
         await asyncio.sleep(pause)
-        if any(len(lane.held) > parked(lane.tasks) or lane.snoozes.any_stretched for lane in crew.lanes):
+        if any(len(lane.held) > parked(lane.tasks) or lane.snoozes.any_stretched for lane in executor.lanes):
             pause = 0.02
             continue
-        stranded: dict[str, Reason] = dict.fromkeys(node.partners.stranded_tasks(PATIENCE_SECONDS), "partner")
-        for lane in crew.process_lanes.values():
+        stranded: dict[str, Reason] = dict.fromkeys(partners.stranded_tasks(PATIENCE_SECONDS), "partner")
+        for lane in executor.process_lanes.values():
             if lane.pool.down_for > PATIENCE_SECONDS:
                 stranded |= dict.fromkeys(lane.tasks, "workers")
         left = [

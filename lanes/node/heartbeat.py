@@ -11,9 +11,9 @@ from lanes.db.errors import ServerRefused, cause_of
 from lanes.db.link import RECONNECT_SECONDS, Database
 from lanes.db.outages import outage_log
 from lanes.db.types import DirectConnection
+from lanes.execution.node import Node
 from lanes.model.errors import DatabaseUnavailable
 from lanes.model.load import NodeLoad
-from lanes.node.node import Node
 from lanes.queue import nodes
 
 log = logging.getLogger("lanes.node")

@@ -15,8 +15,8 @@ from lanes.config.file import Config
 from lanes.host.logs import set_up_logging
 from lanes.host.signals import take_signals
 from lanes.model.app import App
+from lanes.model.mode import Mode
 from lanes.node.drain import Summary
-from lanes.node.mode import Mode
 from lanes.node.supervisor import Supervisor
 
 T = TypeVar("T")

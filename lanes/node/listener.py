@@ -1,26 +1,26 @@
 """Hears the database's notices, and notices when it no longer does."""
 
-import asyncio
-import contextlib
 from collections.abc import Callable
 
 from lanes.db import notices
 from lanes.db.link import Database
 from lanes.db.types import DirectConnection
+from lanes.host.flag import Flag
 
 
-async def keep_listening(database: Database, hear: Callable[[str], None]) -> None:
-    closed = asyncio.Event()
+class Listener:
+    def __init__(self, database: Database, hear: Callable[[str], None]) -> None:
+        self.link = database.probe(self._subscribe, "listener")
+        self._hear, self._patience = hear, database.patience
+        self._closed = Flag()
 
-    async def subscribe(connection: DirectConnection) -> None:
-        connection.add_termination_listener(lambda _: closed.set())
-        await notices.listen(connection, hear)
+    async def serve(self) -> None:
+        while True:
+            await self.link.retry(notices.ping)
+            await self._closed.wait(self._patience)
+
+    async def _subscribe(self, connection: DirectConnection) -> None:
+        connection.add_termination_listener(lambda _: self._closed.set())
+        await notices.listen(connection, self._hear)
         for missed in (notices.RESCAN, notices.REVOKED, notices.DELAYED):
-            hear(missed)
-
-    link = database.link("listener", subscribe, brief=True)
-    while True:
-        closed.clear()
-        await link.retry(notices.ping)
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(closed.wait(), database.patience)
+            self._hear(missed)

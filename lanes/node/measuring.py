@@ -10,11 +10,11 @@ from lanes.config.file import Config
 from lanes.db.types import Connection, DirectConnection
 from lanes.model.app import App
 from lanes.model.errors import LanesError
+from lanes.model.mode import Mode
 from lanes.model.streams import BACKFILL_NODE, MEASURE_NODE
 from lanes.node.backfill_handover import live_servers
-from lanes.node.maintenance.timekeeper import SAVE_SECONDS
-from lanes.node.mode import Mode
 from lanes.node.supervisor import Supervisor
+from lanes.node.timings import SAVE_SECONDS
 from lanes.planning.queries import sampling
 
 _LOOK_SECONDS = 0.1

@@ -11,16 +11,19 @@ from time import monotonic
 
 import anyio
 
-from lanes.execution.crew import Crew
-from lanes.execution.run import Run
+from lanes.db.link import Link
+from lanes.execution.duties import surviving
+from lanes.execution.executor import Executor
+from lanes.execution.node import Node
 from lanes.host.family import all_processes, family_of, memory_of
 from lanes.host.threads import in_thread
 from lanes.model.errors import DatabaseUnavailable
 from lanes.model.gauges import Gauges, LaneGauge, PartnerGauge, Underway, Use
-from lanes.node.chores import surviving
-from lanes.node.node import Node
+from lanes.node.totals import AttemptTotals
 from lanes.operations import gauges
 from lanes.operations.gauges import Publication
+from lanes.partners.registry import Partners
+from lanes.queue.claimed_job import ClaimedJob
 
 log = logging.getLogger("lanes.node")
 
@@ -31,9 +34,11 @@ _MOST_UNDERWAY = 200
 
 
 class Publisher:
-    def __init__(self, node: Node, crew: Crew) -> None:
-        self._node = node
-        self._crew = crew
+    def __init__(
+        self, link: Link, node: Node, executor: Executor, partners: Partners, totals: AttemptTotals
+    ) -> None:
+        self._link, self._node, self._executor = link, node, executor
+        self._partners, self._totals = partners, totals
         self._last: Publication | None = None
         self._sent = True
         self._cores, self._memory = 0.0, 0
@@ -54,13 +59,13 @@ class Publisher:
     async def _publish(self, measure: bool) -> None:
         await self._send()
         node, last = self._node, self._last
-        at_work = self._crew.held or self._cores or last is None or last.added
+        at_work = self._executor.held or self._cores or last is None or last.added
         if measure and (at_work or monotonic() - self._measured_at > _IDLE_MEASURE_SECONDS):
             with suppress(OSError):  # jobs hold every descriptor just now
                 await self._measure()
         night, current = node.config.window.night_of(datetime.now(UTC)), self._gauges()
-        added = node.writer.totals.take()
-        for gate in node.partners.gates.values():
+        added = self._totals.take()
+        for gate in self._partners.gates.values():
             added |= gate.traffic.take()
         if last is None or added or last.added or (night, current) != (last.night, last.gauges):
             serial = last.serial + 1 if last else 0
@@ -70,11 +75,11 @@ class Publisher:
     async def _send(self) -> None:
         """What may or may not have arrived goes again unchanged."""
         if self._last and not self._sent:
-            await self._node.marks.call(gauges.publish, self._last)
+            await self._link.call(gauges.publish, self._last)
             self._sent = True
 
     async def _measure(self) -> None:
-        pools = (lane.pool for lane in self._crew.process_lanes.values())
+        pools = (lane.pool for lane in self._executor.process_lanes.values())
         workers = [worker.process.pid for pool in pools for worker in pool.workers]
         cpu_seconds, memory = await in_thread(_use_of, workers)
         now = monotonic()
@@ -84,18 +89,16 @@ class Publisher:
         self._cpu_seconds, self._measured_at, self._memory = cpu_seconds, now, round(memory, -6)
 
     def _gauges(self) -> Gauges:
-        crew, budget = self._crew, self._crew.allocator.budget
-        granted = {name: lane.pool.size for name, lane in crew.process_lanes.items()}
-        granted |= {name: lane.slots for name, lane in crew.async_lanes.items()}
+        executor, budget = self._executor, self._executor.allocator.budget
         lanes = {
             lane.name: LaneGauge(
                 lane.plan.workers,
-                granted[lane.name],
+                lane.size,
                 lane.demand().running,
-                lane.name in crew.async_lanes,
-                crew.faults.get(lane.name),
+                lane.name in executor.async_lanes,
+                executor.faults.get(lane.name),
             )
-            for lane in crew.lanes
+            for lane in executor.lanes
         }
         partners = {
             name: PartnerGauge(
@@ -105,7 +108,7 @@ class Publisher:
                 gate.traffic.latency(0.5),
                 gate.traffic.latency(0.95),
             )
-            for name, gate in self._node.partners.gates.items()
+            for name, gate in self._partners.gates.items()
         }
         underway = list(islice(self._underway(), _MOST_UNDERWAY))
         return Gauges(
@@ -114,13 +117,13 @@ class Publisher:
 
     def _underway(self) -> Iterator[Underway]:
         now = monotonic()
-        for pooled in self._crew.process_lanes.values():
+        for pooled in self._executor.process_lanes.values():
             for worker in pooled.pool.workers:
-                if worker.orders and isinstance(run := worker.orders[0], Run):
-                    yield Underway(run.id, run.claim, worker.number, now - worker.front_since)
-        for slotted in self._crew.async_lanes.values():
-            for run in slotted.running:
-                yield Underway(run.id, run.claim, run.worker or 0, now - run.started_at)
+                if worker.orders and isinstance(job := worker.orders[0], ClaimedJob):
+                    yield Underway(job.id, job.claim, worker.number, now - worker.front_since)
+        for slotted in self._executor.async_lanes.values():
+            for job, slot in slotted.running.items():
+                yield Underway(job.id, job.claim, slot.number, now - slot.started_at)
 
 
 def _use_of(workers: list[int]) -> tuple[float, int]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections import Counter
 
 from lanes.db.connect import (
     READ_ONLY,
@@ -13,11 +14,11 @@ from lanes.db.connect import (
 )
 from lanes.db.link import Database
 from lanes.db.types import DirectConnection
-from lanes.execution.crew import Crew
+from lanes.execution.executor import Executor
+from lanes.execution.node import Node
 from lanes.host.systemd import Notifier
 from lanes.model.errors import DatabaseUnavailable
 from lanes.node.heartbeat import Heartbeat
-from lanes.node.node import Node
 
 log = logging.getLogger("lanes.node")
 
@@ -45,18 +46,19 @@ async def wait_for_database(notifier: Notifier, database: Database) -> DirectCon
         await asyncio.sleep(_RETRY_SECONDS)
 
 
-async def keep_systemd_informed(notifier: Notifier, node: Node, crew: Crew, heartbeat: Heartbeat) -> None:
+async def inform_systemd(
+    notifier: Notifier, node: Node, executor: Executor, states: Counter[str], heartbeat: Heartbeat
+) -> None:
     """It runs on the event loop on purpose: when the loop is stuck, the pings stop."""
     pause = min(_STATUS_SECONDS, (notifier.watchdog_seconds or 60) / 4)
-    notifier.send(READY=1, STATUS=_status(node, crew))
+    notifier.send(READY=1, STATUS=_status(node, executor, states))
     while notifier.listening:
         await asyncio.sleep(pause)
         away = "" if heartbeat.in_contact_for else "Out of contact with the database. "
-        notifier.send(WATCHDOG=1, STATUS=away + _status(node, crew))
+        notifier.send(WATCHDOG=1, STATUS=away + _status(node, executor, states))
 
 
-def _status(node: Node, crew: Crew) -> str:
-    running = ", ".join(f"{lane.name} {lane.demand().running}" for lane in crew.lanes)
-    states = node.writer.states
+def _status(node: Node, executor: Executor, states: Counter[str]) -> str:
+    running = ", ".join(f"{lane.name} {lane.demand().running}" for lane in executor.lanes)
     doing = "Stopping" if node.stopping else "Running"
     return f"{doing}: {running}. Since the start: {states['done']:,} done, {states['failed']:,} failed."

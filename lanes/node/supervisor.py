@@ -3,9 +3,9 @@
 import asyncio
 import logging
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import AsyncExitStack, closing, suppress
-from functools import partial
+from itertools import count
 from time import monotonic
 
 import anyio
@@ -16,9 +16,12 @@ from lanes.db.connect import close_connection
 from lanes.db.link import Database
 from lanes.db.types import DirectConnection
 from lanes.execution.budget.allocator import Allocator
+from lanes.execution.claiming.feeder import Feeder
 from lanes.execution.code_version import watch_code
-from lanes.execution.crew import Crew
+from lanes.execution.duties import Duties
+from lanes.execution.executor import Executor
 from lanes.execution.learning import Learner
+from lanes.execution.node import Node
 from lanes.host import sources
 from lanes.host.cgroups import Cgroups
 from lanes.host.flag import Flag
@@ -27,22 +30,27 @@ from lanes.host.process_state import allow_more_descriptors
 from lanes.host.systemd import Notifier
 from lanes.model.app import App
 from lanes.model.errors import DatabaseUnavailable, LanesError
+from lanes.model.mode import Mode
 from lanes.model.units import format_seconds
 from lanes.node import joining
-from lanes.node.chores import keep_up
+from lanes.node.backfill_handover import wait_for_backfill
 from lanes.node.drain import Summary, wait_until_drained
 from lanes.node.heartbeat import Heartbeat
-from lanes.node.listener import keep_listening
+from lanes.node.listener import Listener
 from lanes.node.load import LoadMeter
 from lanes.node.loop_watch import LoopWatch
+from lanes.node.maintenance.due_jobs import release_due_jobs
 from lanes.node.maintenance.forecaster import Forecaster
-from lanes.node.maintenance.timekeeper import Timekeeper
-from lanes.node.mode import Mode
-from lanes.node.node import Node
+from lanes.node.maintenance.joins import release_joins
+from lanes.node.maintenance.lock_sweep import sweep_locks
+from lanes.node.maintenance.overdue import mark_overdue
+from lanes.node.maintenance.pruning import prune, sum_counts
+from lanes.node.maintenance.schedules import Scheduler
+from lanes.node.maintenance.takeover import take_over
 from lanes.node.publishing import Publisher
 from lanes.node.reloading import keep_reloading
-from lanes.node.service_status import keep_systemd_informed, wait_for_database
-from lanes.node.upkeep import Upkeep
+from lanes.node.service_status import inform_systemd, wait_for_database
+from lanes.node.timings import TimingSaver
 from lanes.node.writer import Writer
 from lanes.partners import permit_table
 from lanes.partners.headers import read_headers
@@ -71,6 +79,7 @@ class Supervisor:
         self.started = asyncio.Event()
         self._mode = mode
         self.reload_asked = Flag()
+        self._job_delayed, self._join_announced = Flag(), Flag()
         self._notifier = Notifier()
         self._summary = Summary()
         self._stop_asked = asyncio.Event()
@@ -88,7 +97,7 @@ class Supervisor:
         self._stop_asked.set()
         self._starting.cancel()
         if self.started.is_set():
-            self.crew.stop_starting()
+            self.executor.stop_starting()
 
     async def run(self) -> Summary:
         async with AsyncExitStack() as resources:
@@ -106,10 +115,14 @@ class Supervisor:
         config.alerts.webhook_url(config.folder)
         for partner in config.partners.values():
             read_headers(partner)
-        database = Database(config)
+        database = self._database = Database(config)
         resources.push_async_callback(database.close)
-        self._sharing = Sharing(database, self.app)
-        partners = Partners(config.partners, lambda: self.crew.wake(), self._sharing.limits_for)
+        # Marks must commit before a job or a request starts. Scans of the whole queue must never hold up a due job.
+        marks, self._quick, self._slow = map(database.link, ("marks", "maintenance", "scans"))
+        self._sharing = Sharing(marks, config.node.lease, self.app)
+        partners = self._partners = Partners(
+            config.partners, lambda: self.executor.wake(), self._sharing.limits_for
+        )
         resources.push_async_callback(partners.close)
         allow_more_descriptors()
         cgroups = Cgroups.take_over()
@@ -119,7 +132,7 @@ class Supervisor:
             await notices.require_own_session(connection, database.url)
             lock = resources.enter_context(await joining.lock_name(connection, self.name))
             guardian = resources.enter_context(closing(Guardian(lock.fileno())))
-            learner = Learner()
+            learner = self._learner = Learner()
             await learner.exchange(connection)
             host_resources = await read_host_resources(connection, config)
             host_resources.budget(config, self.app, learner.footprints)  # refuses before the node has joined
@@ -127,36 +140,28 @@ class Supervisor:
             node_id = await joining.join(connection, self.name, config.node, self.app)
         finally:
             await close_connection(connection)
-        writer = Writer(config, database, self.name)
-        self.node = Node(
-            node_id,
-            self.name,
-            self._mode,
-            config,
-            self.app,
-            database,
-            database.link("marks"),
-            writer,
-            learner,
-            partners,
-        )
+        node = self.node = Node(node_id, self.name, self._mode, config, self.app)
+        writer = self._writer = Writer(config, database, self.name, lambda ended: self.executor.let_go(ended))
         resources.push_async_callback(self._leave)
-        self.crew = Crew(self.node, guardian, Allocator(self.node, host_resources, cgroups))
-        self._publisher = Publisher(self.node, self.crew)
+        allocator = Allocator(node, learner.footprints, host_resources, cgroups)
+        self.executor = Executor(node, database, marks, writer, learner, partners, allocator, guardian)
+        self._publisher = Publisher(self._quick, node, self.executor, partners, writer.totals)
         resources.push_async_callback(self._publisher.close)
-        self._timekeeper = Timekeeper(self.node, self.crew)
+        self._timing_saver = TimingSaver(self._quick, node, self.executor, partners, writer.recorder)
         resources.push_async_callback(self._save_timings)
-        self._heartbeat = Heartbeat(self.node, LoadMeter(self.crew).read, self.crew.recover, self._give_way)
+        self._heartbeat = Heartbeat(
+            self.node, LoadMeter(self.executor).read, self.executor.recover, self._leave_to_namesake
+        )
         self._heartbeat.start()
         resources.callback(self._heartbeat.stop)
-        resources.push_async_callback(self.crew.close)
+        resources.push_async_callback(self.executor.close)
         os.environ["LANES_CONFIG"] = str(config.path)  # so that tasks reach this queue with lanes.connect()
-        await self._timekeeper.save()
-        await self.crew.start()
+        await self._timing_saver.save()
+        await self.executor.start()
         log.info(
             "Node %s is running: %s. The app's version is %s.",
             self.name,
-            self.crew.describe(),
+            self.executor.describe(),
             sources.version(),
         )
         if cgroups:
@@ -164,83 +169,117 @@ class Supervisor:
         self.started.set()
 
     async def _serve(self) -> None:
-        self._upkeep = Upkeep(self.node, self._heartbeat)
-        node, crew = self.node, self.crew
-        duties: dict[str, Callable[[], Awaitable[object]]] = {
-            "Watching the event loop": LoopWatch(self.config.node.lease).serve,
-            "Informing systemd": partial(keep_systemd_informed, self._notifier, node, crew, self._heartbeat),
-            "Reloading": partial(keep_reloading, self.reload_asked, node, crew),
-            "Watching the code": partial(watch_code, self.config, self._may_restart, self._restart),
-            "Watching the connections": node.database.watch,
-            "Listening": partial(keep_listening, node.database, self._hear),
-            "Committing": node.writer.serve,
-            "Sharing partners' limits": partial(self._sharing.serve, node.id),
-            "Running the lanes": crew.serve,
-            "Upkeep": self._upkeep.serve,
-            "Saving timings": self._timekeeper.serve,
-            "Publishing for the dashboard": self._publisher.serve,
-        }
-        if self._mode.serves_the_night:
-            duties["Forecasting"] = Forecaster(node, self._timekeeper).serve
-        if self._mode.drain:
-            duties["Waiting for the queue to drain"] = self._stop_when_drained
-        async with anyio.create_task_group() as running:
-            for name, duty in duties.items():
-                running.start_soon(keep_up, name, duty)
+        async with anyio.create_task_group() as group:
+            self._start_own_duties(Duties(group))
+            self._start_maintenance(Duties(group))
             await self._stop_asked.wait()
             await self._wind_down()
-            running.cancel_scope.cancel()
+            group.cancel_scope.cancel()
+
+    def _start_own_duties(self, duties: Duties) -> None:
+        node, executor, writer = self.node, self.executor, self._writer
+        listener = Listener(self._database, self._hear)
+        duties.start("Watching the event loop", LoopWatch(self.config.node.lease).serve)
+        duties.start(
+            "Informing systemd",
+            inform_systemd,
+            self._notifier,
+            node,
+            executor,
+            writer.states,
+            self._heartbeat,
+        )
+        duties.start(
+            "Reloading", keep_reloading, self.reload_asked, self._quick, node, executor, self._partners
+        )
+        duties.start("Watching the code", watch_code, self.config, self._may_restart, self._restart)
+        duties.start("Listening", listener.serve)
+        duties.start("Watching the connections", self._database.watch, listener.link)
+        duties.start("Committing", writer.serve)
+        duties.start("Closing spare write sessions", writer.close_spare_sessions)
+        duties.start("Sharing partners' limits", self._sharing.serve, node.id)
+        duties.repeat("Sharing durations", self._quick, self._learner.share)
+        duties.start("Saving timings", self._timing_saver.serve)
+        duties.start("Publishing for the dashboard", self._publisher.serve)
+        executor.start_duties(duties)
+        for feeder in executor.feeders.values():
+            duties.start("Claiming", self._claim, feeder)
+        if self._mode.drain:
+            duties.start("Waiting for the queue to drain", self._stop_when_drained)
+
+    def _start_maintenance(self, duties: Duties) -> None:
+        node, config, mode, quick, slow = self.node, self.config, self._mode, self._quick, self._slow
+        poll, count_ended = config.node.poll, self._writer.states.total
+        duties.repeat("Releasing due jobs", quick, release_due_jobs, poll, sooner=self._job_delayed)
+        duties.repeat("Taking over dead nodes' jobs", quick, take_over, node, self._heartbeat, count())
+        duties.repeat("Marking overdue jobs", slow, mark_overdue, config.window)
+        duties.repeat("Pruning", slow, prune, config.database.keep_finished)
+        duties.repeat("Summing the counts", slow, sum_counts)
+        duties.repeat("Sweeping locks", slow, sweep_locks, node)
+        duties.start("Releasing joins", release_joins, slow, poll, count_ended, self._join_announced)
+        if config.schedules and not (mode.drain or mode.measure):
+            duties.repeat("Firing schedules", quick, Scheduler(node, self._heartbeat).fire)
+        if mode.serves_the_night:
+            forecaster = Forecaster(node, self._timing_saver)
+            duties.start("Forecasting", forecaster.serve, slow)
+            if forecaster.alerter:
+                duties.start("Sending alerts", forecaster.alerter.keep_sending, slow)
+
+    async def _claim(self, feeder: Feeder) -> None:
+        await wait_for_backfill(self.node, self.executor.claims, feeder.lane.name)
+        await feeder.serve()
 
     def _hear(self, notice: str) -> None:
         kind, _, name = notice.partition(":")
         if kind in (notices.PLAIN, notices.READY, notices.URGENT):
-            self.crew.hear_of(name, kind)
+            self.executor.hear_of(name, kind)
         elif kind == notices.PARTNER:
             self._sharing.hear(name)
         elif notice == notices.DELAYED:
-            self._upkeep.delayed.set()
+            self._job_delayed.set()
+            self._join_announced.set()  # a new join is announced as a delayed job
         elif notice == notices.REVOKED:
-            self.crew.doubt()
+            self.executor.reconcile()
         elif notice == notices.RESCAN:
-            self.crew.rescan()
+            self.executor.rescan()
 
     async def _stop_when_drained(self) -> None:
-        self._summary.left = await wait_until_drained(self.node, self.crew)
+        self._summary.left = await wait_until_drained(self._slow, self.node, self.executor, self._partners)
         self._summary.drained = True
         self._stop_asked.set()
 
     def _may_restart(self) -> bool:
         """Not while that would cut off a long job, or one that must not run again."""
-        lanes, node = self.crew.lanes, self.node
+        lanes, node = self.executor.lanes, self.node
         if node.stopping or node.mode != Mode():
             return False
-        at_most_once = any(run.task.rules.at_most_once for lane in lanes for run in lane.held)
+        at_most_once = any(job.task.rules.at_most_once for lane in lanes for job in lane.held)
         return not at_most_once and all(lane.longest_running() <= node.config.node.grace for lane in lanes)
 
     def _restart(self) -> None:
         self.stop()
         self.restarting = True
 
-    def _give_way(self) -> None:
+    def _leave_to_namesake(self) -> None:
         self._replaced = True
         self.stop()
         self.stop()
 
     async def _wind_down(self) -> None:
-        crew, grace = self.crew, self.node.config.node.grace
+        executor, grace = self.executor, self.node.config.node.grace
         if not self.restarting:
             self._notifier.send(STOPPING=1, EXTEND_TIMEOUT_USEC=round((grace + _LEAVING_SECONDS) * 1e6))
-        crew.stop_starting()
-        if crew.unfinished:
+        executor.stop_starting()
+        if executor.unfinished:
             log.info(
                 "Stopping. %d running jobs have %s to finish; a second signal ends them now.",
-                crew.unfinished,
+                executor.unfinished,
                 format_seconds(grace),
             )
-        await self._wait(lambda: not crew.held, grace, when_hurried=0)
-        crew.interrupt_all("Its node was stopped.")
+        await self._wait(lambda: not executor.held, grace, when_hurried=0)
+        executor.interrupt_all("Its node was stopped.")
         last_commits = min(_LAST_COMMITS_SECONDS, self.config.node.lease)
-        await self._wait(lambda: not crew.held, last_commits, when_hurried=_HURRIED_SECONDS)
+        await self._wait(lambda: not executor.held, last_commits, when_hurried=_HURRIED_SECONDS)
 
     async def _wait(self, condition: Callable[[], bool], seconds: float, when_hurried: float) -> None:
         deadline = monotonic() + seconds
@@ -249,20 +288,20 @@ class Supervisor:
 
     async def _save_timings(self) -> None:
         with anyio.move_on_after(_HURRIED_SECONDS):
-            await self._timekeeper.save()
+            await self._timing_saver.save()
 
     async def _leave(self) -> None:
-        states = self.node.writer.states
+        states = self._writer.states
         self._summary.done, self._summary.failed = states["done"], states["failed"]
         self._summary.uncertain = states["uncertain"]
         with anyio.move_on_after(_HURRIED_SECONDS if self._hurried_at else 3), suppress(DatabaseUnavailable):
-            await self.node.database.link("stop").call(self._sign_off)
+            await self._quick.call(self._sign_off)
             log.info("Node %s has stopped.", self.name)
             return
         log.warning("Stopped without reaching the database. What this node held goes back after the lease.")
 
     async def _sign_off(self, connection: DirectConnection) -> None:
-        await self.node.learner.exchange(connection)
+        await self._learner.exchange(connection)
         await permit_table.give_up(connection, self.node.id)
         await nodes.retire(
             connection, self.node.id, f"Node {self.name} stopped before it could record this job."

@@ -1,4 +1,4 @@
-"""Commits ended runs in groups, and finds the one at fault when a group fails."""
+"""Commits finished attempts in groups, and finds the one at fault when a group fails."""
 
 import asyncio
 import logging
@@ -6,25 +6,25 @@ import random
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import groupby
+from itertools import chain, groupby
 from operator import attrgetter
 from time import monotonic
 
 import anyio
-import msgspec
 
 from lanes.config.file import Config
 from lanes.db.errors import DRIVER_ERRORS, CannotWrite, ConnectionDropped, StatementStopped
-from lanes.db.link import RECONNECT_SECONDS, Database, Link
+from lanes.db.link import IDLE_SECONDS, RECONNECT_SECONDS, Database, Link
+from lanes.execution.duties import surviving
 from lanes.execution.failures import outcome_of
-from lanes.execution.run import Run
-from lanes.execution.verdicts import conclude, log_verdicts
 from lanes.host import sources
 from lanes.host.flag import Flag
 from lanes.model.errors import DatabaseUnavailable
-from lanes.node.chores import surviving
+from lanes.node.job_log import log_committed
+from lanes.node.recorder import Recorder
 from lanes.node.totals import AttemptTotals
 from lanes.queue import fence
+from lanes.queue.finished_attempt import FinishedAttempt
 from lanes.writes.apply import needs_own_transaction
 from lanes.writes.commit import Committer, is_passing, is_slow
 
@@ -33,25 +33,33 @@ log = logging.getLogger("lanes.writer")
 BATCH_JOBS = 2000
 BATCH_BYTES = 4 * 2**20
 BATCH_SECONDS = 0.25
-# Runs gather behind a commit for this long before another session opens for them.
+# Attempts gather behind a commit for this long before another session opens for them.
 GATHER_SECONDS = 0.05
 # A commit that is broken off this often with the same jobs in it is being broken by one of them.
 _DROPS_BEFORE_SPLIT = 3
 _DROPS_BEFORE_BLAME = 20
 
+_writes_of = attrgetter("writes")
+
 
 class Writer:
-    def __init__(self, config: Config, database: Database, node: str) -> None:
+    def __init__(
+        self, config: Config, database: Database, node: str, let_go: Callable[[list[FinishedAttempt]], None]
+    ) -> None:
+        """`let_go` is given the attempts that it is done with, each time those of one task."""
         self.sessions = config.database.write_sessions
         self.states: Counter[str] = Counter()
         self.totals = AttemptTotals()
-        # Told of runs that have committed, each time of one task and with one kind of outcome.
-        self.on_commit: Callable[[list[Run]], None] = lambda runs: None
-        self._committer = Committer[Run](node, sources.version(), config.window, self.sessions)
-        self._idle = [database.link("writer", self._committer.prepare) for _ in range(self.sessions)]
-        self._fresh: deque[Run] = deque()
+        self.recorder = Recorder()
+        self._let_go = let_go
+        self._committer = Committer(node, sources.version(), config.window, self.sessions)
+        self._links = [database.link("writer", self._committer.prepare) for _ in range(self.sessions)]
+        self._idle = list(self._links)
+        # The batches with writes that are being committed.
+        self._applying = 0
+        self._fresh: deque[FinishedAttempt] = deque()
         # Parts of failed batches. They never take every session, nor every turn of a single one.
-        self._troubled: deque[list[Run]] = deque()
+        self._troubled: deque[list[FinishedAttempt]] = deque()
         self._troubled_sessions = 0
         self._troubled_turn = False
         self._last_start = self._last_outage = 0.0
@@ -60,13 +68,13 @@ class Writer:
         self._jobs_timed: dict[str, float] = {}
         self._flag = Flag()
 
-    def submit(self, runs: list[Run]) -> None:
-        for run in runs:
-            if run.writes:
-                run.write_estimate = self._write_seconds.get(run.task.name, 0.0)
+    def submit(self, attempts: list[FinishedAttempt]) -> None:
+        for attempt in attempts:
+            if attempt.writes:
+                attempt.write_estimate = self._write_seconds.get(attempt.job.task.name, 0.0)
         before = len(self._fresh)
-        self._fresh += runs
-        if (runs and not before) or before < BATCH_JOBS <= len(self._fresh):
+        self._fresh += attempts
+        if (attempts and not before) or before < BATCH_JOBS <= len(self._fresh):
             self._flag.set()
 
     async def serve(self) -> None:
@@ -74,12 +82,23 @@ class Writer:
             while True:
                 for batch, troubled in self._batches_to_start():
                     self._troubled_sessions += troubled
-                    commits.start_soon(self._commit, self._idle.pop(), batch, troubled)
+                    self._applying += (applies := any(map(_writes_of, batch)))
+                    commits.start_soon(self._commit, self._idle.pop(), batch, troubled, applies)
                 await self._flag.wait(GATHER_SECONDS if self._fresh and self._idle else None)
 
-    def _batches_to_start(self) -> Iterator[tuple[list[Run], bool]]:
+    async def close_spare_sessions(self) -> None:
+        while True:
+            await asyncio.sleep(IDLE_SECONDS / 4)
+            for link in sorted(self._links, key=attrgetter("used_at"))[:-1]:
+                await link.close_if_idle()
+
+    def _has_writes(self) -> bool:
+        """Without any, one session keeps up."""
+        return bool(self._applying) or any(map(_writes_of, chain(self._fresh, *self._troubled)))
+
+    def _batches_to_start(self) -> Iterator[tuple[list[FinishedAttempt], bool]]:
         more = False
-        while self._idle:
+        while self._idle and (len(self._idle) == self.sessions or self._has_writes()):
             now = monotonic()
             gathered = more or len(self._fresh) >= BATCH_JOBS or now - self._last_start >= GATHER_SECONDS
             fresh = bool(self._fresh) and (
@@ -95,14 +114,14 @@ class Writer:
             else:
                 return
 
-    def _take_fresh(self) -> list[Run]:
-        batch: list[Run] = []
+    def _take_fresh(self) -> list[FinishedAttempt]:
+        batch: list[FinishedAttempt] = []
         size, seconds = 0, 0.0
         while self._fresh and len(batch) < BATCH_JOBS:
-            run = self._fresh[0]
-            size += run.write_bytes
-            seconds += self._write_seconds.get(run.task.name, 0.0)
-            alone = run.writes and needs_own_transaction(run.writes)
+            attempt = self._fresh[0]
+            size += attempt.write_bytes
+            seconds += self._write_seconds.get(attempt.job.task.name, 0.0)
+            alone = attempt.writes and needs_own_transaction(attempt.writes)
             if batch and (alone or size > BATCH_BYTES or seconds > BATCH_SECONDS):
                 break
             batch.append(self._fresh.popleft())
@@ -110,7 +129,7 @@ class Writer:
                 break
         return batch
 
-    async def _commit(self, link: Link, batch: list[Run], troubled: bool) -> None:
+    async def _commit(self, link: Link, batch: list[FinishedAttempt], troubled: bool, applies: bool) -> None:
         usable = True
         try:
             refused = await link.call(self._committer.commit, batch)
@@ -125,47 +144,55 @@ class Writer:
         # When the server takes no new sessions, those that are open must get their turn.
         self._idle.insert(len(self._idle) if usable else 0, link)
         self._troubled_sessions -= troubled
+        self._applying -= applies
         self._flag.set()
 
-    async def _after_commit(self, link: Link, batch: list[Run], refused: list[Run]) -> None:
+    async def _after_commit(
+        self, link: Link, batch: list[FinishedAttempt], refused: list[FinishedAttempt]
+    ) -> None:
         lost = set(refused)
-        if unsure := {(run.id, run.claim): run for run in refused if run.dropped_connections}:
+        if unsure := {
+            (attempt.job.id, attempt.job.claim): attempt for attempt in refused if attempt.dropped_connections
+        }:
             with suppress(DatabaseUnavailable, *DRIVER_ERRORS):
                 lost -= {unsure[claim] for claim in await link.call(fence.was_recorded, unsure)}
-        for run in lost:
-            if run.outcome.kind != "unstarted":
+        for attempt in lost:
+            if attempt.outcome.kind != "unstarted":
                 log.warning(
-                    "This node no longer holds the job, so nothing was written.", extra=run.log_extra()
+                    "This node no longer holds the job, so nothing was written.",
+                    extra=attempt.job.log_extra(),
                 )
-        alike: defaultdict[tuple[str, str, str], list[Run]] = defaultdict(list)
-        for traits, runs in groupby(batch, attrgetter("task.name", "outcome.kind", "verdict.state")):
-            alike[traits] += runs
+        alike: defaultdict[tuple[str, str, str], list[FinishedAttempt]] = defaultdict(list)
+        for traits, attempts in groupby(
+            batch, attrgetter("job.task.name", "outcome.kind", "next_state.state")
+        ):
+            alike[traits] += attempts
         for (task, kind, state), group in alike.items():
-            if committed := [run for run in group if run not in lost] if lost else group:
+            if committed := [attempt for attempt in group if attempt not in lost] if lost else group:
                 self.states[state] += len(committed)
                 with surviving(log, "Recording timings"):
                     self.totals.add(task, kind, committed)
-                    self.on_commit(committed)
+                    self.recorder.observe(committed)
                     self._learn_write_time(task, committed)
-                    log_verdicts(committed)
-            group[0].on_settled(group)
+                    log_committed(committed)
+            self._let_go(group)
 
-    def _learn_write_time(self, task: str, runs: list[Run]) -> None:
+    def _learn_write_time(self, task: str, attempts: list[FinishedAttempt]) -> None:
         """Large commits count for more, or the fixed cost of a small one would make the next one small too."""
-        if seconds := [run.write_seconds for run in runs if run.writes]:
+        if seconds := [attempt.write_seconds for attempt in attempts if attempt.writes]:
             past_jobs, past_mean = self._jobs_timed.get(task, 0.0) / 2, self._write_seconds.get(task, 0.0)
             self._jobs_timed[task] = jobs = past_jobs + len(seconds)
             self._write_seconds[task] = (past_jobs * past_mean + sum(seconds)) / jobs
 
-    def _after_outage(self, batch: list[Run], error: DatabaseUnavailable) -> None:
+    def _after_outage(self, batch: list[FinishedAttempt], error: DatabaseUnavailable) -> None:
         """The commit may have happened. The fence makes it safe to send again."""
         broken_off = isinstance(error, ConnectionDropped | StatementStopped)
         if broken_off:
-            for run in batch:
-                run.dropped_connections += 1
+            for attempt in batch:
+                attempt.dropped_connections += 1
         else:
             self._last_outage = monotonic()
-        drops = max(run.dropped_connections for run in batch) if broken_off else 0
+        drops = max(attempt.dropped_connections for attempt in batch) if broken_off else 0
         # A disk with no room for one job's writes may have room for the others'.
         if drops < _DROPS_BEFORE_SPLIT and not isinstance(error, CannotWrite):
             self._fresh.extendleft(reversed(batch))
@@ -176,41 +203,30 @@ class Writer:
         else:
             self._troubled.append(batch)
 
-    def _after_failure(self, batch: list[Run], error: Exception) -> None:
+    def _after_failure(self, batch: list[FinishedAttempt], error: Exception) -> None:
         if len(batch) > 1:
             self._split(batch, parts=len(batch) if is_slow(error) else 8 if is_passing(error) else 2)
             return
-        run = batch[0]
-        run.write_tries += 1
-        waited = monotonic() - max(run.started_at + run.outcome.elapsed, self._last_outage)
-        patient = is_passing(error) and waited < max(run.task.rules.timeout, 600)
-        if run.outcome.kind == "done" and not patient:
-            self._blame(run, error)
+        attempt = batch[0]
+        attempt.write_tries += 1
+        waited = monotonic() - max(attempt.started_at + attempt.outcome.elapsed, self._last_outage)
+        patient = is_passing(error) and waited < max(attempt.job.task.rules.timeout, 600)
+        if attempt.outcome.kind == "done" and not patient:
+            self._blame(attempt, error)
             return
-        if run.write_tries in (3, 30, 300):
-            log.warning("Its commit keeps being put off: %s", error, extra=run.log_extra())
-        delay = min(0.02 * 2 ** min(run.write_tries, 10), 2) * random.uniform(0.5, 1)
+        if attempt.write_tries in (3, 30, 300):
+            log.warning("Its commit keeps being put off: %s", error, extra=attempt.job.log_extra())
+        delay = min(0.02 * 2 ** min(attempt.write_tries, 10), 2) * random.uniform(0.5, 1)
         asyncio.get_running_loop().call_later(delay, self._try_again, batch)
 
-    def _split(self, batch: list[Run], parts: int) -> None:
+    def _split(self, batch: list[FinishedAttempt], parts: int) -> None:
         size = -(-len(batch) // parts)
         self._troubled.extendleft(batch[start : start + size] for start in range(0, len(batch), size))
 
-    def _try_again(self, batch: list[Run]) -> None:
+    def _try_again(self, batch: list[FinishedAttempt]) -> None:
         self._troubled.append(batch)
         self._flag.set()
 
-    def _blame(self, run: Run, error: BaseException) -> None:
-        fault = outcome_of(error)
-        outcome = msgspec.structs.replace(
-            run.outcome,
-            kind="write-error",
-            result=None,
-            writes=(),
-            error=f"Its writes were refused: {fault.error}",
-            permanent=fault.permanent,
-        )
-        weight = run.write_bytes  # its lane counts that until it is settled
-        conclude(run, outcome)
-        run.write_bytes, run.write_seconds = weight, 0.0
-        self._fresh.append(run)
+    def _blame(self, attempt: FinishedAttempt, error: BaseException) -> None:
+        attempt.refuse_writes(outcome_of(error))
+        self._fresh.append(attempt)

@@ -3,17 +3,16 @@
 import anyio
 
 from lanes.config.partners import PartnerConfig
-from lanes.db.link import Database
+from lanes.db.link import Link
 from lanes.host.flag import Flag
 from lanes.model.app import App
 from lanes.partners.shared_limits import SharedLimits
 
 
 class Sharing:
-    def __init__(self, database: Database, app: App) -> None:
+    def __init__(self, link: Link, lease: float, app: App) -> None:
         self._covering_jobs = {task.rules.partner for task in app.tasks.values()}
-        self._link = database.link("partners", brief=True)
-        self._lease = database.config.node.lease
+        self._link, self._lease = link, lease
         self._limits: dict[str, SharedLimits] = {}
         self._added = Flag()
 

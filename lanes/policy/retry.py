@@ -11,14 +11,14 @@ from lanes.model.units import to_seconds
 JITTER = 0.25
 
 
-class Verdict(NamedTuple):
+class NextState(NamedTuple):
     state: State
     charged: bool = False
     delay: float | None = None
 
 
-DONE = Verdict("done")
-BACK_IN_LINE = Verdict("waiting")
+DONE = NextState("done")
+BACK_IN_LINE = NextState("waiting")
 
 
 def backoff_seconds(backoff: Backoff, failures: int, chance: float) -> float:
@@ -28,23 +28,25 @@ def backoff_seconds(backoff: Backoff, failures: int, chance: float) -> float:
     return min(first * growth, most) * (1 - JITTER * chance)
 
 
-def judge(outcome: Outcome, rules: Rules, failures: int, began: bool, chance: float) -> Verdict:
+def next_state(outcome: Outcome, rules: Rules, failures: int, began: bool, chance: float) -> NextState:
     """`failures` were charged before this attempt. `began` is false if the function was never called."""
     kind = outcome.kind
     if kind == "done":
         return DONE
     finding = outcome.calls.finding if outcome.calls else None
     if finding == "halted" or (finding == "in doubt" and rules.at_most_once):
-        return Verdict("uncertain", charged=True)
+        return NextState("uncertain", charged=True)
     if rules.at_most_once and began and kind not in ("snooze", "unstarted"):
         cut_off = outcome.reply_lost or kind in ("timeout", "crash", "memory", "interrupted", "write-error")
-        return Verdict("uncertain" if cut_off and finding != "unsent" else "failed", charged=True)
+        return NextState("uncertain" if cut_off and finding != "unsent" else "failed", charged=True)
     if kind in ("unstarted", "interrupted"):
         return BACK_IN_LINE
     if kind == "memory" and not outcome.permanent:
         return BACK_IN_LINE  # it comes back with twice as much, so this has an end
     if kind in ("snooze", "held"):
-        return Verdict("waiting", delay=outcome.delay)
+        return NextState("waiting", delay=outcome.delay)
     if outcome.permanent or failures + 1 >= rules.attempts:
-        return Verdict("uncertain" if finding == "in doubt" else "failed", charged=True)
-    return Verdict("waiting", True, max(outcome.delay, backoff_seconds(rules.backoff, failures + 1, chance)))
+        return NextState("uncertain" if finding == "in doubt" else "failed", charged=True)
+    return NextState(
+        "waiting", True, max(outcome.delay, backoff_seconds(rules.backoff, failures + 1, chance))
+    )

@@ -1,15 +1,13 @@
 """Ending attempts, through the fence in `lanes.end_attempts`."""
 
 from collections.abc import Collection, Sequence
-from datetime import date
 from time import monotonic
-from typing import Any, Protocol, TypeVar
+from typing import Any
 
 import msgspec
 
 from lanes.db.types import Connection
-from lanes.model.outcome import Outcome
-from lanes.model.task import AnyTask
+from lanes.queue.finished_attempt import FinishedAttempt
 
 # The element type of each array that the function takes. None marks free text.
 _ARRAYS = (
@@ -22,44 +20,22 @@ _END = "select lanes.end_attempts($1, $2, {})".format(
 _encode = msgspec.json.Encoder().encode
 
 
-class Attempt(Protocol):
-    """One that has ended. Moments are on the monotonic clock."""
-
-    id: int
-    claim: int
-    night: date
-    due_at: float
-    started_at: float
-    worker: int | None
-    outcome: Outcome
-    write_seconds: float
-
-    @property
-    def task(self) -> AnyTask: ...
-
-    @property
-    def verdict(self) -> tuple[str, bool, float | None]:
-        """The job's next state, whether the attempt is charged, and the delay."""
-
-
-A = TypeVar("A", bound=Attempt)
-
-
 async def end_attempts(
-    connection: Connection, node: str, app_version: str | None, attempts: Sequence[A], overhead: float
-) -> list[A]:
+    connection: Connection,
+    node: str,
+    app_version: str | None,
+    attempts: Sequence[FinishedAttempt],
+    overhead: float,
+) -> list[FinishedAttempt]:
     """Returns those whose claims were gone. `overhead` is added to the write time of each."""
     now, rows = monotonic(), []
     for attempt in attempts:
-        outcome, (state, charged, delay), started = (
-            attempt.outcome,
-            attempt.verdict,
-            attempt.started_at or now,
-        )
+        job, outcome, started = attempt.job, attempt.outcome, attempt.started_at or now
+        state, charged, delay = attempt.next_state
         rows.append((
-            attempt.id, attempt.claim, state, None if outcome.kind == "unstarted" else outcome.kind, charged or None,
-            delay, outcome.result, outcome.error, outcome.traceback, None if state == "done" else attempt.night,
-            now - started, started - attempt.due_at, outcome.elapsed, outcome.compute, outcome.stalled,
+            job.id, job.claim, state, None if outcome.kind == "unstarted" else outcome.kind, charged or None,
+            delay, outcome.result, outcome.error, outcome.traceback, None if state == "done" else job.night,
+            now - started, started - job.due_at, outcome.elapsed, outcome.compute, outcome.stalled,
             overhead + attempt.write_seconds, outcome.peak_memory, attempt.worker,
         ))  # fmt: skip
     columns = map(_array, _ARRAYS, zip(*rows, strict=True))

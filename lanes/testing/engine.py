@@ -15,8 +15,6 @@ from lanes.db.link import Database
 from lanes.db.read_pool import Reads, decode_json
 from lanes.execution.calling import call_task, run_hook
 from lanes.execution.failures import outcome_of
-from lanes.execution.run import Run
-from lanes.execution.verdicts import conclude
 from lanes.model.app import App
 from lanes.model.context import Context
 from lanes.model.errors import InvalidJob
@@ -26,7 +24,9 @@ from lanes.model.split import attach_parts
 from lanes.partners.call_record import CallRecord
 from lanes.policy.order import order_key
 from lanes.queue import joins
+from lanes.queue.claimed_job import ClaimedJob
 from lanes.queue.enqueue import enqueue_batch
+from lanes.queue.finished_attempt import finish_attempt
 from lanes.testing import queries
 from lanes.testing.database import configured_for, empty_database
 from lanes.testing.partner import FakePartner
@@ -81,7 +81,7 @@ class Engine:
             await schema.migrate(self.connection)
             await decode_json(self.connection)
             self._writes = await resources.enter_async_context(connected(self.url, "sandbox"))
-            self._committer = Committer[Run]("sandbox", None, config.window)
+            self._committer = Committer("sandbox", None, config.window)
             await self._committer.prepare(self._writes)
             database = Database(config)
             resources.push_async_callback(database.close)
@@ -114,7 +114,7 @@ class Engine:
         rows = await queries.read_jobs(self.connection, job_id)
         return [JobView(**row, exception=self._raised.get(row["id"])) for row in rows]
 
-    async def claim(self, turn: Round) -> Run | None:
+    async def claim(self, turn: Round) -> ClaimedJob | None:
         await joins.release(self.connection)
         if row := await queries.claim_next(self.connection, turn.first, turn.others, turn.passed_over):
             job_id, now = row["id"], monotonic()
@@ -124,7 +124,7 @@ class Engine:
                 turn.passed_over.add(job_id)
             stored = ("id", "claim", "key", "generation", "attempt", "failures", "size", "rerun_id")
             parts = await joins.read_parts(self.connection, [job_id]) if row["is_join"] else {}
-            return Run(
+            return ClaimedJob(
                 **{name: row[name] for name in stored},
                 args=attach_parts(row["args"], parts[job_id]) if parts else row["args"],
                 task=self._app.find(row["task"]),
@@ -134,48 +134,43 @@ class Engine:
                 cost=None,
                 due_at=now,
                 claimed_at=now,
-                started_at=now,
-                began=True,
-                on_settled=lambda _: None,
             )
         return None
 
-    def call_plain(self, run: Run) -> Outcome:
+    def call_plain(self, job: ClaimedJob) -> Outcome:
         """Call it where no event loop runs, as in a worker."""
         self._start_worker()
         try:
-            self._call(run, run.context()).send(None)
+            self._call(job, job.context()).send(None)
         except StopIteration as returned:
             outcome: Outcome = returned.value
             return outcome
         raise AssertionError("A plain task cannot suspend.")
 
-    async def call_async(self, run: Run) -> Outcome:
+    async def call_async(self, job: ClaimedJob) -> Outcome:
         services = SandboxServices(self.partner, self._calls, self._reads, self._start_worker)
         try:
-            return await self._call(run, run.context(services))
+            return await self._call(job, job.context(services))
         finally:
             await services.close()
 
-    async def commit(self, run: Run, outcome: Outcome) -> None:
-        conclude(run, outcome)
+    async def commit(self, job: ClaimedJob, outcome: Outcome) -> None:
+        attempt = finish_attempt(job, outcome, True, job.claimed_at)
         try:
-            await self._committer.commit(self._writes, [run])
+            await self._committer.commit(self._writes, [attempt])
         except Exception as error:
             await queries.roll_back(self._writes)
-            self._raised[run.id] = error
-            fault = outcome_of(error)
-            refusal = f"Its writes were refused: {fault.error}"
-            conclude(run, Outcome("write-error", error=refusal, permanent=fault.permanent))
-            await self._committer.commit(self._writes, [run])
+            self._raised[job.id] = error
+            attempt.refuse_writes(outcome_of(error))
+            await self._committer.commit(self._writes, [attempt])
 
-    async def _call(self, run: Run, context: Context) -> Outcome:
+    async def _call(self, job: ClaimedJob, context: Context) -> Outcome:
         def keep(_: Context, error: BaseException) -> None:
-            self._raised[run.id] = error
+            self._raised[job.id] = error
 
         hooks = replace(self._app.hooks, job_failure=[keep, *self._app.hooks.job_failure])
-        outcome = await call_task(run.task, hooks, context, run.args)
-        if (raised := self._raised.get(run.id)) is not None and _ends_the_test(raised):
+        outcome = await call_task(job.task, hooks, context, job.args)
+        if (raised := self._raised.get(job.id)) is not None and _ends_the_test(raised):
             raise raised
         return outcome
 

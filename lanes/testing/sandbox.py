@@ -79,9 +79,9 @@ class Sandbox(_Base):
 
     def _work(self, turn: Round) -> None:
         engine, wait = self._engine, self._runner.run
-        while run := wait(engine.claim(turn)):
-            outcome = wait(engine.call_async(run)) if run.task.is_async else engine.call_plain(run)
-            wait(engine.commit(run, outcome))
+        while job := wait(engine.claim(turn)):
+            outcome = wait(engine.call_async(job)) if job.task.is_async else engine.call_plain(job)
+            wait(engine.commit(job, outcome))
 
 
 class AsyncSandbox(_Base):
@@ -114,6 +114,6 @@ class AsyncSandbox(_Base):
 
     async def _work(self, turn: Round) -> None:
         engine = self._engine
-        while run := await engine.claim(turn):
-            call = engine.call_async(run) if run.task.is_async else asyncio.to_thread(engine.call_plain, run)
-            await engine.commit(run, await call)
+        while job := await engine.claim(turn):
+            call = engine.call_async(job) if job.task.is_async else asyncio.to_thread(engine.call_plain, job)
+            await engine.commit(job, await call)

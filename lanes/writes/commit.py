@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from time import monotonic
-from typing import Generic, Protocol, TypeVar
 
 import asyncpg
 
 from lanes.db.errors import CannotWrite, cause_of, sqlstate_of
 from lanes.db.types import DirectConnection
 from lanes.model.window import Window
-from lanes.queue.fence import Attempt, end_attempts
-from lanes.writes.apply import HasWrites, WriteApplier
+from lanes.queue.fence import end_attempts
+from lanes.queue.finished_attempt import FinishedAttempt
+from lanes.writes.apply import WriteApplier
 
 # A batch gives up early, so that it can be split. A job that tries again outwaits the deadlock check.
 _BEGIN = (
@@ -23,15 +23,7 @@ _BATCH_STATEMENT_MS = 10_000
 _LONGEST_STATEMENT_MS = 2**31 - 1
 
 
-class Ended(Attempt, HasWrites, Protocol):
-    @property
-    def write_tries(self) -> int: ...
-
-
-E = TypeVar("E", bound=Ended)
-
-
-class Committer(Generic[E]):
+class Committer:
     def __init__(self, node: str, app_version: str | None, window: Window, sessions: int = 1) -> None:
         """At most `sessions` transactions apply writes at a time, over all nodes."""
         self._sessions = sessions
@@ -45,13 +37,15 @@ class Committer(Generic[E]):
         await connection.execute(f"set lock_timeout = {_BATCH_LOCK_MS}")
         await self._applier.prepare(connection)
 
-    async def commit(self, connection: DirectConnection, batch: Sequence[E]) -> list[E]:
+    async def commit(
+        self, connection: DirectConnection, batch: Sequence[FinishedAttempt]
+    ) -> list[FinishedAttempt]:
         """Sets each job's `write_seconds`, and returns the jobs whose claims were gone.
 
         The fence is checked last, and almost always holds. If it does not, the transaction is rolled
         back and made again without the jobs that it refused.
         """
-        refused: list[E] = []
+        refused: list[FinishedAttempt] = []
         while batch:
             began = monotonic()
             try:
@@ -61,15 +55,17 @@ class Committer(Generic[E]):
                     raise
                 raise TimeoutError(str(error)) from None  # known by the clock, in any language of the server
             refused += gone
-            if not any(job.writes for job in gone):
+            if not any(attempt.writes for attempt in gone):
                 break
             left_out = set(gone)
-            batch = [job for job in batch if job not in left_out]
+            batch = [attempt for attempt in batch if attempt not in left_out]
         return refused
 
-    async def _try_commit(self, connection: DirectConnection, batch: Sequence[E]) -> list[E]:
+    async def _try_commit(
+        self, connection: DirectConnection, batch: Sequence[FinishedAttempt]
+    ) -> list[FinishedAttempt]:
         """Returns the jobs whose claims were gone, and rolls back if any of them has writes."""
-        if writing := [job for job in batch if job.writes]:
+        if writing := [attempt for attempt in batch if attempt.writes]:
             lock_ms = _RETRY_LOCK_MS if len(batch) == 1 and batch[0].write_tries else _BATCH_LOCK_MS
             with _no_fault_of_the_jobs():
                 await connection.execute(_BEGIN.format(self._sessions, lock_ms, _statement_ms(batch)))
@@ -78,7 +74,7 @@ class Committer(Generic[E]):
         closing = self._closing_seconds / max(self._closing_jobs, len(batch))
         with _no_fault_of_the_jobs():
             gone = await end_attempts(connection, self._node, self._app_version, batch, closing)
-        if any(job.writes for job in gone):
+        if any(attempt.writes for attempt in gone):
             await connection.execute("rollback")
             return gone
         if connection.is_in_transaction():
@@ -87,8 +83,8 @@ class Committer(Generic[E]):
         return gone
 
 
-def _statement_ms(batch: Sequence[Ended]) -> int:
-    timeout = round(1000 * batch[0].task.rules.timeout) if len(batch) == 1 else 0
+def _statement_ms(batch: Sequence[FinishedAttempt]) -> int:
+    timeout = round(1000 * batch[0].job.task.rules.timeout) if len(batch) == 1 else 0
     return min(max(timeout, _BATCH_STATEMENT_MS), _LONGEST_STATEMENT_MS)
 
 

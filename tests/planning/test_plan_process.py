@@ -9,8 +9,8 @@ import psutil
 import pytest
 
 from lanes.config.file import load_config
+from lanes.execution.duties import surviving
 from lanes.model.machine import Limit, Machine
-from lanes.node.chores import surviving
 from lanes.planning.plan_process import plan_in_subprocess
 from lanes.planning.queries.read_snapshot import read_snapshot
 from lanes.planning.setups import Setup

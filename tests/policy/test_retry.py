@@ -2,7 +2,7 @@ import pytest
 
 from lanes.model.outcome import CallReport, Outcome
 from lanes.model.task import Backoff, Rules
-from lanes.policy.retry import Verdict, backoff_seconds, judge
+from lanes.policy.retry import NextState, backoff_seconds, next_state
 
 PLAIN, ONCE = Rules(timeout=60, attempts=3), Rules(timeout=60, at_most_once=True)
 
@@ -17,26 +17,26 @@ def test_the_back_off_grows_to_its_cap_and_stays_there():
 @pytest.mark.parametrize(
     ("outcome", "rules", "failures", "verdict"),
     [
-        (Outcome("done"), PLAIN, 2, Verdict("done")),
-        (Outcome("error"), PLAIN, 0, Verdict("waiting", True, 5)),
-        (Outcome("error", delay=90), PLAIN, 0, Verdict("waiting", True, 90)),
-        (Outcome("timeout"), PLAIN, 2, Verdict("failed", True)),
-        (Outcome("fail", permanent=True), PLAIN, 0, Verdict("failed", True)),
-        (Outcome("snooze", delay=7), PLAIN, 2, Verdict("waiting", False, 7)),
-        (Outcome("held", delay=7), PLAIN, 2, Verdict("waiting", False, 7)),
-        (Outcome("interrupted"), PLAIN, 2, Verdict("waiting")),
-        (Outcome("error"), ONCE, 0, Verdict("failed", True)),
-        (Outcome("error", reply_lost=True), ONCE, 0, Verdict("uncertain", True)),
-        (Outcome("timeout", calls=CallReport("in doubt", "")), PLAIN, 1, Verdict("waiting", True, 20)),
-        (Outcome("timeout", calls=CallReport("in doubt", "")), PLAIN, 2, Verdict("uncertain", True)),
-        (Outcome("interrupted", calls=CallReport("halted", "")), PLAIN, 0, Verdict("uncertain", True)),
-        (Outcome("interrupted", calls=CallReport("unsent", "")), ONCE, 0, Verdict("failed", True)),
-        (Outcome("interrupted"), ONCE, 0, Verdict("uncertain", True)),
+        (Outcome("done"), PLAIN, 2, NextState("done")),
+        (Outcome("error"), PLAIN, 0, NextState("waiting", True, 5)),
+        (Outcome("error", delay=90), PLAIN, 0, NextState("waiting", True, 90)),
+        (Outcome("timeout"), PLAIN, 2, NextState("failed", True)),
+        (Outcome("fail", permanent=True), PLAIN, 0, NextState("failed", True)),
+        (Outcome("snooze", delay=7), PLAIN, 2, NextState("waiting", False, 7)),
+        (Outcome("held", delay=7), PLAIN, 2, NextState("waiting", False, 7)),
+        (Outcome("interrupted"), PLAIN, 2, NextState("waiting")),
+        (Outcome("error"), ONCE, 0, NextState("failed", True)),
+        (Outcome("error", reply_lost=True), ONCE, 0, NextState("uncertain", True)),
+        (Outcome("timeout", calls=CallReport("in doubt", "")), PLAIN, 1, NextState("waiting", True, 20)),
+        (Outcome("timeout", calls=CallReport("in doubt", "")), PLAIN, 2, NextState("uncertain", True)),
+        (Outcome("interrupted", calls=CallReport("halted", "")), PLAIN, 0, NextState("uncertain", True)),
+        (Outcome("interrupted", calls=CallReport("unsent", "")), ONCE, 0, NextState("failed", True)),
+        (Outcome("interrupted"), ONCE, 0, NextState("uncertain", True)),
     ],
 )
 def test_verdicts(outcome, rules, failures, verdict):
-    assert judge(outcome, rules, failures, began=True, chance=0) == verdict
+    assert next_state(outcome, rules, failures, began=True, chance=0) == verdict
 
 
 def test_an_at_most_once_job_that_never_began_goes_back():
-    assert judge(Outcome("interrupted"), ONCE, 0, began=False, chance=0) == Verdict("waiting")
+    assert next_state(Outcome("interrupted"), ONCE, 0, began=False, chance=0) == NextState("waiting")

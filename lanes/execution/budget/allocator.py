@@ -1,15 +1,19 @@
 """Applies the budget to the running lanes: their sizes, their loans and their large jobs."""
 
 from time import monotonic
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 from lanes.config.file import Config
+from lanes.execution.node import Node
 from lanes.host.cgroups import Cgroups
 from lanes.host.flag import Flag
-from lanes.node.node import Node
+from lanes.planning.footprints import Footprints
 from lanes.planning.host_resources import HostResources
 from lanes.policy.budget import Budget
 from lanes.policy.lending import Demand, lend
+
+if TYPE_CHECKING:
+    from lanes.execution.lane import Lane
 
 _BUSY_TICK_SECONDS = 0.1
 _IDLE_TICK_SECONDS = 1.0
@@ -19,25 +23,18 @@ _LINGER_SECONDS = 0.5
 _LINGER_UNCONTESTED_SECONDS = 5.0
 
 
-class Tenant(Protocol):
-    name: str
-    offer: int
-
-    def demand(self) -> Demand: ...
-
-    def grant(self, workers: int, offer: int) -> None: ...
-
-
 class Allocator:
-    def __init__(self, node: Node, host_resources: HostResources, cgroups: Cgroups | None) -> None:
-        self.tenants: list[Tenant] = []
+    def __init__(
+        self, node: Node, footprints: Footprints, host_resources: HostResources, cgroups: Cgroups | None
+    ) -> None:
+        self.lanes: list[Lane] = []
         self.cgroups = cgroups
         self.workers_busy = Flag()
         self.work_arrived = Flag()
         # Some lane's large job is waiting for memory.
         self.contended = False
         self._node = node
-        self._footprints = node.learner.footprints
+        self.footprints = footprints
         self._wanted: dict[str, tuple[int, float]] = {}
         self._demands: dict[str, Demand] = {}
         self._cleared: frozenset[str] = frozenset()
@@ -46,9 +43,9 @@ class Allocator:
 
     def adopt(self, config: Config, host_resources: HostResources) -> None:
         """Raises ConfigError, and changes nothing, if the config's sizes cannot fit."""
-        self.budget: Budget = host_resources.budget(config, self._node.app, self._footprints)
+        self.budget: Budget = host_resources.budget(config, self._node.app, self.footprints)
         self._config, self.host_resources = config, host_resources
-        self._planned = self._footprints.version, monotonic()
+        self._planned = self.footprints.version, monotonic()
         self._demands = {}
         if self.cgroups:
             # The default reserve is a guess, for which no core is kept idle.
@@ -62,7 +59,7 @@ class Allocator:
     async def serve(self) -> None:
         while True:
             version, planned_at = self._planned
-            if version != self._footprints.version and monotonic() - planned_at > _REPLAN_SECONDS:
+            if version != self.footprints.version and monotonic() - planned_at > _REPLAN_SECONDS:
                 self._planned = version, monotonic()  # so that a fault here leaves time for the rest
                 self.adopt(self._config, self.host_resources)
             self.rebalance()
@@ -88,24 +85,24 @@ class Allocator:
         shares = lend(self.budget, demands)
         self._demands, self._cleared, self._spare = demands, shares.cleared, shares.spare
         self.contended = any(demand.large for demand in demands.values())
-        for tenant in self.tenants:
-            name, most = tenant.name, self.budget.lanes[tenant.name].max_workers
+        for lane in self.lanes:
+            name, most = lane.name, self.budget.lanes[lane.name].max_workers
             workers = offer = shares.workers[name]
             if workers < most:
                 # A lane learns of waiting jobs only by claiming them, so it is told what it would get.
                 if_busy = demands | {name: demands[name]._replace(waiting=most)}
                 offer = lend(self.budget, if_busy).workers[name]
-            tenant.grant(workers, max(workers, offer))
+            lane.grant(workers, max(workers, offer))
 
     def _steady_demands(self) -> dict[str, Demand]:
         now = monotonic()
-        demands = {tenant.name: tenant.demand() for tenant in self.tenants}
+        demands = {lane.name: lane.demand() for lane in self.lanes}
         busy = sum(demand.running + demand.waiting > 0 for demand in demands.values())
-        for tenant in self.tenants:
-            name, demand = tenant.name, demands[tenant.name]
+        for lane in self.lanes:
+            name, demand = lane.name, demands[lane.name]
             wanted = demand.running + demand.waiting
             contested = busy > (wanted > 0)
-            if wanted and wanted >= tenant.offer:
+            if wanted and wanted >= lane.offer:
                 # It has claimed all that it may, so it may well want back what it has lent.
                 wanted = max(wanted, self.budget.lanes[name].workers)
             before, since = self._wanted.get(name, (0, now))

@@ -31,7 +31,9 @@ class WorkerWatch:
         searched = 0.0
         while True:
             workers = {worker: lane for lane in self._pools for worker in lane.pool.workers}
-            if not any(worker.orders for worker in workers) and not any(lane.busy for lane in self._pools):
+            if not any(worker.orders for worker in workers) and not any(
+                lane.unfinished for lane in self._pools
+            ):
                 self._families = {}
                 await self._allocator.workers_busy.wait(1)
                 await asyncio.sleep(_GLANCE_SECONDS)

@@ -6,9 +6,8 @@ from typing import Any
 
 from lanes.db.types import DirectConnection
 from lanes.execution.claiming.front import Front
-from lanes.execution.claiming.locking import Locking
+from lanes.execution.claiming.job_reader import JobReader, with_parts
 from lanes.execution.claiming.placement import Placement
-from lanes.execution.claiming.run_making import RunMaker, with_parts
 from lanes.execution.lane import Lane
 from lanes.model.streams import Stream
 from lanes.queue import claims
@@ -19,16 +18,14 @@ _LEAST_READ, _MOST_READ = 16, 1000
 
 
 class Claimer:
-    """`doubt` is called when the database may hold a claim or a lock that the lane does not."""
+    """`reconcile` is called when the database may hold a claim or a lock that the lane does not."""
 
-    def __init__(
-        self, lane: Lane, front: Front, placement: Placement, locking: Locking, doubt: Callable[[], None]
-    ) -> None:
+    def __init__(self, lane: Lane, front: Front, placement: Placement, reconcile: Callable[[], None]) -> None:
         # Tasks that sit out one round, so that others need not wait while a long run of theirs is set aside.
         self.sitting_out: set[str] = set()
         self._lane = lane
-        self._front, self._placement, self._locking, self._doubt = front, placement, locking, doubt
-        self._maker = RunMaker(lane)
+        self._front, self._placement, self._reconcile = front, placement, reconcile
+        self._reader = JobReader(lane)
         # For streams whose jobs are read before the claim: the front that last gave this node too little.
         self._passed_over: dict[Stream, list[int]] = {}
 
@@ -69,7 +66,7 @@ class Claimer:
             rows = []
             self._front.stale.add(task.name)
         elif task.lock:
-            rows = await self._locking.claim(connection, task, ours, want.jobs)
+            rows = await self._lane.locks.claim(connection, task, ours, want.jobs)
         else:
             rows = await self._claim(connection, {stream: want._replace(jobs=min(want.jobs, len(ours)))})
         ids = [job.id for job in front]
@@ -84,20 +81,22 @@ class Claimer:
         return rows
 
     async def _hand_over(self, connection: DirectConnection, rows: list[Any]) -> None:
-        runs, quarantine = self._maker.runs_of(rows), self._lane.quarantine
-        unusual = [run for run in runs if run.is_join or run.suspect]
-        if claimed_joins := {run.id for run in unusual if run.is_join}:
-            runs = await with_parts(connection, runs, claimed_joins)
-            if len(runs) < len(rows):
-                self._doubt()  # a join that went back may have left its lock
-        if self._locking.tasks:
-            runs = self._locking.accept(runs)
-        if runs and self._passed_over:
-            self._forget_fronts({run.task.name for run in runs})
-        runs.sort(key=attrgetter("order"))
-        if quarantine.isolated or any(run.suspect for run in unusual):
-            runs = await quarantine.screen(connection, self._lane, runs)
-        self._lane.accept(runs)
+        jobs, quarantine = self._reader.jobs_of(rows), self._lane.quarantine
+        unusual = [job for job in jobs if job.is_join or job.suspect]
+        if claimed_joins := {job.id for job in unusual if job.is_join}:
+            jobs = await with_parts(connection, jobs, claimed_joins)
+            if len(jobs) < len(rows):
+                self._reconcile()  # a join that went back may have left its lock
+        if self._lane.locks.tasks and (refused := self._lane.locks.assign(jobs)):
+            for job, outcome in refused.items():
+                self._lane.refuse(job, outcome)
+            jobs = [job for job in jobs if job not in refused]
+        if jobs and self._passed_over:
+            self._forget_fronts({job.task.name for job in jobs})
+        jobs.sort(key=attrgetter("order"))
+        if quarantine.isolated or any(job.suspect for job in unusual):
+            jobs = await quarantine.screen(connection, self._lane, jobs)
+        self._lane.accept(jobs)
 
     def _forget_fronts(self, served: set[str]) -> None:
         """An assignment that has brought this node work was deep enough."""

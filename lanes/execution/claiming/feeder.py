@@ -12,12 +12,10 @@ from lanes.db.link import RECONNECT_SECONDS, Link
 from lanes.db.types import DirectConnection
 from lanes.execution.claiming.claimer import Claimer
 from lanes.execution.claiming.front import Front
-from lanes.execution.claiming.locking import Locking
 from lanes.execution.claiming.placement import Placement
 from lanes.execution.lane import Lane
 from lanes.model.errors import DatabaseUnavailable
 from lanes.model.streams import Stream
-from lanes.node.backfill_handover import wait_for_backfill
 from lanes.policy.holding import Passing, may_pass, passing
 from lanes.policy.order import choose
 from lanes.policy.ranks import is_urgent
@@ -32,12 +30,11 @@ _SLOWEST_CLAIM_SECONDS = 0.5
 
 
 class Feeder:
-    def __init__(self, lane: Lane, link: Link, doubt: Callable[[], None]) -> None:
+    def __init__(self, lane: Lane, link: Link, reconcile: Callable[[], None]) -> None:
         self.lane = lane
-        self.locking = Locking(lane)
-        self._node, self._link, self._doubt = lane.node, link, doubt
+        self._node, self._link, self._reconcile = lane.node, link, reconcile
         self._front, self._placement = Front(lane), Placement(lane)
-        self._claimer = Claimer(lane, self._front, self._placement, self.locking, doubt)
+        self._claimer = Claimer(lane, self._front, self._placement, reconcile)
         # The tasks that have new jobs, all of them enqueued with no option that puts them in another stream.
         self._plain_news: set[str] = set()
         self._urgent_news = False
@@ -51,29 +48,25 @@ class Feeder:
         """`kind` is that of the notice."""
         self._urgent_news |= kind == notices.URGENT
         (self._plain_news if kind == notices.PLAIN else self._front.stale).add(task)
-        self.wake()
+        self.lane.room_changed.set()
 
     def look_again(self, tasks: Iterable[str]) -> None:
         self._front.stale.update(tasks)
-        self.wake()
-
-    def wake(self) -> None:
         self.lane.room_changed.set()
 
     async def serve(self) -> None:
-        await wait_for_backfill(self._node, self._link, self.lane.name)
         while True:
             try:
-                if self.lane.spent_locks:
-                    await self._link.call(self.locking.release_spent)
+                if self.lane.locks.spent:
+                    await self._link.call(self.lane.locks.release_spent)
                     if self.lane.snoozes.any_stretched:  # who waited for the lock goes before any waiver
-                        self._front.stale.update(self.locking.tasks)
+                        self._front.stale.update(self.lane.locks.tasks)
                 elif monotonic() >= self._window_changes_at:
                     await self._link.call(self._look_at_window)
                 elif not (self._wants_jobs() and await self._link.call(self._feed)):
                     await self._rest()
             except Exception as error:
-                self._doubt()  # a claim may have committed unheard
+                self._reconcile()  # a claim may have committed unheard
                 self._front.stale.update(self.lane.tasks)
                 if not isinstance(error, DatabaseUnavailable):
                     log.error("Lane %s cannot claim: %s", self.lane.name, error)
@@ -89,9 +82,9 @@ class Feeder:
 
     async def _rest(self) -> None:
         lane = self.lane
-        has_room = not lane.busy or (lane.load.free(lane.places) and not lane.backed_up)
-        if has_room and lane.snoozes.can_waive(lane.could_take_again):
-            await self._link.call(lane.snoozes.waive, lane.could_take_again)
+        has_room = not lane.unfinished or (lane.load.free(lane.places) and not lane.back_pressure.on)
+        if has_room and lane.snoozes.can_waive:
+            await self._link.call(lane.snoozes.waive)
         else:
             await lane.room_changed.wait()
 
@@ -100,7 +93,7 @@ class Feeder:
         urgent, self._urgent_news = self._urgent_news, False
         if (
             self._node.stopping
-            or lane.backed_up
+            or lane.back_pressure.on
             or not (self._front.streams or self._front.stale or self._plain_news)
         ):
             return False
@@ -145,23 +138,17 @@ class Feeder:
 
     def _is_plain(self, stream: Stream) -> bool:
         is_open = self._placement.may_take(stream) and may_pass(stream, self._passing)
-        return is_open and not self._claimer.reads_first(stream) and stream.task not in self._caps()
+        return is_open and not self._claimer.reads_first(stream) and stream.task not in self.lane.caps()
 
     def _open_streams(self) -> list[Stream]:
-        caps, rule = self._caps(), self._passing
+        caps, rule = self.lane.caps(), self._passing
         streams = [
             s for s in self._front.streams if caps.get(s.task, 1) and (rule is None or may_pass(s, rule))
         ]
         return self._placement.without_other_nodes(streams)
 
-    def _caps(self) -> dict[str, int]:
-        caps = self.lane.caps()
-        if self.locking.tasks and not self.locking.in_force:
-            caps |= dict.fromkeys(self.locking.tasks, 0)
-        return caps
-
     def _choose(self, streams: list[Stream]) -> Counter[Stream]:
-        lane, caps = self.lane, self._caps() | dict.fromkeys(self._claimer.sitting_out, 0)
+        lane, caps = self.lane, self.lane.caps() | dict.fromkeys(self._claimer.sitting_out, 0)
         heads = [self._front.heads(stream) for stream in streams]
         cut_short = {stream for stream in streams if self._front.goes_on(stream)}
         urgent = [stream for stream in heads if is_urgent(stream[0].key[0])] if lane.load.tiny else []

@@ -10,7 +10,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from lanes.db.types import Connection
-from lanes.execution.claiming.run_making import weigh
+from lanes.execution.claiming.job_reader import weigh
 from lanes.execution.lane import Lane
 from lanes.model.streams import Cursor, Stream
 from lanes.policy.estimates import Fit
@@ -84,7 +84,7 @@ class Front:
 
     def heads(self, stream: Stream) -> list[Head]:
         known, task = self._known[stream], self._lane.tasks[stream.task]
-        if (fit := self._lane.node.learner.fit(task)) is not known.fit:
+        if (fit := self._lane.learner.fit(task)) is not known.fit:
             known.heads, known.fit = [], fit
             for rank, shortness, first_id, _, jobs in known.groups:
                 measure = None if shortness == -math.inf else -shortness

@@ -108,7 +108,7 @@ class Placement:
                 Candidate(name, load.cpus, load.free_cpus, load.memory, load.free_memory, places, jobs)
             )
             room += max(0, places - jobs)
-        fit, memory = self._node.learner.fit(task), task.rules.memory or self._lane.plan.memory
+        fit, memory = self._lane.learner.fit(task), task.rules.memory or self._lane.plan.memory
         seconds = [fit.estimate(job.size) if job.estimate is None else job.estimate for job in front[:room]]
         return least_loaded(nodes, [(each if math.isfinite(each) else 1.0, memory) for each in seconds])
 

@@ -5,17 +5,19 @@ import itertools
 import logging
 import os
 from time import monotonic
+from typing import TYPE_CHECKING
 
-from lanes.config.file import Config, LaneConfig
 from lanes.execution.code_version import changed_library
 from lanes.execution.workers.messages import Setup
-from lanes.execution.workers.worker import Owner, Worker
+from lanes.execution.workers.worker import Worker
 from lanes.host import sources
-from lanes.host.guardian import Guardian
 from lanes.host.process_state import working_folder
 from lanes.model.errors import ConfigError
 from lanes.model.redaction import known_secrets
 from lanes.model.units import format_seconds
+
+if TYPE_CHECKING:
+    from lanes.execution.process_lane import ProcessLane
 
 log = logging.getLogger("lanes.lane")
 
@@ -34,15 +36,10 @@ _THREAD_VARIABLES = (
 
 
 class WorkerPool:
-    def __init__(self, config: Config, lane: LaneConfig, node: str, guardian: Guardian, owner: Owner) -> None:
+    def __init__(self, lane: "ProcessLane") -> None:
         self.size = 0
-        self.threads = 1
         self.workers: list[Worker] = []
-        self._config = config
-        self.lane = lane
-        self._node = node
-        self._guardian = guardian
-        self._owner = owner
+        self._lane = lane
         self._loop = asyncio.get_running_loop()
         self._first_start: asyncio.Future[None] = self._loop.create_future()
         self._failed_starts = 0
@@ -51,7 +48,10 @@ class WorkerPool:
         self._last_fault = "", 0.0
         self._patience = 0.0
         # As they are before any async job can change them.
-        self._folder, self._environment = working_folder(), os.environ | {"LANES_CONFIG": str(config.path)}
+        self._folder, self._environment = (
+            working_folder(),
+            os.environ | {"LANES_CONFIG": str(lane.node.config.path)},
+        )
 
     @property
     def fault(self) -> str | None:
@@ -95,7 +95,7 @@ class WorkerPool:
             self._first_start.set_result(None)
 
     def failed_to_start(self, cause: str) -> None:
-        message = f"A worker of the lane {self.lane.name} could not start: {cause}"
+        message = f"A worker of the lane {self._lane.name} could not start: {cause}"
         if not self._first_start.done():
             self._first_start.set_exception(ConfigError(message))
             self.size, self._closed = 0, True
@@ -126,7 +126,9 @@ class WorkerPool:
     def _kill_if_hung(self, worker: Worker, patience: float) -> None:
         if worker in self.workers and not worker.ready and worker.leaving_since is None:
             worker.kill()
-            self._patience = min(2 * patience, max(patience, _MOST_PATIENCE * self.lane.start_timeout))
+            self._patience = min(
+                2 * patience, max(patience, _MOST_PATIENCE * self._lane.config.start_timeout)
+            )
             if not self._first_start.done():
                 self._first_start.set_result(None)  # the other lanes need not wait
             self.failed_to_start(f"it was not ready after {format_seconds(patience)}.")
@@ -136,21 +138,21 @@ class WorkerPool:
             worker.kill()
 
     def _spawn(self) -> None:
-        config = self._config
+        node, config = self._lane.node.name, self._lane.node.config
         taken = {worker.number for worker in self.workers if worker.leaving_since is None}
         number = next(number for number in itertools.count() if number not in taken)
-        patience = max(self._patience, self.lane.start_timeout)
+        patience = max(self._patience, self._lane.config.start_timeout)
         setup = Setup(
-            *(config.app, str(config.folder), sources.search_path(), self._node, config.log, known_secrets()),
+            *(config.app, str(config.folder), sources.search_path(), node, config.log, known_secrets()),
             *(sources.pinned, self._folder, patience),
         )
-        threads = self._environment.get("OMP_NUM_THREADS", str(self.threads))
+        threads = self._environment.get("OMP_NUM_THREADS", str(self._lane.plan.threads))
         environment = dict.fromkeys(_THREAD_VARIABLES, threads) | self._environment
         try:
             if library := changed_library():
                 self.failed_to_start(f"the library {library} has changed since the node started.")
                 return
-            worker = Worker(number, setup, environment, self._guardian, self._owner)
+            worker = Worker(number, setup, environment, self._lane)
         except (OSError, RuntimeError) as error:  # no descriptor, process or thread is to be had
             self.failed_to_start(f"{error}.")
         else:

@@ -6,13 +6,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from time import monotonic
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 from lanes.execution.budget.memory_limit import Confinement
-from lanes.execution.run import Run
 from lanes.execution.workers.messages import CallOrder, JobOrder, Report, Setup
 from lanes.execution.workers.process import WorkerProcess
-from lanes.host.guardian import Guardian
+from lanes.queue.claimed_job import ClaimedJob
+
+if TYPE_CHECKING:
+    from lanes.execution.process_lane import ProcessLane
 
 
 @dataclass(eq=False)
@@ -24,43 +26,30 @@ class Call:
     answer: "asyncio.Future[Report]"
 
 
-class Owner(Protocol):
-    def confine(self, pid: int) -> Confinement: ...
-
-    def on_reports(self, worker: "Worker", reports: list[Report]) -> None: ...
-
-    def on_exit(self, worker: "Worker", status: int) -> None: ...
-
-
 class Worker:
     def __init__(
-        self,
-        number: int,
-        setup: Setup,
-        environment: Mapping[str, str],
-        guardian: Guardian,
-        owner: Owner,
+        self, number: int, setup: Setup, environment: Mapping[str, str], lane: "ProcessLane"
     ) -> None:
         self.number = number
         self.ready = False
         self.born = monotonic()
         self.leaving_since: float | None = None
         # The first of these is running, or is about to.
-        self.orders: deque[Run | Call] = deque()
+        self.orders: deque[ClaimedJob | Call] = deque()
         self.front_since = 0.0
         self.jobs_done = 0
         self.cpu_so_far = 0.0
         # The last look from outside, at the whole family, during the front order.
         self.seen_cpu = 0.0
         self.seen_peak = 0
-        # A run that has the place while it waits for its permit or its mark.
-        self.reserved_for: Run | None = None
+        # A job that has the place while it waits for its permit or its mark.
+        self.reserved_for: ClaimedJob | None = None
         self._tickets = 0
         self.process = WorkerProcess(
-            environment, guardian, partial(owner.on_reports, self), partial(owner.on_exit, self)
+            environment, lane.guardian, partial(lane.on_reports, self), partial(lane.on_exit, self)
         )
         # Before it is told to import the app, so that all it forks and allocates is counted.
-        self.confinement = owner.confine(self.process.pid)
+        self.confinement = Confinement(self.process.pid, lane.name, lane.allocator.cgroups)
         self.process.begin(setup)
 
     @property
@@ -71,14 +60,14 @@ class Worker:
     def idle(self) -> bool:
         return self.serving and not self.orders and self.reserved_for is None
 
-    def send(self, orders: Sequence[Run | Call]) -> None:
+    def send(self, orders: Sequence[ClaimedJob | Call]) -> None:
         if not self.orders:
             self.front_since = monotonic()
         self.orders.extend(orders)
         first, self._tickets = self._tickets, self._tickets + len(orders)
         self.process.send([_message(ticket, order) for ticket, order in enumerate(orders, first)])
 
-    def recall(self) -> list[Run | Call]:
+    def recall(self) -> list[ClaimedJob | Call]:
         return [self.orders.pop() for _ in range(self.process.recall())][::-1]
 
     def dismiss(self) -> None:
@@ -90,7 +79,7 @@ class Worker:
         self.process.kill()
 
 
-def _message(ticket: int, order: Run | Call) -> JobOrder | CallOrder:
+def _message(ticket: int, order: ClaimedJob | Call) -> JobOrder | CallOrder:
     if isinstance(order, Call):
         return CallOrder(ticket, order.pickled)
     return JobOrder(

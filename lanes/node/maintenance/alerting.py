@@ -8,10 +8,10 @@ from datetime import date, datetime, timedelta
 from lanes.config.file import Config
 from lanes.db.link import Link
 from lanes.db.types import Connection
+from lanes.execution.duties import surviving
 from lanes.host.flag import Flag
 from lanes.model.redaction import redact
 from lanes.model.units import counted, format_seconds
-from lanes.node.chores import surviving
 from lanes.planning.alerts import next_alert
 from lanes.planning.plan_child import Answer
 from lanes.planning.queries import alerts

@@ -6,14 +6,12 @@ from dataclasses import asdict
 from datetime import date, datetime, timedelta
 from time import monotonic
 
-import anyio
-
 from lanes.db.link import Link
 from lanes.db.types import Connection
-from lanes.node.chores import surviving
+from lanes.execution.duties import surviving
+from lanes.execution.node import Node
 from lanes.node.maintenance.alerting import Alerter
-from lanes.node.maintenance.timekeeper import Timekeeper
-from lanes.node.node import Node
+from lanes.node.timings import TimingSaver
 from lanes.planning.plan import Plan
 from lanes.planning.plan_process import plan_in_subprocess
 from lanes.planning.queries import deferring, forecasts, timings
@@ -38,18 +36,12 @@ _PATIENCE_SECONDS = 10.0
 
 
 class Forecaster:
-    def __init__(self, node: Node, timekeeper: Timekeeper) -> None:
-        self._node, self._timekeeper = node, timekeeper
-        self._alerter = Alerter(node.config) if node.config.window.declared and not node.mode.drain else None
+    def __init__(self, node: Node, timing_saver: TimingSaver) -> None:
+        self._node, self._timing_saver = node, timing_saver
+        self.alerter = Alerter(node.config) if node.config.window.declared and not node.mode.drain else None
         self._pruned_on = date.min
 
-    async def serve(self) -> None:
-        async with anyio.create_task_group() as duties:
-            duties.start_soon(self._keep_forecasting, link := self._node.database.link("forecast"))
-            if self._alerter:
-                duties.start_soon(self._alerter.keep_sending, link)
-
-    async def _keep_forecasting(self, link: Link) -> None:
+    async def serve(self, link: Link) -> None:
         interval = max(1.0, self._node.config.window.seconds / _FORECASTS_A_NIGHT)
         while True:
             await asyncio.sleep(min(interval, _LOOK_SECONDS))
@@ -62,19 +54,19 @@ class Forecaster:
             return
         last_id = await link.call(forecasts.last_job_id)
         snapshot = await link.call(read_snapshot, config.window)
-        setups = [Setup.from_json(text) for text in snapshot.setups] or [self._timekeeper.setup]
+        setups = [Setup.from_json(text) for text in snapshot.setups] or [self._timing_saver.setup]
         reading, patience = monotonic() - began, _PATIENCE_SECONDS if interval > _PATIENCE_SECONDS else 0
         answer = await plan_in_subprocess(config, snapshot, setups, patience)
         plan, now, cost = answer.plan, snapshot.now, reading + answer.cpu_seconds
         await link.call(forecasts.save, _stored(plan, now))
         is_open = config.window.is_open(now)
         pause = max(interval * (1 if is_open else _CLOSED_REST), min(_REST * cost, 5 * interval))
-        if self._alerter and is_open:
+        if self.alerter and is_open:
             beyond = answer.beyond_capacity if config.window.overflow == "defer" else {}
             if await link.call(self._defer, plan, beyond):
                 pause = 0  # what is left decides whether there is danger
             else:
-                await link.call(self._alerter.judge, answer)
+                await link.call(self.alerter.judge, answer)
         learning = plan.unknown and any(row.node and row.task in plan.unknown for row in snapshot.queued)
         await link.call(
             forecasts.set_next_turn,
@@ -86,8 +78,8 @@ class Forecaster:
     async def _is_our_turn(self, connection: Connection, interval: float) -> bool:
         window, now = self._node.config.window, await nodes.clock(connection)
         night = window.night_of(now)
-        if self._alerter:
-            await self._alerter.close_last_night(connection, now)
+        if self.alerter:
+            await self.alerter.close_last_night(connection, now)
         if self._pruned_on != night:
             await forecasts.prune(connection)
             await timings.prune(connection)

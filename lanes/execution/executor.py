@@ -2,60 +2,68 @@
 
 import asyncio
 
-import anyio
-
 from lanes.config.file import Config
+from lanes.db.link import Database, Link
 from lanes.db.read_pool import Reads
 from lanes.execution.async_lane import AsyncLane
+from lanes.execution.back_pressure import Writer
 from lanes.execution.budget.allocator import Allocator
 from lanes.execution.budget.memory_kill import WorkerWatch
 from lanes.execution.claiming.feeder import Feeder
 from lanes.execution.claiming.reconciler import reconcile
+from lanes.execution.duties import Duties
 from lanes.execution.job_threads import JobThreads
 from lanes.execution.lane import Lane
+from lanes.execution.learning import Learner
 from lanes.execution.metering import meter_child_tasks, note_borrower
+from lanes.execution.node import Node
 from lanes.execution.process_lane import ProcessLane
 from lanes.execution.quarantine import Quarantine
 from lanes.execution.services import Facilities
+from lanes.execution.timeouts import watch_timeouts
 from lanes.host.flag import Flag
 from lanes.host.guardian import Guardian
 from lanes.model.units import counted
-from lanes.node.chores import keep_up
-from lanes.node.node import Node
 from lanes.partners.call_record import CallRecord
+from lanes.partners.registry import Partners
 from lanes.planning.host_resources import HostResources
+from lanes.queue.finished_attempt import FinishedAttempt
 
 
-class Crew:
-    def __init__(self, node: Node, guardian: Guardian, allocator: Allocator) -> None:
+class Executor:
+    def __init__(
+        self,
+        node: Node,
+        database: Database,
+        marks: Link,
+        writer: Writer,
+        learner: Learner,
+        partners: Partners,
+        allocator: Allocator,
+        guardian: Guardian,
+    ) -> None:
         self.allocator = allocator
-        self._node = node
-        self._guardian = guardian
-        self._reads = Reads(node.database, note_borrower)
-        self._quarantine = quarantine = Quarantine(node)
+        self._node, self._guardian = node, guardian
+        self._reads = Reads(database, note_borrower)
+        self._quarantine = Quarantine(marks)
+        shared = node, writer, learner, partners, marks, allocator, self._quarantine
         configs = node.config.lanes.values()
         self.process_lanes = {
-            c.name: ProcessLane(c, node, allocator, guardian, quarantine)
-            for c in configs
-            if c.kind == "process"
+            c.name: ProcessLane(c, *shared, guardian) for c in configs if c.kind == "process"
         }
-        self.facilities = Facilities(
-            node.partners, CallRecord(node.marks), self._reads.pool, self.process_lanes
-        )
+        self.facilities = Facilities(partners, CallRecord(marks), self._reads.pool, self.process_lanes)
         self.async_lanes = {
-            c.name: AsyncLane(c, node, allocator, self.facilities, quarantine)
-            for c in configs
-            if c.kind == "async"
+            c.name: AsyncLane(c, *shared, self.facilities) for c in configs if c.kind == "async"
         }
         self.lanes: list[Lane] = [*self.process_lanes.values(), *self.async_lanes.values()]
-        self._claims, self._in_doubt = node.database.link("claims"), Flag()
-        self._feeders = {
-            lane.name: Feeder(lane, self._claims, self.doubt) for lane in self.lanes if lane.tasks
+        self.claims, self._reconcile_due = database.link("claims"), Flag()
+        self.feeders = {
+            lane.name: Feeder(lane, self.claims, self.reconcile) for lane in self.lanes if lane.tasks
         }
 
     @property
     def unfinished(self) -> int:
-        return sum(lane.unfinished for lane in self.lanes)
+        return sum(len(lane.unfinished) for lane in self.lanes)
 
     @property
     def held(self) -> int:
@@ -67,11 +75,9 @@ class Crew:
         return {name: fault for name, lane in self.process_lanes.items() if (fault := lane.pool.fault)}
 
     def describe(self) -> str:
-        pools = [
-            f"{name} with {counted(lane.pool.size, 'worker')}" for name, lane in self.process_lanes.items()
-        ]
         return ", ".join(
-            pools + [f"{name} with {counted(lane.slots, 'slot')}" for name, lane in self.async_lanes.items()]
+            f"{lane.name} with {counted(lane.size, 'slot' if lane.name in self.async_lanes else 'worker')}"
+            for lane in self.lanes
         )
 
     async def start(self) -> None:
@@ -86,47 +92,49 @@ class Crew:
         self.allocator.adopt(config, host_resources)
         for lane in self.lanes:
             lane.config = config.lanes[lane.name]
-        for name, pooled in self.process_lanes.items():
-            pooled.pool.lane = config.lanes[name]
         self.allocator.rebalance()
 
-    async def serve(self) -> None:
-        async with anyio.create_task_group() as duties:
-            for lane in self.lanes:
-                duties.start_soon(keep_up, "Watching for timeouts", lane.serve)
-            for feeder in self._feeders.values():
-                duties.start_soon(keep_up, "Claiming", feeder.serve)
-            duties.start_soon(keep_up, "Sharing out the budget", self.allocator.serve)
-            duties.start_soon(keep_up, "Trying suspects", self._quarantine.serve)
-            duties.start_soon(keep_up, "Watching memory", WorkerWatch(self.lanes, self.allocator).serve)
-            duties.start_soon(keep_up, "Polling", self._poll)
-            duties.start_soon(keep_up, "Checking claims", self._keep_reconciling)
+    def start_duties(self, duties: Duties) -> None:
+        """All but claiming."""
+        for lane in self.process_lanes.values():
+            duties.start("Starting jobs", lane.serve)
+        for each in self.lanes:
+            duties.start("Watching for timeouts", watch_timeouts, each)
+        duties.start("Sharing out the budget", self.allocator.serve)
+        duties.start("Trying suspects", self._quarantine.serve)
+        duties.start("Watching memory", WorkerWatch(self.lanes, self.allocator).serve)
+        duties.start("Polling", self._poll)
+        duties.start("Checking claims", self._keep_reconciling)
 
     async def close(self) -> None:
         self._reads.cut()
         await asyncio.gather(*(lane.pool.close(seconds=2) for lane in self.process_lanes.values()))
 
+    def let_go(self, attempts: list[FinishedAttempt]) -> None:
+        """They are of one task."""
+        self.feeders[attempts[0].job.task.lane].lane.let_go(attempts)
+
     def hear_of(self, task: str, kind: str) -> None:
         if known := self._node.app.tasks.get(task):
-            self._feeders[known.lane].hear_of(task, kind)
+            self.feeders[known.lane].hear_of(task, kind)
 
     def rescan(self) -> None:
-        for feeder in self._feeders.values():
+        for feeder in self.feeders.values():
             feeder.look_again(feeder.lane.tasks)
 
-    def doubt(self) -> None:
+    def reconcile(self) -> None:
         """The database may disagree about what this node holds."""
-        self._in_doubt.set()
+        self._reconcile_due.set()
 
     def recover(self, unanswered: bool) -> None:
         """The database has stopped answering, or contact is back after an outage or a pause of this process."""
         if unanswered:
             self._reads.cut()
-        self.doubt()
+        self.reconcile()
 
     def wake(self) -> None:
-        for feeder in self._feeders.values():
-            feeder.wake()
+        for lane in self.lanes:
+            lane.room_changed.set()
 
     def stop_starting(self) -> None:
         self._node.stopping = True
@@ -135,7 +143,7 @@ class Crew:
 
     def interrupt_all(self, reason: str) -> None:
         for lane in self.lanes:
-            lane.interrupt(list(lane.held), reason)
+            lane.interrupt(list(lane.unfinished), reason)
 
     async def _poll(self) -> None:
         """Catches whatever a lost notice would leave unseen."""
@@ -146,7 +154,7 @@ class Crew:
             self._guardian.revive()
 
     async def _keep_reconciling(self) -> None:
-        """Also with no cause for doubt, since a claim may commit long after its connection broke."""
+        """Also when nobody asks, since a claim may commit long after its connection broke."""
         while True:
-            await self._claims.retry(reconcile, self._node.id, self._feeders.values())
-            await self._in_doubt.wait(self._node.config.node.lease / 3)
+            await self.claims.retry(reconcile, self._node.id, self.lanes)
+            await self._reconcile_due.wait(self._node.config.node.lease / 3)

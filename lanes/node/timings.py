@@ -6,11 +6,13 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from time import monotonic
 
+from lanes.db.link import Link
 from lanes.db.types import Connection
-from lanes.execution.crew import Crew
-from lanes.node.chores import surviving
-from lanes.node.maintenance.recorder import Recorder
-from lanes.node.node import Node
+from lanes.execution.duties import surviving
+from lanes.execution.executor import Executor
+from lanes.execution.node import Node
+from lanes.node.recorder import Recorder
+from lanes.partners.registry import Partners
 from lanes.planning.current import describe_node
 from lanes.planning.queries import timings
 from lanes.planning.setups import Setup
@@ -25,11 +27,12 @@ _CLOCK_SECONDS = 60
 _NOTABLE_OUTAGE_SECONDS = 1.0
 
 
-class Timekeeper:
-    def __init__(self, node: Node, crew: Crew) -> None:
-        self._node, self._crew = node, crew
-        self._recorder = Recorder()
-        node.writer.on_commit = self._recorder.observe
+class TimingSaver:
+    def __init__(
+        self, link: Link, node: Node, executor: Executor, partners: Partners, recorder: Recorder
+    ) -> None:
+        self._link, self._node, self._executor = link, node, executor
+        self._partners, self._recorder = partners, recorder
         self.setup = self._describe()
         self._described = node.config, monotonic()
         self._saved: Setup | None = None
@@ -43,16 +46,16 @@ class Timekeeper:
             outdated = self._recorder.has_news and monotonic() - since > _SETUP_SECONDS
             if outdated or config is not node.config:
                 self.setup, self._described = self._describe(), (node.config, monotonic())
-            down = {name: node.partners.down_for(name) for name in node.config.partners}
+            down = {name: self._partners.down_for(name) for name in node.config.partners}
             notable = {name: seconds for name, seconds in down.items() if seconds > _NOTABLE_OUTAGE_SECONDS}
-            self.setup = replace(self.setup, down=notable, without_workers=frozenset(self._crew.faults))
+            self.setup = replace(self.setup, down=notable, without_workers=frozenset(self._executor.faults))
             await self.save()
             await asyncio.sleep(SAVE_SECONDS)
 
     async def save(self) -> None:
         if self._recorder.has_news or self.setup != self._saved:
             with surviving(log, "Saving timings"):
-                await self._node.marks.call(self._save)
+                await self._link.call(self._save)
 
     async def _save(self, connection: Connection) -> None:
         node = self._node
@@ -64,16 +67,14 @@ class Timekeeper:
             return
         if monotonic() - self._skew_read_at > _CLOCK_SECONDS:
             self._skew, self._skew_read_at = await nodes.clock(connection) - datetime.now(UTC), monotonic()
-        for (task, partner, bucket), (requests, seconds) in node.partners.take_traffic().items():
+        for (task, partner, bucket), (requests, seconds) in self._partners.take_traffic().items():
             self._recorder.note(task, "requests", partner, bucket, requests, seconds)
-        while offloading := self._crew.facilities.offloading:
+        while offloading := self._executor.facilities.offloading:
             self._recorder.note(offloading.pop(), "offload", "", 0, 1, 0)
         night = node.config.window.night_of(datetime.now(UTC) + self._skew)
         labels = {name: self.setup.label(task.lane) for name, task in self.setup.tasks.items()}
         await self._recorder.save(connection, night, labels)
 
     def _describe(self) -> Setup:
-        node = self._node
-        return describe_node(
-            node.name, node.config, node.app, self._crew.allocator.host_resources, node.learner.footprints
-        )
+        node, allocator = self._node, self._executor.allocator
+        return describe_node(node.name, node.config, node.app, allocator.host_resources, allocator.footprints)

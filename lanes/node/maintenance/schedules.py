@@ -7,9 +7,9 @@ import msgspec
 
 from lanes.config.schedules import TickJobs, tick_jobs
 from lanes.db.types import DirectConnection
+from lanes.execution.node import Node
 from lanes.model.errors import InvalidJob
 from lanes.node.heartbeat import Heartbeat
-from lanes.node.node import Node
 from lanes.policy.holding import past_night
 from lanes.policy.ticks import due_ticks, ticks_after
 from lanes.queue import schedule_ticks, work_left
@@ -34,7 +34,7 @@ class Scheduler:
         self._registered = False
         self._looked_at: datetime | None = None
 
-    async def fire_schedules(self, connection: DirectConnection) -> float:
+    async def fire(self, connection: DirectConnection) -> float:
         """Returns the seconds until it should be called again."""
         config = self._node.config
         if self._node.stopping:

@@ -8,12 +8,12 @@ from typing import Any
 import msgspec
 
 from lanes.db.types import Connection
-from lanes.execution.run import Run
 from lanes.model.packed import PackedJobs, PackedSplit
 from lanes.planning.queries import timings
 from lanes.planning.snapshot import Ended, Habit, HabitKind, Sample, Timing, bucket_of
 from lanes.policy.estimates import band_of
 from lanes.policy.order import TINY_SECONDS
+from lanes.queue.finished_attempt import FinishedAttempt
 
 # Of a commit's tiny jobs, this many stand for all, so that recording does not slow the quickest lanes.
 _SAMPLED = 16
@@ -37,19 +37,24 @@ class Recorder:
     def has_news(self) -> bool:
         return bool(self._timings)
 
-    def observe(self, runs: Sequence[Run]) -> None:
+    def observe(self, attempts: Sequence[FinishedAttempt]) -> None:
         """They are of one task, and ended in one way."""
-        if (kind := runs[0].outcome.kind) == "unstarted":
+        if (kind := attempts[0].outcome.kind) == "unstarted":
             return
         tiny = []
-        for run in runs:
-            if kind == "done" and run.cost and run.outcome.elapsed < TINY_SECONDS and run.write_bytes < 4096:
-                tiny.append(run)
+        for attempt in attempts:
+            if (
+                kind == "done"
+                and attempt.job.cost
+                and attempt.outcome.elapsed < TINY_SECONDS
+                and attempt.write_bytes < 4096
+            ):
+                tiny.append(attempt)
             else:
-                self._add(run, 1)
+                self._add(attempt, 1)
         sample = tiny[:: len(tiny) // _SAMPLED | 1]
-        for run in sample:
-            self._add(run, len(tiny) / len(sample))
+        for attempt in sample:
+            self._add(attempt, len(tiny) / len(sample))
 
     def note(self, task: str, kind: HabitKind, name: str, band: int, times: float, amount: float) -> None:
         sums = self._habits[task, kind, name, band]
@@ -69,32 +74,37 @@ class Recorder:
         self._recent.clear()
         await timings.add(connection, rows, habits, recent)
 
-    def _add(self, run: Run, weight: float) -> None:
-        outcome, task, band, ended = run.outcome, run.task.name, band_of(run.size), _ended(run)
+    def _add(self, attempt: FinishedAttempt, weight: float) -> None:
+        outcome, task, band, ended = (
+            attempt.outcome,
+            attempt.job.task.name,
+            band_of(attempt.job.size),
+            _ended(attempt),
+        )
         # A job that computes on several cores at once is planned as one that keeps one core busy.
-        compute, wait, write = min(outcome.compute, outcome.duration), outcome.wait, run.write_seconds
-        key = task, run.yields, ended, band, bucket_of(compute + wait)
+        compute, wait, write = min(outcome.compute, outcome.duration), outcome.wait, attempt.write_seconds
+        key = task, attempt.job.yields, ended, band, bucket_of(compute + wait)
         sums = self._timings.setdefault(key, [0.0] * 7)
-        for place, amount in enumerate((1, run.size or 0, compute, wait, write)):
+        for place, amount in enumerate((1, attempt.job.size or 0, compute, wait, write)):
             sums[place] += weight * amount
         sums[5] += outcome.delay if ended == "snoozed" else 0
         sums[6] = max(sums[6], compute + wait + write)
         if ended == "done":
-            self._recent[task].append(Sample(run.size, compute, wait))
-            for kind, child in _returned(run):
+            self._recent[task].append(Sample(attempt.job.size, compute, wait))
+            for kind, child in _returned(attempt):
                 self.note(task, kind, child.task, band, weight, weight * (child.size or 0))
 
 
-def _ended(run: Run) -> Ended:
-    if run.outcome.kind == "done":
+def _ended(attempt: FinishedAttempt) -> Ended:
+    if attempt.outcome.kind == "done":
         return "done"
-    if run.verdict.state == "waiting" and run.verdict.charged:
-        return "retried-again" if run.failures else "retried"
-    return "snoozed" if run.outcome.kind == "snooze" else "other"
+    if attempt.next_state.state == "waiting" and attempt.next_state.charged:
+        return "retried-again" if attempt.job.failures else "retried"
+    return "snoozed" if attempt.outcome.kind == "snooze" else "other"
 
 
-def _returned(run: Run) -> Iterator[tuple[HabitKind, _Child]]:
-    for write in run.writes:
+def _returned(attempt: FinishedAttempt) -> Iterator[tuple[HabitKind, _Child]]:
+    for write in attempt.writes:
         if isinstance(write, PackedJobs | PackedSplit):
             for chunk in write.parts if isinstance(write, PackedSplit) else [write.jobs]:
                 for child in _children(chunk):

@@ -1,0 +1,43 @@
+"""A job as a claim has handed it to this node."""
+
+from datetime import date
+
+import msgspec
+
+from lanes.model.context import Context, Services
+from lanes.model.task import AnyTask
+from lanes.policy.order import OrderKey
+
+
+class ClaimedJob(msgspec.Struct, frozen=True, eq=False, gc=False):
+    """Moments are on the monotonic clock."""
+
+    id: int
+    claim: int
+    task: AnyTask
+    key: str
+    args: str
+    generation: int
+    attempt: int
+    failures: int
+    size: float | None
+    suspect: bool
+    rerun_id: int
+    night: date
+    order: OrderKey
+    # What it takes of its lane's time ahead, or None unless it is tiny.
+    cost: float | None
+    due_at: float
+    claimed_at: float
+    # The most memory that has been too little for it.
+    killed_at: int | None = None
+    backfill: int | None = None
+    yields: bool = False
+    is_join: bool = False
+
+    def context(self, services: Services | None = None) -> Context:
+        task, once = self.task.name, self.task.rules.at_most_once
+        return Context(task, self.key, self.attempt, self.generation, self.id, self.night, once, services)
+
+    def log_extra(self) -> dict[str, object]:
+        return {"lanes_job": self.context()}

@@ -1,0 +1,67 @@
+"""An attempt that has ended, on its way from its lane to its commit."""
+
+import random
+from collections.abc import Sequence
+
+import msgspec
+
+from lanes.model.outcome import Outcome
+from lanes.model.packed import Packed
+from lanes.policy.retry import DONE, NextState, next_state
+from lanes.queue.claimed_job import ClaimedJob
+
+
+class FinishedAttempt(msgspec.Struct, eq=False, gc=False):
+    job: ClaimedJob
+    outcome: Outcome
+    next_state: NextState
+    # On the monotonic clock, or 0 if it never had a place.
+    started_at: float
+    worker: int | None
+    writes: Sequence[Packed]
+    # Of its writes, result or traceback.
+    write_bytes: int
+    # The rest is the writer's.
+    write_estimate: float = 0.0
+    write_seconds: float = 0.0
+    write_tries: int = 0
+    dropped_connections: int = 0
+
+    # What the jobs that it returns take from it.
+    id = property(lambda self: self.job.id)
+    night = property(lambda self: self.job.night)
+    rerun_id = property(lambda self: self.job.rerun_id)
+    backfill = property(lambda self: self.job.backfill)
+    yields = property(lambda self: self.job.yields)
+
+    def refuse_writes(self, fault: Outcome) -> None:
+        """Makes it a failure, since the database would not take what it returned."""
+        self.writes, self.write_seconds = (), 0.0
+        self.outcome = msgspec.structs.replace(
+            self.outcome,
+            kind="write-error",
+            result=None,
+            writes=(),
+            error=f"Its writes were refused: {fault.error}",
+            permanent=fault.permanent,
+        )
+        self.next_state = _after_failure(self.job, self.outcome, began=True)
+
+
+def finish_attempt(
+    job: ClaimedJob, outcome: Outcome, began: bool = False, started_at: float = 0.0, worker: int | None = None
+) -> FinishedAttempt:
+    """`began` is false if the task's function was never called."""
+    if writes := outcome.writes:
+        size = writes[0].weight if len(writes) == 1 else sum(write.weight for write in writes)
+    else:
+        size = len(outcome.result or outcome.traceback or "")
+    state = DONE if outcome.kind == "done" else _after_failure(job, outcome, began)
+    return FinishedAttempt(job, outcome, state, started_at, worker, writes, size)
+
+
+def _after_failure(job: ClaimedJob, outcome: Outcome, began: bool) -> NextState:
+    after = next_state(outcome, job.task.rules, job.failures, began, random.random())
+    if after.state != "waiting" and outcome.calls and outcome.calls.reason != outcome.error:
+        outcome.error = f"{outcome.error or 'It snoozed.'} {outcome.calls.reason}".rstrip()
+    return after
