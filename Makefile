@@ -6,7 +6,7 @@ PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.1
 BIN = .venv/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint chaos test-systemd bench
+.PHONY: demo test test-quick lint chaos test-systemd bench
 .NOTPARALLEL:
 
 demo: .venv/has-lanes
@@ -14,6 +14,13 @@ demo: .venv/has-lanes
 
 test: .venv/has-tools
 	$(BIN)/pytest -n 3 $(ARGS)
+
+# What most changes could break: the rules, the queue's SQL, the writes, the commands that act on jobs, and each way
+# in which a job ends on a real node. It leaves out the tests that wait for leases, outages or whole nights.
+QUICK = model policy queue writes operations execution/test_outcomes.py
+
+test-quick: .venv/has-tools
+	$(BIN)/pytest -n 2 $(QUICK:%=tests/%) $(ARGS)
 
 chaos: .venv/has-tools
 	$(BIN)/python -m tests.chaos $(SEED:%=--seed %) $(JOBS:%=--jobs %) $(FAULTS:%=--faults %) $(ARGS)
