@@ -79,7 +79,7 @@ class Cluster:
         began = project.query(
             "with go as (delete from lanes.pauses) select now(), pg_notify('lanes', 'rescan')"
         )[0][0]
-        unfinished = "select exists (select from lanes.jobs where finished_at is null)"
+        unfinished = "select exists (select from lanes.unfinished)"
         while project.value(unfinished):
             time.sleep(0.2)
         cpu = self.database_seconds() - cpu

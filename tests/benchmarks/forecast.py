@@ -217,8 +217,8 @@ def cost_of_forecasts(project):
         "select date_part('epoch', next_at - (select max(made_at) from lanes.forecasts)) from lanes.forecast_turn"
     )
     node.stop()
-    assert project.value("select exists (select from lanes.jobs where state = 'waiting')"), "it ran empty"
-    done = "select count(*) from lanes.jobs where state = 'done' and args is not null and finished_at between %s and %s"
+    assert project.value("select exists (select from lanes.unfinished where claim is null)"), "it ran empty"
+    done = "select count(*) from lanes.history where is_final and state = 'done' and ended_at between %s and %s"
     (jobs, seconds), (busy_jobs, busy_seconds) = (
         (sum(project.value(done, span) for span in spans), sum((b - a).total_seconds() for a, b in spans))
         for spans in (quiet, busy)

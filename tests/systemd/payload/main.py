@@ -152,7 +152,7 @@ def a_backup_restores():
     back_up, restore = follow_page("Back up")
     job = enqueue("write_file", path="/srv/reports/restored")
     sh(back_up)
-    machine.sql("truncate lanes.jobs cascade")
+    machine.sql("truncate lanes.operations, lanes.unfinished, lanes.history, lanes.finished_counts")
     sh(restore)
     assert ended(job)[:2] == ["done", 0]
 
