@@ -1,10 +1,12 @@
-"""Makes the schema, or brings it up to date, in one transaction.
+"""Makes the schema, or brings it up to date, whole or not at all.
 
 A new database is made from schema.sql, and an old one goes through the numbered migrations. Either then gets the
-functions anew, so a change to one of those needs a new number too.
+functions anew, so a change to one of those needs a new number too. The scripts in a migration's `ahead` folder
+commit beforehand. They must leave the old schema working as it did, and may run many times.
 """
 
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
 from functools import cache
 from pathlib import Path
 
@@ -54,15 +56,11 @@ def check_version(installed: int, oldest_producer: int | None = None) -> None:
 async def migrate(connection: Connection) -> list[int]:
     """Applies what is missing, and returns those versions."""
     await _require_fit_server(connection)
-    known = migrations()
     try:
-        async with connection.transaction(isolation="read_committed"):
-            await connection.execute("select pg_advisory_xact_lock($1)", _MIGRATION_LOCK)
-            installed = await installed_version(connection)
-            _refuse_newer(installed, max(known))
-            # DDL that waits behind a backup would make every job wait behind it.
-            await connection.execute("set local lock_timeout = '3s'; set local check_function_bodies = off")
-            missing = [version for version in known if version > installed]
+        async with _turn(connection) as (installed, missing):
+            for version in missing if installed else ():
+                await _run(connection, migrations()[version].glob("ahead/*.sql"))
+        async with _turn(connection) as (installed, missing):
             if missing:
                 await (_upgrade(connection, missing) if installed else _create(connection))
                 await _run(connection, (_FOLDER / "functions").glob("*.sql"))
@@ -84,6 +82,18 @@ async def migrate(connection: Connection) -> list[int]:
         raise DatabaseUnavailable(
             f"Cannot migrate: {error}. Grant this user CREATE on the database, or let it own the lanes schema."
         ) from None
+
+
+@asynccontextmanager
+async def _turn(connection: Connection) -> AsyncIterator[tuple[int, list[int]]]:
+    """A transaction that no other migration overlaps. Gives the installed version, and those that are missing."""
+    async with connection.transaction(isolation="read_committed"):
+        await connection.execute("select pg_advisory_xact_lock($1)", _MIGRATION_LOCK)
+        installed = await installed_version(connection)
+        _refuse_newer(installed, max(migrations()))
+        # DDL that waits behind a backup would make every job wait behind it.
+        await connection.execute("set local lock_timeout = '3s'; set local check_function_bodies = off")
+        yield installed, [version for version in migrations() if version > installed]
 
 
 async def _create(connection: Connection) -> None:

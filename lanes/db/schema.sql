@@ -273,7 +273,8 @@ select o.id, o.task, o.key,
        o.enqueued_at, coalesce(u.run_at, h.run_at, o.run_at) as run_at,
        case when u.claim is not null then u.claimed_at end as claimed_at,
        coalesce(h.ended_at, (o.pruned).finished_at) as finished_at,
-       coalesce((select name from lanes.nodes where id = u.node_id), h.node) as node,
+       coalesce((select name from lanes.nodes where id = u.node_id), h.node,
+                (select node from lanes.attempts where job_id = o.id order by claim desc limit 1)) as node,
        o.node as for_node, o.backfill, o.yields, coalesce(u.replaced, false) as replaced
 from lanes.operations o
 left join lanes.unfinished u on u.id = o.id

@@ -54,46 +54,4 @@ where finished_at is not null and args is not null
 insert into lanes.finished_counts select task, state, count(*) from lanes.history where is_final group by 1, 2;
 drop view lanes.routed;
 
-do $$
-declare
-    given record;
-begin
-    -- Whoever could use the queue before can still do so.
-    for given in
-        select name, privilege_type, case when grantee = 0 then 'public' else grantee::regrole::text end as role
-        from unnest('{jobs,attempts,operations,unfinished,history,finished_counts,signatures,suspects,calls}'::text[]) name,
-             pg_class, aclexplode(coalesce(relacl, acldefault('r', relowner)))
-        where oid = case when name = 'attempts' then 'lanes.attempts_before_3' else 'lanes.jobs_before_3' end::regclass
-    loop
-        execute format('grant %s on lanes.%I to %s', given.privilege_type, given.name, given.role);
-    end loop;
-
-    -- The user's own views and foreign keys follow, if they can.
-    for given in
-        select distinct c.oid::regclass as name, format(
-            'create or replace view %s %s as %s', c.oid::regclass, 'with (' || array_to_string(reloptions, ', ') || ')',
-            replace(pg_get_viewdef(c.oid), '_before_3', '')) as statement
-        from pg_depend d join pg_rewrite r on r.oid = d.objid join pg_class c on c.oid = r.ev_class
-        where refobjid in ('lanes.jobs_before_3'::regclass, 'lanes.attempts_before_3'::regclass) and relkind = 'v'
-        union all
-        select conrelid::regclass, format(
-            'alter table %s drop constraint %I, add constraint %2$I %s', conrelid::regclass, conname,
-            replace(pg_get_constraintdef(oid), 'jobs_before_3', 'operations'))
-        from pg_constraint where confrelid = 'lanes.jobs_before_3'::regclass and conparentid = 0
-    loop
-        begin
-            execute given.statement;
-        exception when syntax_error_or_access_rule_violation then
-            raise dependent_objects_still_exist using detail = format('%s cannot follow it: %s', given.name, sqlerrm);
-        end;
-    end loop;
-    for given in
-        select tgname from pg_trigger
-        where tgrelid in ('lanes.jobs_before_3'::regclass, 'lanes.attempts_before_3'::regclass) and not tgisinternal
-    loop
-        raise dependent_objects_still_exist using detail = format('the trigger %I would be lost', given.tgname);
-    end loop;
-end $$;
-
-drop table lanes.jobs_before_3, lanes.attempts_before_3;
 analyze lanes.operations, lanes.history;
