@@ -14,8 +14,7 @@ from lanes.operations.selection import Selection
 BATCH = 1_000
 # Finding jobs may read a whole table, so it is done for many batches at once.
 _FOUND_AT_ONCE = 100_000
-_LOCK = """select array(select id from lanes.operations where id = any($1::bigint[]) order by id for update),
-                  array(select id from lanes.unfinished where id = any($1::bigint[]) order by id for update)"""
+_LOCK = "select from lanes.{} where id = any($1::bigint[]) order by id for no key update"
 
 
 @dataclass(frozen=True)
@@ -68,7 +67,9 @@ async def _change(
     read = f"select id, state::text from lanes.jobs where {condition} and not ({action.spares})"
     async with connection.transaction(isolation="read_committed"):
         await connection.execute("set local enable_seqscan = off; set local jit = off")
-        await connection.execute(_LOCK, ids)
+        # Two statements, so that the second sees a job that joined the line while the first waited.
+        await connection.execute(_LOCK.format("operations"), ids)
+        await connection.execute(_LOCK.format("unfinished"), ids)
         states: dict[int, State] = {row[0]: row[1] for row in await connection.fetch(read, *parameters)}
         await connection.execute(f"select lanes.{action.name}($1)", list(states))
         rows = await connection.fetch(

@@ -1,17 +1,12 @@
 -- A job was enqueued again, for another backfill or node than it had, or for none. Both backfills then follow it,
 -- and it has the better of their ranks.
-create or replace function lanes.share_job(job bigint, offered lanes.new_job, was lanes.job_state, replaced boolean)
-returns void
+create or replace function lanes.share_job(job bigint, offered lanes.new_job, replaced boolean) returns void
 language plpgsql as $$
 declare
     held constant lanes.operations := (select o from lanes.operations o where id = job);
     owner constant bigint := case when replaced then coalesce(offered.backfill, held.backfill) else held.backfill end;
     both_yield constant boolean := held.yields and offered.yields is true;
 begin
-    if replaced and was not in ('waiting', 'running') then
-        perform lanes.move_job(job, offered.backfill, offered.yields is true, offered.node);
-        return;
-    end if;
     insert into lanes.backfill_shares
     select follower, job from unnest(array[held.backfill, offered.backfill]) follower
     where follower is distinct from owner and follower is not null
@@ -26,7 +21,7 @@ end $$;
 -- For those who must not wait for a job that is being claimed or committed.
 create or replace function lanes.try_lock_job(job bigint) returns boolean
 language sql as $$
-    select exists (select from lanes.operations where id = job for update skip locked)
+    select exists (select from lanes.operations where id = job for no key update skip locked)
        and (exists (select from lanes.unfinished where id = job for update skip locked)
             or not exists (select from lanes.unfinished where id = job))
 $$;

@@ -66,9 +66,9 @@ begin
     -- By id, so that batches lock the rows that they replace in one order.
     for known in
         select g.ordinality as place, g.id as offered_id, g.replace, g.rerun_id as offered_rerun, g.task, g.signature,
-               g.args as offered_args, g.node as offered_node, g.backfill as offered_backfill,
+               g.args as offered_args, g.backfill as offered_backfill,
                coalesce(g.yields, false) as offered_yields,
-               o.id, o.rerun_id, o.args, o.args_hash, o.node, o.backfill, o.yields, j.state, j.finished_at
+               o.id, o.rerun_id, o.args, o.args_hash, o.backfill, o.yields, j.state, j.finished_at
         from rows from (unnest(ids), jsonb_populate_recordset(null::lanes.new_job, jobs)) with ordinality g (id)
         -- The limits keep these single probes of an index, even in a plan made while the tables were empty.
         left join lateral (
@@ -79,8 +79,8 @@ begin
     loop
         if known.id = last_replaced then
             -- The key stands again in this batch, and its row has changed since it was read.
-            select j.state, j.finished_at, o.rerun_id, o.args
-            into known.state, known.finished_at, known.rerun_id, known.args
+            select j.state, j.finished_at, o.rerun_id, o.args, o.backfill, o.yields
+            into known.state, known.finished_at, known.rerun_id, known.args, known.backfill, known.yields
             from lanes.operations o, lanes.jobs j where o.id = known.id and j.id = known.id;
         end if;
         place := known.place; id := known.id; state := known.state; finished_at := known.finished_at;
@@ -99,11 +99,9 @@ begin
                                                  known.signature::jsonb)
                             then 'duplicate' else 'conflict' end;
         end if;
-        if (known.node, known.backfill, known.yields)
-           is distinct from (known.offered_node, known.offered_backfill, known.offered_yields)
-           and (outcome = 'replaced' or (outcome = 'duplicate' and known.state <> 'done')) then
-            perform lanes.share_job(id, jsonb_populate_record(null::lanes.new_job, jobs -> (place - 1)), known.state,
-                                    outcome = 'replaced');
+        if outcome = 'duplicate' and known.state <> 'done'
+           and (known.backfill, known.yields) is distinct from (known.offered_backfill, known.offered_yields) then
+            perform lanes.share_job(id, jsonb_populate_record(null::lanes.new_job, jobs -> (place - 1)), false);
         end if;
         return next;
     end loop;

@@ -46,7 +46,7 @@ as $$
 declare
     begun boolean;
 begin
-    perform from lanes.operations where id = joiner for update;
+    perform from lanes.operations where id = joiner for no key update;
     perform from lanes.unfinished where id = joiner for update;
     select not fresh and state in ('running', 'done') into begun from lanes.jobs where id = joiner;
     if fresh then
@@ -107,7 +107,7 @@ begin
     loop
         holdup := lanes.first_holdup(pending.id, pending.checked);
         if holdup is null then
-            perform from lanes.unfinished where id = pending.id and coalesce(waits_for = 'upstream', false)
+            perform from lanes.unfinished where id = pending.id and coalesce(waits_for = 'upstream' and claim is null, false)
             for update skip locked;
             -- Once more from the start, since a part that was passed may have been replaced or retried.
             holdup := case when found then lanes.first_holdup(pending.id, 0) else pending.checked end;

@@ -9,6 +9,7 @@ language plpgsql set lock_timeout = 0 as $$
 declare
     token constant bigint := nextval('lanes.claim_tokens');
     winners record;
+    unused text;
 begin
     perform pg_advisory_xact_lock(1818324596, 0);
     with offered as materialized (
@@ -34,8 +35,13 @@ begin
     return query select * from lanes.claim(taker, lane, winners.tasks, winners.streams, winners.ranks,
                                            winners.shortnesses, winners.ids, winners.ranks, winners.ones, token);
     -- The claim refuses a job that is paused, and a node that is drained.
-    delete from lanes.locks l
-    where name = any(winners.names) and not exists (select from lanes.unfinished where id = l.job_id and claim = token);
+    for unused in
+        delete from lanes.locks l
+        where name = any(winners.names) and not exists (select from lanes.unfinished where id = l.job_id and claim = token)
+        returning name
+    loop
+        perform lanes.unblock(unused);
+    end loop;
 end $$;
 
 -- Lets go the first job that waits for a lock in each stream, since any may be paused or have no node. Those that

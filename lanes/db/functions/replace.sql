@@ -7,7 +7,7 @@ declare
     asked lanes.operations;
     lined_up record;
 begin
-    perform from lanes.operations where id = job for update;
+    perform from lanes.operations where id = job for no key update;
     if not found then
         raise serialization_failure using message = 'a key was forgotten while it was being replaced';
     end if;
@@ -38,6 +38,13 @@ begin
         attempt = case when u.claim is null then 0 else u.attempt end
     returning waits_for, stream into lined_up;
     perform lanes.announce(asked.task, lined_up.waits_for, lined_up.stream);
+    if (asked.node, asked.backfill, asked.yields) is distinct from (given.node, given.backfill, given.yields is true) then
+        if was.id is null then
+            perform lanes.move_job(job, given.backfill, given.yields is true, given.node);
+        else
+            perform lanes.share_job(job, given, replaced => true);
+        end if;
+    end if;
     return case when was.claim is null then 'waiting' else 'running' end;
 end $$;
 

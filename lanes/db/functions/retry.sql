@@ -23,4 +23,6 @@ begin
     )
     select count(lanes.announce(task, waits_for)::text) into announced from (select distinct * from lined_up) kinds;
     perform lanes.reopen(ids);
+    -- A producer whose snapshot is older would change the operation and miss its new row in the line. Now it fails.
+    update lanes.operations set yields = yields where id = any(ids) and yields;
 end $$;
