@@ -278,7 +278,8 @@ select o.id, o.task, o.key,
        o.node as for_node, o.backfill, o.yields, coalesce(u.replaced, false) as replaced
 from lanes.operations o
 left join lanes.unfinished u on u.id = o.id
-left join lanes.history h on h.job_id = o.id and h.is_final;
+-- coalesce keeps a plan from reading all of history_final, which stale statistics would favour.
+left join lanes.history h on h.job_id = o.id and coalesce(h.is_final, false);
 
 -- One way to write arguments down. A null leaves that kind of value as it was given.
 create type lanes.spelling as (

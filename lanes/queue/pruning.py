@@ -6,8 +6,7 @@ _SHORTEST_NODE_KEEP_SECONDS = 86_400
 
 # A part is kept for as long as its join, and a join for as long as the job that split.
 _DUE = """
-    from lanes.history h
-    where is_final and state = $2::text::lanes.job_state and ended_at < now() - make_interval(secs => $1)
+    is_final and state = $2::text::lanes.job_state and ended_at < now() - make_interval(secs => $1)
       and not exists (select from lanes.parts where job_id = h.job_id offset 0)
       and not exists (select from lanes.splits s join lanes.operations parent on parent.id = s.job_id
                       where s.join_id = h.job_id and parent.args is not null
@@ -16,11 +15,13 @@ _DUE = """
 # The order is that of the index, so that a batch reads no more than it takes.
 _LOCK = f"""
     select array(select id from lanes.operations
-                 where id = any(array(select job_id {_DUE} order by ended_at limit $3)) for update skip locked)
+                 where id = any(array(select job_id from lanes.history h where {_DUE} order by ended_at limit $3))
+                 for update skip locked)
 """
+# coalesce hides the condition from that index, which stale statistics would favour.
 _PRUNE = f"""
     select cardinality(ids), lanes.prune(ids)::text from (
-        select array(select id from unnest($3::bigint[]) id where exists (select {_DUE} and job_id = id offset 0))
+        select array(select job_id from lanes.history h where job_id = any($3::bigint[]) and coalesce({_DUE}, false))
     ) still_due (ids)
 """
 _DROP_NODES = """

@@ -25,14 +25,17 @@ begin
                  order by u.rank, u.shortness, u.id limit s.most for update skip locked
              ) front
         where s.task <> all(array(select name from lanes.pauses where kind = 'task'))
+    ), claimed as (
+        -- With a join here, a plan made while the line was short would read all of it.
+        update lanes.unfinished u set claim = token, node_id = taker, claimed_at = now(), attempt = attempt + 1
+        where u.ctid = any(array(
+            select ctid from (select ctid, sum(args_bytes) over (rows unbounded preceding) - args_bytes as before from locked) sized
+            where before < 8388608
+        ))
+        returning u.*
     )
-    update lanes.unfinished u set claim = token, node_id = taker, claimed_at = now(), attempt = attempt + 1
-    from lanes.operations o
-    where o.id = u.id and u.ctid = any(array(
-        select ctid from (select ctid, sum(args_bytes) over (rows unbounded preceding) - args_bytes as before from locked) sized
-        where before < 8388608
-    ))
-    returning u.id, o.key::text, o.args::text, u.claim, u.task::text, u.generation, u.attempt, u.failures, u.rank, u.size,
-              u.estimate, o.rerun_id, u.backfill, u.yields, u.night, date_part('epoch', u.run_at),
-              date_part('epoch', now() - u.run_at), u.killed_at, u.suspect, u.is_join;
+    select u.id, o.key::text, o.args::text, u.claim, u.task::text, u.generation, u.attempt, u.failures, u.rank, u.size,
+           u.estimate, o.rerun_id, u.backfill, u.yields, u.night, date_part('epoch', u.run_at),
+           date_part('epoch', now() - u.run_at), u.killed_at, u.suspect, u.is_join
+    from claimed u, lateral (select key, args, rerun_id from lanes.operations where id = u.id offset 0) o;
 end $$;

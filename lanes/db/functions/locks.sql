@@ -37,7 +37,8 @@ begin
     -- The claim refuses a job that is paused, and a node that is drained.
     for unused in
         delete from lanes.locks l
-        where name = any(winners.names) and not exists (select from lanes.unfinished where id = l.job_id and claim = token)
+        where name = any(winners.names)
+          and not exists (select from lanes.unfinished where id = l.job_id and claim = token offset 0)
         returning name
     loop
         perform lanes.unblock(unused);
@@ -93,7 +94,7 @@ declare
 begin
     perform lanes.release_locks(array_agg(name), array_agg(claim)) from lanes.locks l
     where not exists (select from lanes.nodes where id = l.node_id and stopped_at is null)
-      and not exists (select from lanes.unfinished where id = l.job_id and claim = l.claim)
+      and not exists (select from lanes.unfinished where id = l.job_id and claim = l.claim offset 0)
     having count(*) > 0;
     loop
         select lock, id, task into wanted, first_id, first_task from lanes.unfinished

@@ -167,7 +167,7 @@ select o.id, o.task, o.key,
        o.node as for_node, o.backfill, o.yields, coalesce(u.replaced, false) as replaced
 from lanes.operations o
 left join lanes.unfinished u on u.id = o.id
-left join lanes.history h on h.job_id = o.id and h.is_final;
+left join lanes.history h on h.job_id = o.id and coalesce(h.is_final, false);
 
 create type lanes.spelling as (
     decimal_places integer,
