@@ -14,6 +14,7 @@ from lanes.db.link import Database
 from lanes.db.transactions import despite_deadlocks
 from lanes.db.types import DirectConnection
 from lanes.host.flag import Flag
+from lanes.host.tasks import background, start_for_result
 from lanes.model.app import App
 from lanes.model.errors import DatabaseUnavailable, LanesError
 from lanes.model.mode import Mode
@@ -52,7 +53,7 @@ class Session:
         self._stopping = False
         self._wake = Flag()
         self._said = ""
-        self._own: tuple[Supervisor, asyncio.Task[Summary]] | None = None
+        self._own: tuple[Supervisor, asyncio.Future[Summary]] | None = None
         self._yielding = False
         self._most_jobs = 0
 
@@ -64,18 +65,18 @@ class Session:
             self._own[0].stop()
 
     async def run(self, follow: bool) -> Ending:
-        watch = asyncio.create_task(self._database.watch())
-        try:
-            self._ending = Ending(await self._link.call(self._begin))
-            await self._load()
-            if follow:
-                await self._follow()
-        finally:
-            if self._own:
-                if not self._stopping:
-                    self._own[0].stop()
-                await self._own[1]
-            watch.cancel()
+        async with background() as self._tasks:
+            self._tasks.start_soon(self._database.watch)
+            try:
+                self._ending = Ending(await self._link.call(self._begin))
+                await self._load()
+                if follow:
+                    await self._follow()
+            finally:
+                if self._own:
+                    if not self._stopping:
+                        self._own[0].stop()
+                    await self._own[1]
         with suppress(DatabaseUnavailable):
             await self._link.call(self._count)
             if follow and not self._stopping:
@@ -198,7 +199,7 @@ class Session:
             return False
         self._say("No live node can run these jobs, so this command runs them.")
         supervisor = Supervisor(self._request.config, self._app, Mode(drain=True, backfill=backfill), name)
-        self._own, self._yielding = (supervisor, asyncio.create_task(supervisor.run())), False
+        self._own, self._yielding = (supervisor, start_for_result(self._tasks, supervisor.run)), False
         self._own[1].add_done_callback(lambda _: self._wake.set())
         return True
 

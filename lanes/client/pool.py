@@ -1,7 +1,6 @@
 """The few connections that a client opens for itself, each only when it is needed."""
 
 import asyncio
-import ctypes
 import os
 import weakref
 from collections.abc import Callable, Iterator, Sequence
@@ -11,6 +10,7 @@ from datetime import datetime, timedelta
 from time import monotonic
 from typing import Any
 
+import msgspec
 from asyncpg.prepared_stmt import PreparedStatement
 
 from lanes.client import producing
@@ -83,6 +83,12 @@ class _Shelf:
     turns: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(CONNECTIONS))
 
 
+class _Untracked(msgspec.Struct, gc=False):
+    """The collector cannot see through it, so a cycle that it is part of stays for good."""
+
+    held: object
+
+
 class ClientPool:
     def __init__(self, config: Config) -> None:
         self._config = config
@@ -134,7 +140,8 @@ class ClientPool:
     def disown(self) -> None:
         """After a fork. Freeing a connection, even at exit, would hang up the parent's, so none is ever freed."""
         if self._shelves:
-            ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._shelves))
+            cycle: list[object] = [self._shelves]
+            cycle.append(_Untracked(cycle))
             self._shelves = {}
 
     def _shelf(self) -> _Shelf:

@@ -103,6 +103,7 @@ class Executor:
         duties.start("Sharing out the budget", self.allocator.serve)
         duties.start("Trying suspects", self._quarantine.serve)
         duties.start("Watching memory", WorkerWatch(self.lanes, self.allocator).serve)
+        duties.start("Recording partner calls", self.facilities.calls.serve)
         duties.start("Polling", self._poll)
         duties.start("Checking claims", self._keep_reconciling)
 

@@ -8,6 +8,7 @@ import anyio
 
 from lanes.config.file import Config
 from lanes.db.types import Connection, DirectConnection
+from lanes.host.tasks import background, start_for_result
 from lanes.model.app import App
 from lanes.model.errors import LanesError
 from lanes.model.mode import Mode
@@ -43,27 +44,28 @@ async def run_sample(
     name = MEASURE_NODE + socket.gethostname()
     own = Supervisor(config, app, Mode(measure=True), name) if app else None
     since = await sampling.hurry(connection, ids)
-    running = asyncio.create_task(own.run()) if own else None
-    try:
-        while not stop.is_set() and (left := await sampling.untried(connection, ids, since)):
-            progress(len(ids) - left)
-            if running and running.done():
-                running.result()
-            if await served_tasks(connection, but=name) is not None:
+    async with background() as tasks:
+        running = start_for_result(tasks, own.run) if own else None
+        try:
+            while not stop.is_set() and (left := await sampling.untried(connection, ids, since)):
+                progress(len(ids) - left)
+                if running and running.done():
+                    running.result()
+                if await served_tasks(connection, but=name) is not None:
+                    if own and running:
+                        own.stop()
+                        await running
+                        running = None
+                elif not running:
+                    raise LanesError("The node that ran the sample has stopped. Run `lanes measure` again.")
+                await asyncio.sleep(_LOOK_SECONDS)
+        finally:
+            with anyio.CancelScope(shield=True):
+                await sampling.put_back(connection)
                 if own and running:
                     own.stop()
+                    if stop.is_set():
+                        own.stop()
                     await running
-                    running = None
-            elif not running:
-                raise LanesError("The node that ran the sample has stopped. Run `lanes measure` again.")
-            await asyncio.sleep(_LOOK_SECONDS)
-    finally:
-        with anyio.CancelScope(shield=True):
-            await sampling.put_back(connection)
-            if own and running:
-                own.stop()
-                if stop.is_set():
-                    own.stop()
-                await running
     if not running and not stop.is_set():
         await asyncio.sleep(1.2 * SAVE_SECONDS)  # until the nodes have saved the last timings

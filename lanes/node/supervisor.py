@@ -28,6 +28,7 @@ from lanes.host.flag import Flag
 from lanes.host.guardian import Guardian
 from lanes.host.process_state import allow_more_descriptors
 from lanes.host.systemd import Notifier
+from lanes.host.tasks import background
 from lanes.model.app import App
 from lanes.model.errors import DatabaseUnavailable, LanesError
 from lanes.model.mode import Mode
@@ -169,12 +170,11 @@ class Supervisor:
         self.started.set()
 
     async def _serve(self) -> None:
-        async with anyio.create_task_group() as group:
+        async with background() as group:
             self._start_own_duties(Duties(group))
             self._start_maintenance(Duties(group))
             await self._stop_asked.wait()
             await self._wind_down()
-            group.cancel_scope.cancel()
 
     def _start_own_duties(self, duties: Duties) -> None:
         node, executor, writer = self.node, self.executor, self._writer

@@ -1,11 +1,11 @@
 """Keeps a node's partner calls in the database. Those that arrive during one commit share the next."""
 
 import asyncio
-import contextvars
 from collections.abc import Iterable
 from time import monotonic
 
 from lanes.db.link import Link
+from lanes.host.flag import Flag
 from lanes.model.context import Context
 from lanes.partners import call_table
 from lanes.policy.idempotency_keys import Call
@@ -15,7 +15,7 @@ class CallRecord:
     def __init__(self, link: Link) -> None:
         self._link = link
         self._waiting: list[tuple[Context, list[Call], asyncio.Future[bool]]] = []
-        self._writer: asyncio.Task[None] | None = None
+        self._asked = Flag()
 
     async def read(self, context: Context) -> list[Call]:
         # A job that is cancelled must not take the connection with it.
@@ -30,10 +30,13 @@ class CallRecord:
         """False if a later attempt has the job."""
         written: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
         self._waiting.append((context, list(changed), written))
-        if self._writer is None or self._writer.done():
-            # It works for all jobs, so it must not count as a task of this one.
-            self._writer = asyncio.Task(self._write_all(), context=contextvars.Context())
+        self._asked.set()
         return await written
+
+    async def serve(self) -> None:
+        while True:
+            await self._asked.wait()
+            await self._write_all()
 
     async def _write_all(self) -> None:
         while group := self._waiting:

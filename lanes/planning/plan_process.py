@@ -1,6 +1,5 @@
 """Has a plan made in a child process, where it cannot hold this one's interpreter lock."""
 
-import os
 import pickle
 import sys
 from dataclasses import replace
@@ -8,6 +7,7 @@ from dataclasses import replace
 import anyio
 
 from lanes.config.file import Config
+from lanes.host.lifeline import lifeline
 from lanes.model.errors import LanesError
 from lanes.model.units import format_seconds
 from lanes.planning.plan_child import Answer
@@ -17,11 +17,9 @@ from lanes.planning.snapshot import Snapshot
 _LONGEST_SECONDS = 120
 # The imports come last, since they are slow in a process that gives way.
 _PROGRAM = """
-import os, sys
-from lanes.host.own_process import end_with_parent, be_nice
-end_with_parent()
-if os.getppid() != {parent}:
-    sys.exit()
+from lanes.host.lifeline import end_with_parent
+from lanes.host.nice import be_nice
+end_with_parent({lifeline})
 if {nice}:
     be_nice()
 from lanes.planning.plan_child import main
@@ -43,11 +41,12 @@ async def plan_in_subprocess(
 
 
 async def _ask(question: bytes, nice: bool) -> Answer:
-    program = _PROGRAM.format(parent=os.getpid(), nice=nice)
-    # In its own session, it is spared the terminal's Ctrl-C.
-    ended = await anyio.run_process(
-        [sys.executable, "-P", "-c", program], input=question, check=False, start_new_session=True
-    )
+    with lifeline() as descriptor:
+        command = [sys.executable, "-P", "-c", _PROGRAM.format(lifeline=descriptor, nice=nice)]
+        # In its own session, it is spared the terminal's Ctrl-C.
+        ended = await anyio.run_process(
+            command, input=question, check=False, start_new_session=True, pass_fds=[descriptor]
+        )
     if ended.returncode:
         last_line = ended.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         raise LanesError(f"The forecast failed: {last_line or f'its process ended with {ended.returncode}'}")

@@ -15,6 +15,7 @@ from lanes.db.link import Database
 from lanes.db.read_pool import Reads, decode_json
 from lanes.execution.calling import call_task, run_hook
 from lanes.execution.failures import outcome_of
+from lanes.host.tasks import background
 from lanes.model.app import App
 from lanes.model.context import Context
 from lanes.model.errors import InvalidJob
@@ -150,7 +151,9 @@ class Engine:
     async def call_async(self, job: ClaimedJob) -> Outcome:
         services = SandboxServices(self.partner, self._calls, self._reads, self._start_worker)
         try:
-            return await self._call(job, job.context(services))
+            async with background() as tasks:
+                tasks.start_soon(self._calls.serve)
+                return await self._call(job, job.context(services))
         finally:
             await services.close()
 

@@ -8,8 +8,9 @@ import os
 import signal
 import socket
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 
+import anyio
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
@@ -18,6 +19,8 @@ from lanes.config.web import Address
 from lanes.db.connect import command_connection
 from lanes.db.location import database_url
 from lanes.db.notices import require_own_session
+from lanes.execution.duties import Duties
+from lanes.host.tasks import background
 from lanes.model.errors import ConfigError
 from lanes.web.site import Site
 
@@ -42,28 +45,25 @@ async def serving(config: Config, node: str | None = None) -> AsyncIterator[str]
         site = Site(config, token, node)
         runner = web.AppRunner(site.app, logger=_http_log, access_log=None, shutdown_timeout=0.2)
         await runner.setup()
-        watch = asyncio.create_task(site.readings.database.watch())
         try:
             url = f"http://{Address(*listener.getsockname()[:2])}/"
             await web.SockSite(runner, listener).start()
-            yield url
+            async with background() as tasks:
+                tasks.start_soon(site.readings.database.watch)
+                yield url
         finally:
-            watch.cancel()
-            await runner.cleanup()
-            await site.close()
+            with anyio.CancelScope(shield=True):
+                await runner.cleanup()
+                await site.close()
 
 
 @asynccontextmanager
 async def serving_beside_node(config: Config, node: str) -> AsyncIterator[None]:
     """A port that is taken, or a network that is not up yet, must not cost the night: it waits for them."""
     config.web.read_token(config.folder)
-    server = asyncio.create_task(_keep_serving(config, node))
-    try:
+    async with background() as tasks:
+        Duties(tasks).start("Serving the dashboard", _keep_serving, config, node)
         yield
-    finally:
-        server.cancel()
-        with suppress(asyncio.CancelledError):
-            await server
 
 
 async def _keep_serving(config: Config, node: str) -> None:

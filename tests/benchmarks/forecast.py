@@ -218,7 +218,9 @@ def cost_of_forecasts(project):
     )
     node.stop()
     assert project.value("select exists (select from lanes.unfinished where claim is null)"), "it ran empty"
-    done = "select count(*) from lanes.history where is_final and state = 'done' and ended_at between %s and %s"
+    done = (
+        "select count(*) from lanes.history where is_final and state = 'done' and ended_at between %s and %s"
+    )
     (jobs, seconds), (busy_jobs, busy_seconds) = (
         (sum(project.value(done, span) for span in spans), sum((b - a).total_seconds() for a, b in spans))
         for spans in (quiet, busy)

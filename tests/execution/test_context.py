@@ -169,6 +169,24 @@ def test_a_jobs_variables_and_stray_cancellations_never_reach_the_next(project):
     ]
 
 
+def test_a_job_that_keeps_hold_of_its_task_cannot_cancel_the_next(project):
+    tasks = """
+        kept = []
+
+        @app.task(lane="external", key="{n}", attempts=1)
+        async def step(n: int):
+            if n % 2 == 0:
+                kept.append(asyncio.current_task())
+            else:
+                kept.pop().cancel()
+                await asyncio.sleep(0.001)
+    """
+    project.write(tasks, {"external": ASYNC | {"slots": 1}})
+    project.enqueue_range("step", 20, estimate=0.0001)
+    project.drain()
+    assert project.states() == {"done": 20}
+
+
 def test_a_retry_that_skips_a_call_does_not_pass_its_key_on(project):
     tasks = """
         @app.task(lane="external", key="k", backoff=0)

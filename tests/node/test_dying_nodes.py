@@ -31,6 +31,23 @@ def test_kill_9_leaves_no_process_and_a_restart_takes_the_jobs_back_at_once(proj
     assert [(a.outcome, a.charged) for a in project.attempts(jobs[0])] == [("lost", False), ("done", False)]
 
 
+def test_a_worker_that_is_stuck_in_c_dies_with_its_supervisor_even_with_no_guardian(project):
+    project.write("""
+        @app.task(lane="heavy", key="k")
+        def stuck():
+            note_pid("worker")
+            ctypes.PyDLL(None).sleep(600)
+    """)
+    project.enqueue("stuck")
+    node = project.start()
+    worker = project.noted_pid("worker")
+    node.signal(signal.SIGSTOP)  # or it might start another guardian
+    (guardian,) = (child for child in psutil.Process(node.pid).children() if child.pid != worker)
+    guardian.kill()
+    node.kill()
+    project.wait_for(lambda: not alive(worker))
+
+
 def test_a_long_job_starts_once_and_passes_to_another_node_only_after_a_death(project):
     write_counting(project, node=SHORT_LEASE)
     first = project.start("--node", "first")

@@ -9,6 +9,7 @@ import pytest
 
 import lanes
 from lanes import Context, PartnerError
+from lanes.host.tasks import background
 from lanes.operations import actions
 from lanes.operations.selection import Selection
 from lanes.partners.call_record import CallRecord
@@ -335,6 +336,8 @@ async def test_calls_share_commits_and_an_outdated_attempt_is_refused(db):
     record = CallRecord(link := CountingLink(db))
     call = CallKeys("operation").take("ledger", "POST", "/", b"", "POST /")
     call.sent_at = 0.0
-    taken = await asyncio.gather(*(record.write(Context(job_id=n), [call]) for n in range(1, 101)))
+    async with background() as tasks:
+        tasks.start_soon(record.serve)
+        taken = await asyncio.gather(*(record.write(Context(job_id=n), [call]) for n in range(1, 101)))
     assert (taken, link.calls) == ([True] * 99 + [False], 1)
     assert await db.fetchval("select count(*) from lanes.calls where state = 'lost'") == 99

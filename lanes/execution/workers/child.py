@@ -19,8 +19,8 @@ from lanes.execution.calling import call_task, run_hook
 from lanes.execution.failures import outcome_of
 from lanes.execution.workers.messages import LENGTH, TICKET, CallOrder, JobOrder, Report, Setup, frame
 from lanes.host import sources
+from lanes.host.lifeline import end_with_parent
 from lanes.host.logs import current_job, set_up_logging
-from lanes.host.own_process import end_with_parent
 from lanes.host.process_state import ProcessState
 from lanes.host.usage import Usage
 from lanes.model.app import App
@@ -128,9 +128,10 @@ def run_call(order: CallOrder) -> tuple[Outcome, bytes]:
 
 
 def main() -> None:
-    end_with_parent()
+    lifeline, *ends = map(int, sys.argv[1:])
+    end_with_parent(lifeline)
     faulthandler.enable()
-    channel = Channel(*map(int, sys.argv[1:]))
+    channel = Channel(*ends)
     setup = msgspec.msgpack.decode(channel.receive(), type=Setup)
     try:
         app = start(setup)

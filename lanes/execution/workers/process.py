@@ -16,6 +16,7 @@ from lanes.execution.workers.messages import LENGTH, TICKET, CallOrder, JobOrder
 from lanes.host import forks
 from lanes.host.family import MARKER, kill_family
 from lanes.host.guardian import Guardian
+from lanes.host.lifeline import lifeline
 
 # Writes to a pipe are atomic up to 4,096 bytes, and a pipe always holds that much.
 MOST_TICKETS = 4096 // TICKET.size
@@ -53,7 +54,12 @@ class WorkerProcess:
             self._reports, their_reports = os.pipe()
             opened.callback(os.close, self._reports)
             theirs.callback(os.close, their_reports)
-            descriptors = [their_socket.fileno(), self._tickets_out, their_reports]
+            descriptors = [
+                opened.enter_context(lifeline()),
+                their_socket.fileno(),
+                self._tickets_out,
+                their_reports,
+            ]
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-u", "-m", "lanes.execution.workers.child", *map(str, descriptors)],
                 stdin=subprocess.DEVNULL,

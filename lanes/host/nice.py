@@ -1,18 +1,11 @@
-"""What a child of the supervisor asks of the kernel for itself."""
+"""Makes a process leave the cores to others."""
 
-import ctypes
 import os
-import signal
 from contextlib import suppress
 from pathlib import Path
 
 # About a tenth of a core that one other process wants.
 _NICE = 10
-_PR_SET_PDEATHSIG = 1
-
-
-def end_with_parent() -> None:
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 def be_nice() -> None:
