@@ -15,9 +15,9 @@ demo: .venv/has-lanes
 test: .venv/has-tools
 	$(BIN)/pytest -n 3 $(ARGS)
 
-# What most changes could break: the rules, the queue's SQL, the writes, the commands that act on jobs, and each way
+# What most changes could break: the rules, the queue's SQL, the writes, retry, cancel and forget, and each way
 # in which a job ends on a real node. It leaves out the tests that wait for leases, outages or whole nights.
-QUICK = model policy queue writes operations execution/test_outcomes.py
+QUICK = policy queue writes operations/test_actions.py execution/test_outcomes.py
 
 test-quick: .venv/has-tools
 	$(BIN)/pytest -n 2 $(QUICK:%=tests/%) $(ARGS)
