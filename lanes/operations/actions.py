@@ -14,6 +14,8 @@ from lanes.operations.selection import Selection
 BATCH = 1_000
 # Finding jobs may read a whole table, so it is done for many batches at once.
 _FOUND_AT_ONCE = 100_000
+_INDEX_PLANS = """set local enable_seqscan = off; set local enable_hashjoin = off; set local enable_mergejoin = off;
+                  set local jit = off"""
 _LOCK = "select from lanes.{} where id = any($1::bigint[]) order by id for no key update"
 
 
@@ -66,7 +68,7 @@ async def _change(
     )
     read = f"select id, state::text from lanes.jobs where {condition} and not ({action.spares})"
     async with connection.transaction(isolation="read_committed"):
-        await connection.execute("set local enable_seqscan = off; set local jit = off")
+        await connection.execute(_INDEX_PLANS)
         # Two statements, so that the second sees a job that joined the line while the first waited.
         await connection.execute(_LOCK.format("operations"), ids)
         await connection.execute(_LOCK.format("unfinished"), ids)
