@@ -20,14 +20,6 @@ async def sessions(database_url):
     assert faults == []
 
 
-async def overlap(one, first, two, second):
-    """Starts `second` while `first` has not committed, and returns both answers."""
-    async with one.sql.transaction():
-        answer = await first
-        task = await one.started(second, two)
-    return answer, await task
-
-
 # What can happen to a job. `held` is its claim, if it has had one.
 STEPS = {
     "claim": lambda s, job, held: s.claim(job["task"]),
@@ -138,7 +130,12 @@ async def test_a_cancel_holds_a_job_that_came_back_while_it_waited(sessions):
 async def test_the_later_of_two_replacements_names_the_node(sessions):
     one, two, *_ = sessions
     await one.enqueue()
-    await overlap(one, one.enqueue(replace=True, node="there"), two, two.enqueue(version=2, replace=True))
+    async with one.sql.transaction():
+        # The other has read the job, and waits for this lock.
+        await one.sql.execute("select from lanes.operations for update")
+        later = await one.started(two.enqueue(version=2, replace=True), two)
+        await one.enqueue(replace=True, node="there")
+    await later
     assert tuple(await one.sql.fetchrow("select generation, for_node from lanes.jobs")) == (3, None)
 
 
