@@ -33,6 +33,10 @@ def busy_life(soak, node):
     raise Missed
 
 
+def is_done(soak, job_id):
+    return soak.cluster.value("select state = 'done' from lanes.jobs where id = %s", [job_id])
+
+
 def running_job(soak, task):
     find = "select id, key, args from lanes.jobs where state = 'running' and task = %s order by claim desc"
     if jobs := soon(lambda: soak.cluster.execute(find, [task]), 3):

@@ -1,18 +1,25 @@
 """What must hold after a soak, judged from the database, the partner, the logs and the process table."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 
-from tests.chaos.cluster import LEASE
-from tests.chaos.ledger import CONCURRENCY, at_once
+from tests.chaos.cluster import LEASE, SECRETS
+from tests.chaos.ledger import CONCURRENCY, PAUSE, at_once
+from tests.chaos.tasks import LINES
 from tests.chaos.workload import BAD_WAYS
 
-_DOOMED = ("bad", "end_node")
+_DOOMED = ("bad", "end_node", "end_supervisor", "unwelcome")
+# With the number of calls that each makes.
+_CALLERS = {"export": 1, "export_once": 1, "export_stamped": 1, "export_lines": LINES}
+_ALONE = "No other job was running"
+_CHANGED_CALL = "An earlier call to that path may have been applied"
 _AT_MOST_ONCE = ("once", "export_once")
 
 
 def run_checks(soak):
     """Maps each promise to the cases that break it."""
-    jobs = soak.cluster.execute("select id, task, key, state::text, args, error, failures from lanes.jobs")
+    jobs = soak.cluster.execute(
+        "select id, task, key, state::text, args, error, attempt, failures from lanes.jobs"
+    )
     return {promise: list(check(soak, jobs)) for promise, check in CHECKS.items()}
 
 
@@ -43,10 +50,27 @@ def counted_once(soak, _):
 
 
 def applied_once(soak, jobs):
-    applied = Counter(request.json()["job"] for request in soak.cluster.partner.applied)
+    applied = _applied(soak)
     for job in jobs:
-        if job.task in ("export", "export_once") and not (job.state == "done") <= applied[job.id] <= 1:
-            yield f"applied {applied[job.id]} times: {job}"
+        for line in range(_CALLERS.get(job.task, 0)):
+            if not (job.state == "done") <= applied[job.id, line] <= 1:
+                yield f"line {line} was applied {applied[job.id, line]} times: {job}"
+
+
+def _applied(soak):
+    bodies = (request.json() for request in soak.cluster.partner.applied)
+    return Counter((body["job"], body["line"]) for body in bodies)
+
+
+def doubt_admitted(soak, jobs):
+    """Only after a 429 may an at_most_once job's call be sent again."""
+    applied = _applied(soak)
+    for job in jobs:
+        if job.task == "export_once":
+            served = [status for status in soak.cluster.partner.statuses[job.id] if status != 429]
+            may_have_acted = applied[job.id, 0] or any(status >= 500 for status in served)
+            if len(served) > 1 or (may_have_acted and job.state not in ("done", "uncertain")):
+                yield f"answered with {served}: {job}"
 
 
 def began_once(soak, jobs):
@@ -57,13 +81,15 @@ def began_once(soak, jobs):
 
 
 def good_jobs_done(soak, jobs):
+    tried_again = set(soak.cluster.noted("tried again"))
     for job in jobs:
+        error, refused = job.error or "", job.id in soak.refused_for_good
+        unnamed_repeat = job.args.get("named") is False and (job.attempt > 1 or job.id in tried_again)
         excused = {
             "cancelled": job.id in soak.cancelled,
-            "uncertain": job.task in _AT_MOST_ONCE,
+            "uncertain": job.task in _AT_MOST_ONCE or refused or (unnamed_repeat and _CHANGED_CALL in error),
             # An at_most_once job has no second try at a partner in trouble.
-            "failed": job.id in soak.refused_for_good
-            or (job.task == "export_once" and job.error and job.error.startswith("Partner")),
+            "failed": refused or (job.task == "export_once" and error.startswith("Partner")),
         }
         if job.task not in _DOOMED and job.state != "done" and not excused.get(job.state):
             yield job
@@ -80,10 +106,13 @@ def cancels_stand(soak, _):
 def good_jobs_uncharged(soak, _):
     """A killed worker costs its one job an attempt. So does a node's death, for a suspect that ran alone."""
     charged = soak.cluster.execute(
-        """select job_id, task, outcome, error from lanes.attempts
-           where charged and task <> all(%s) and not (outcome = 'lost' and task = any(%s))
-             and not (task = 'export' and error like 'Partner%%')""",
-        [[*_DOOMED, *_AT_MOST_ONCE], ["nap", "export", "block_loop", "locked_nap"]],
+        """select job_id, task, outcome, error from lanes.attempts a
+           where charged and task <> all(%s)
+             and not (task = any(%s) and (error like 'Partner%%' or strpos(error, %s) > 0))
+             and not (outcome = 'lost' and strpos(error, %s) > 0 and 2 <= (
+                 select count(*) from lanes.attempts where job_id = a.job_id and number < a.number and outcome = 'lost'
+             ))""",
+        [[*_DOOMED, *_AT_MOST_ONCE], list(_CALLERS), _CHANGED_CALL, _ALONE],
     )
     killed = [attempt for attempt in charged if attempt.outcome == "crash" and "SIGKILL" in attempt.error]
     yield from (attempt for attempt in charged if attempt not in killed)
@@ -93,12 +122,66 @@ def good_jobs_uncharged(soak, _):
 
 def bad_jobs_failed(soak, jobs):
     for job in jobs:
-        if job.task in _DOOMED:
-            cause = BAD_WAYS[job.args["how"]] if job.task == "bad" else "No other async job"
+        if job.task in _DOOMED and job.task != "unwelcome":
+            cause = BAD_WAYS[job.args["how"]] if job.task == "bad" else _ALONE
             # Its worker may be killed, or frozen past the timeout, before it does its own harm.
             named = job.error and any(words in job.error for words in (cause, "SIGKILL", "timeout"))
             if job.state != "failed" or not named or job.failures > 2:
                 yield job
+
+
+def refused_job_charged(soak, jobs):
+    """It is uncertain only if one of its replies may have been lost."""
+    requests = [(request.json()["job"], request.at) for request in soak.cluster.partner.requests]
+    for job in jobs:
+        if job.task == "unwelcome":
+            attempts = soak.cluster.execute("select error from lanes.attempts where job_id = %s", [job.id])
+            all_heard = all("503" in (attempt.error or "") for attempt in attempts)
+            if job.state not in (["failed"] if all_heard else ["failed", "uncertain"]) or job.failures != 3:
+                yield job
+            refusals = [at for sender, at in requests if sender == job.id]
+            # Requests that were on their way may arrive early in a pause.
+            if not any(PAUSE / 4 < at - since < PAUSE * 0.9 for since in refusals for _, at in requests):
+                yield f"every one of its {len(refusals)} pauses held all other jobs: {job}"
+
+
+def nothing_held_up(soak, _):
+    return soak.held_up
+
+
+def one_version(soak, _):
+    editions = defaultdict(set)
+    for life, edition in soak.cluster.records("workers"):
+        editions[life].add(edition)
+    yield from (f"{life} ran the editions {seen}" for life, seen in editions.items() if len(seen) > 1)
+    yield from soak.cluster.execute(
+        "select job_id, outcome, node from lanes.attempts where app_version is null"
+    )
+    pairs = soak.cluster.execute(
+        """select distinct edition, app_version from tally join lanes.attempts using (job_id, generation)
+           where outcome = 'done'"""
+    )
+    if any(len(set(column)) < len(pairs) for column in zip(*pairs, strict=True)):
+        yield f"the recorded versions do not match the code that ran: {sorted(pairs)}"
+
+
+def values_exact(soak, _):
+    received = {job_id: tuple(row) for job_id, *row in soak.cluster.execute("select * from received")}
+    for job_id, ((value, price, at), duplicate) in soak.awkward.items():
+        if received.get(job_id) != (repr(value), price, at):
+            yield f"job {job_id} was given {value!r}, {price} and {at}, and wrote {received.get(job_id)}"
+        if not duplicate:
+            yield f"the repeat of job {job_id}, with {value!r}, {price} and {at}, was no duplicate"
+
+
+def secrets_hidden(soak, _):
+    for secret in SECRETS:
+        yield from (f"{life} logged {secret}" for life in soak.cluster.lives if secret in life.log)
+        yield from soak.cluster.execute(
+            """select job_id, error from lanes.attempts where strpos(concat(error, traceback), %(secret)s) > 0
+               union select id, error from lanes.jobs where strpos(error, %(secret)s) > 0""",
+            {"secret": secret},
+        )
 
 
 def locks_held(soak, _):
@@ -148,7 +231,7 @@ def no_process_left(soak, _):
 def nodes_behaved(soak, _):
     yield from soak.cluster.misbehaviour
     for life in soak.cluster.lives:
-        if "Traceback (most recent call last)" in life.log:
+        if life.log.count("Traceback (most recent call last)") > life.log.count("in thread telltale"):
             yield f"{life} logged a traceback"
 
 
@@ -157,10 +240,16 @@ CHECKS = {
     "the increment is 1 for each done job and 0 for the others": counted_once,
     "the partner applied each operation once": applied_once,
     "no at_most_once function began twice": began_once,
+    "an at_most_once job whose partner may have acted says so": doubt_admitted,
     "good jobs are done": good_jobs_done,
     "a cancelled job stays so": cancels_stand,
     "no good job paid for another's fault": good_jobs_uncharged,
     "bad jobs failed, with the cause named": bad_jobs_failed,
+    "a job that the partner always refuses is charged, and others go on": refused_job_charged,
+    "snoozing jobs, refused jobs and hung workers held nothing up for long": nothing_held_up,
+    "each start of a node ran one version of the app, and each attempt names it": one_version,
+    "awkward values arrived exact, and their repeats were duplicates": values_exact,
+    "no secret is in a log or a stored error": secrets_hidden,
     "jobs under one lock never overlapped, but for a frozen node": locks_held,
     "the partner's limit held, but for a frozen node": limit_held,
     "tagged jobs, and those sent to a node, ran nowhere else": ran_where_allowed,

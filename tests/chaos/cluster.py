@@ -11,23 +11,36 @@ from pathlib import Path
 
 import psutil
 import psycopg
+from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import namedtuple_row
 
 from tests.chaos.ledger import CONCURRENCY, TIMEOUT, Ledger
 from tests.chaos.wrong_clock import hour_ahead
-from tests.support.postgres import migrate, throwaway_server
+from tests.support.postgres import migrate, query, throwaway_server
 from tests.support.project import LANES, alive
 from tests.support.proxy import Proxy
 
 LEASE = 2
+START_TIMEOUT = 4
+# The nodes are not superusers, whom no connection limit binds.
+ROLE = "nodes"
+PASSWORD, TOKEN = SECRETS = "plum-7f3a91c2", "quince-5be08d44"
 _MARK = "CHAOS_LIFE"
 _CONFIG = """
 app = "tasks:app"
+# For producers. The environment leads each node to its proxy.
+database.url = "{url}"
 node = {{ lease = "{lease}s", grace = "500ms", placement_wait = "1s", tags = {tags} }}
-lanes.light = {{ kind = "process", workers = 2 }}
+lanes.light = {{ kind = "process", workers = 2, start_timeout = "{start_timeout}s" }}
 lanes.heavy = {{ kind = "process", workers = 3 }}
 lanes.external = {{ kind = "async", slots = 12 }}
-partners.ledger = {{ url = "{partner}", concurrency = {concurrency}, timeout = "{timeout}s", max_reply = "100kB" }}
+
+[partners.ledger]
+url = "{partner}"
+concurrency = {concurrency}
+timeout = "{timeout}s"
+max_reply = "100kB"
+headers.Authorization = {{ env = "LEDGER_TOKEN" }}
 """
 _CLEAN_UP_SECONDS = 15
 
@@ -41,11 +54,13 @@ class Life:
         self.may_end_with = set()  # exit statuses
         self.ended_at = None
         self._log = log
+        url = node.proxy.url.replace("@", f":{PASSWORD}@")
+        own = {_MARK: self.mark, "LANES_DATABASE_URL": url, "LEDGER_TOKEN": TOKEN}
         with log.open("w") as output:
             self.process = subprocess.Popen(
                 [*LANES, "run", "--node", node.name, "--config", node.config],
                 cwd=log.parent,
-                env=os.environ | node.environment | {_MARK: self.mark, "LANES_DATABASE_URL": node.proxy.url},
+                env=os.environ | node.environment | own,
                 stdout=output,
                 stderr=output,
                 start_new_session=True,
@@ -97,10 +112,19 @@ class Cluster(ExitStack):
         limits = {"max_connections": str(50 + 40 * nodes), "authentication_timeout": "2s"}
         self.server = self.enter_context(throwaway_server(fsync="on", **limits))
         self.url = self.server.start()
-        migrate(self.url)
+        query(
+            self.url,
+            f"""create role {ROLE} login; grant create on database {conninfo_to_dict(self.url)["dbname"]} to {ROLE};
+                alter default privileges grant all on tables to {ROLE}""",
+        )
+        nodes_url = self.url.replace("//postgres@", f"//{ROLE}@")
+        migrate(nodes_url)
         self.partner = self.enter_context(Ledger())
         shutil.copy(Path(__file__).with_name("tasks.py"), self.folder)
+        (self.folder / "sent").mkdir()
         settings = {
+            "start_timeout": START_TIMEOUT,
+            "url": self.url,
             "lease": LEASE,
             "partner": self.partner.url,
             "concurrency": CONCURRENCY,
@@ -111,17 +135,22 @@ class Cluster(ExitStack):
         for number in range(nodes):
             environment = {"CHAOS_RESERVE": "1"} if number else hour_ahead(self.folder)
             config = "tagged.toml" if number else "lanes.toml"
-            self.nodes.append(Node(f"node{number}", config, self.enter_context(Proxy(self.url)), environment))
+            self.nodes.append(
+                Node(f"node{number}", config, self.enter_context(Proxy(nodes_url)), environment)
+            )
         self.callback(self._end_everything)
 
     def execute(self, statement, params=None):
-        """Bypasses the proxies, and tries again through restarts of the server."""
+        """Bypasses the proxies, writes while others may not, and tries again through restarts of the server."""
         thread, deadline = threading.get_ident(), time.monotonic() + 90
         while True:
             try:
                 if thread not in self._sessions or self._sessions[thread].closed:
                     self._sessions[thread] = psycopg.connect(
-                        self.url, autocommit=True, row_factory=namedtuple_row
+                        self.url,
+                        autocommit=True,
+                        row_factory=namedtuple_row,
+                        options="-c default_transaction_read_only=off",
                     )
                 cursor = self._sessions[thread].execute(statement, params)
                 return cursor.fetchall() if cursor.description is not None else []
@@ -141,6 +170,9 @@ class Cluster(ExitStack):
     def records(self, file):
         path = self.folder / file
         return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+
+    def times_logged(self, text):
+        return sum(life.log.count(text) for life in self.lives)
 
     def stalls(self):
         """When each life's supervisor stood still, because it was frozen or a job blocked its loop."""

@@ -4,8 +4,8 @@ import time
 
 import psycopg
 
-from tests.chaos.aiming import Missed, busy_life, soon
-from tests.chaos.cluster import LEASE
+from tests.chaos.aiming import Missed, busy_life, running_job, soon
+from tests.chaos.cluster import LEASE, ROLE
 
 # Only the answer to a claim holds a job's arguments.
 _IN_A_CLAIM = b'{"n": '
@@ -86,3 +86,53 @@ def lock_rows(soak, chance, _):
         hit = soon(lambda: soak.cluster.value(waiting, [holder.info.backend_pid]), 3)
         time.sleep(chance.uniform(0.3, LEASE))
     return hit
+
+
+def read_only(soak, chance, _):
+    def switch(value):
+        soak.cluster.execute(f"alter system set default_transaction_read_only = {value}")
+        soak.cluster.execute("select pg_reload_conf()")
+
+    return _spell(soak, chance, "is read-only", lambda: switch("on"), lambda: switch("off"))
+
+
+def connection_limit(soak, chance, _):
+    """The sessions of `ctx.db` are ended too, and some others, so that new ones are needed."""
+
+    def begin():
+        soak.cluster.execute(f"alter role {ROLE} connection limit {chance.choice([0, 5])}")
+        soak.cluster.execute(
+            """select pg_terminate_backend(pid) from pg_stat_activity
+               where usename = %s and (application_name like 'lanes reads%%' or random() < %s)""",
+            [ROLE, chance.choice([0, 0.3])],
+        )
+
+    def end():
+        soak.cluster.execute(f"alter role {ROLE} connection limit -1")
+
+    return _spell(soak, chance, "too many connections", begin, end)
+
+
+def _spell(soak, chance, cause, begin, end):
+    """Counts only if a node logs the cause."""
+    before = soak.cluster.times_logged(cause)
+    soak.workload.add_many(20, "read", seconds=0.2)
+    running_job(soak, "read")
+    begin()
+    try:
+        time.sleep(chance.uniform(1, 2) * LEASE)
+        return soak.cluster.times_logged(cause) > before
+    finally:
+        end()
+
+
+def cancel_statements(soak, chance, _):
+    """Counts only if it met both a job's query and one of lanes' own."""
+    cancel = """select application_name like 'lanes reads%%', pg_cancel_backend(pid) from pg_stat_activity
+                where usename = %s and state = 'active' and random() < 0.5"""
+    soak.workload.add_many(20, "read", seconds=0.2)
+    met, until = set(), time.monotonic() + chance.uniform(1, 1.5) * LEASE
+    while time.monotonic() < until:
+        met.update(of_a_job for of_a_job, _ in soak.cluster.execute(cancel, [ROLE]))
+        time.sleep(0.02)
+    return met == {True, False}

@@ -15,7 +15,8 @@ from tests.chaos.aiming import Missed
 
 class Fault(NamedTuple):
     strike: Callable
-    target: str  # only one fault at a time has each: "node" (any one of them), "server", "partner" or "loop"
+    # Only one fault at a time has each: "node" (any one of them), "server", "partner", "loop" or "workers".
+    target: str
     copies: int = 1  # in each round
 
     @property
@@ -32,6 +33,8 @@ FAULTS = [
     Fault(process_faults.sigterm, "node"),
     Fault(process_faults.sigterm_twice, "node"),
     Fault(process_faults.ctrl_c, "node"),
+    Fault(process_faults.edit_app, "node"),
+    Fault(process_faults.worker_hangs_at_start, "node"),
     Fault(database_faults.cut_connections, "node", 2),
     Fault(database_faults.lose_answer_to_commit, "node", 2),
     Fault(database_faults.lose_answer_to_claim, "node", 2),
@@ -41,17 +44,29 @@ FAULTS = [
     Fault(database_faults.restart_postgresql, "server"),
     Fault(database_faults.crash_postgresql, "server"),
     Fault(database_faults.lock_rows, "server"),
+    Fault(database_faults.read_only, "server"),
+    Fault(database_faults.connection_limit, "server"),
+    Fault(database_faults.cancel_statements, "server"),
+    Fault(job_faults.enqueue_awkward_values_twice, "server"),
     Fault(job_faults.replace_running, "server", 2),
     Fault(job_faults.cancel_running, "server", 2),
     Fault(job_faults.job_blocks_loop, "loop"),
     Fault(job_faults.job_kills_node, "loop"),
+    Fault(job_faults.job_kills_supervisor, "loop"),
+    Fault(job_faults.jobs_fork, "loop"),
+    Fault(job_faults.jobs_hang_threads, "loop"),
+    Fault(job_faults.job_uses_up_descriptors, "loop"),
+    Fault(job_faults.jobs_leave_alarm_or_folder, "workers"),
+    Fault(job_faults.jobs_snooze_for_younger_one, "workers"),
     Fault(job_faults.partner_down, "partner"),
     Fault(job_faults.partner_hangs_or_drips, "partner"),
     Fault(job_faults.partner_drops_replies, "partner"),
     Fault(job_faults.partner_errors, "partner"),
+    Fault(job_faults.partner_applies_then_errors, "partner"),
+    Fault(job_faults.partner_refuses_one_job, "partner"),
     Fault(job_faults.partner_redirects_or_floods, "partner"),
 ]
-# It takes a node out for ten leases, twice or more, so it comes once, and only in a long soak.
+# It takes a node out for ten leases, four times or more, so it comes once, and only in a long soak.
 RARE = Fault(job_faults.job_hangs_node, "loop")
 AT_ONCE = 3
 _MISSES_ALLOWED = 5

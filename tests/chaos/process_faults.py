@@ -1,14 +1,17 @@
 """Faults of a node's processes. Each returns whether it hit jobs in flight."""
 
 import os
+import re
 import signal
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
 from tests.chaos.aiming import busy_life, jobs_held, soon
-from tests.chaos.cluster import LEASE
+from tests.chaos.cluster import LEASE, START_TIMEOUT
+from tests.support.project import alive
 
 
 def kill_worker(soak, chance, node):
@@ -96,3 +99,42 @@ def ctrl_c(soak, _, node):
     os.killpg(life.pid, signal.SIGINT)
     soak.cluster.await_end(life)
     return "running jobs have" in life.log
+
+
+def edit_app(soak, _, node):
+    """Counts only if the node starts a worker afterwards."""
+    life, app = busy_life(soak, node), soak.cluster.folder / "tasks.py"
+    draft = app.with_name(f"draft of {node.name}")
+    draft.write_text(re.sub(r"EDITION = \d+", f"EDITION = {next(soak.editions)}", app.read_text()))
+    draft.replace(app)
+
+    def workers_started():
+        return sum(mark == life.mark for mark, _ in soak.cluster.records("workers"))
+
+    before = workers_started()
+    _have_worker_replaced(soak, node)
+    return soon(lambda: workers_started() > before, 5)
+
+
+def worker_hangs_at_start(soak, _, node):
+    life, before = busy_life(soak, node), len(soak.cluster.records("hung"))
+
+    def hung():
+        return [pid for mark, pid in soak.cluster.records("hung")[before:] if mark == life.mark]
+
+    logged = life.log.count("was not ready after")
+    (order := Path(f"{life.mark}.hang")).touch()
+    _have_worker_replaced(soak, node)
+    pids = soon(hung, 5)
+    order.unlink(missing_ok=True)
+    if not pids:
+        return False
+    # Slow starts make a node more patient, up to 16 times.
+    if not soon(lambda: not alive(pids[0]), 17 * START_TIMEOUT):
+        soak.held_up.append(f"{life} kept a worker that hung as it started")
+        return True
+    return soon(lambda: life.log.count("was not ready after") > logged, 1)
+
+
+def _have_worker_replaced(soak, node):
+    soak.workload.add("careless", node=node.name, how="close stdout")

@@ -8,7 +8,7 @@ _EXAMPLES = 5
 
 def describe(soak, broken):
     cluster, storm = soak.cluster, soak.storm
-    refused = sum(life.log.count("no longer holds the job") for life in cluster.lives)
+    refused = cluster.times_logged("no longer holds the job")
     clock = "one with its clock an hour ahead" if cluster.nodes[0].environment else "all with the right time"
     peak = max((present for _, present in at_once(unexcused_visits(soak))), default=0)
     lines = [

@@ -1,5 +1,6 @@
 """One soak: feed jobs, deal faults, let the queue drain, and check."""
 
+import itertools
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -22,6 +23,9 @@ class Soak:
         self.aborted = threading.Event()
         # What the faults did, which excuses a good job that is not done.
         self.cancelled, self.refused_for_good, self.workers_killed = set(), set(), 0
+        # What the faults saw. An awkward job has its first values, and whether its repeat was a duplicate.
+        self.held_up, self.awkward = [], {}
+        self.editions = itertools.count(1)
         self._seed, self._jobs, self._nodes, self._fence = seed, jobs, nodes, fence
         self._limits = limits
 

@@ -4,14 +4,21 @@ import asyncio
 import ctypes
 import fcntl
 import json
+import logging
+import multiprocessing
 import os
 import resource
 import signal
 import subprocess
 import sys
+import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from decimal import Decimal
 from pathlib import Path
+
+import psutil
 
 import lanes
 from lanes.runtime.execution import claiming
@@ -21,26 +28,41 @@ QUICK = lanes.Backoff(first="100ms", factor=2, most="1s")
 GOOD = {"key": "{n}", "backoff": QUICK}
 BAD = {**GOOD, "attempts": 2}
 ONCE = {"key": "{n}", "at_most_once": True}
+CALLER = {**GOOD, "attempts": 100}
 LIFE = os.environ.get("CHAOS_LIFE")
+FOLDER = Path(__file__).parent
+LINES = 3
+# A fault raises it in the nodes' copy of this file.
+EDITION = 0
 # The soak's jobs seldom come in hundreds, so some nodes reserve even a single one.
 if "CHAOS_RESERVE" in os.environ:
     claiming.LEAST_RESERVED = 1
 _INCREMENT = """
-    insert into tally values ($1, $2, $3, 1) on conflict (job_id, generation) do update set n = tally.n + 1
+    insert into tally values ($1, $2, $3, $4, 1) on conflict (job_id, generation) do update set n = tally.n + 1
 """
 
 
 def count(ctx, version=1):
-    return lanes.Sql(_INCREMENT, ctx.job_id, ctx.generation, version)
+    return lanes.Sql(_INCREMENT, ctx.job_id, ctx.generation, version, EDITION)
 
 
 def note(file, value):
-    with Path(__file__).with_name(file).open("a") as notes:
+    with (FOLDER / file).open("a") as notes:
         notes.write(f"{value}\n")
+
+
+@app.on_worker_start
+def start_or_hang():
+    note("workers", json.dumps([LIFE, EDITION]))
+    with suppress(FileNotFoundError):
+        Path(f"{LIFE}.hang").unlink()
+        note("hung", json.dumps([LIFE, os.getpid()]))
+        time.sleep(3600)
 
 
 @app.task(lane="light", **GOOD)
 def tiny(ctx: lanes.Context, n: int, seconds: float = 0):
+    assert Path.cwd() == FOLDER, "An earlier job has changed the working folder."
     if seconds:
         time.sleep(seconds)
     return count(ctx)
@@ -82,16 +104,60 @@ async def nap(ctx: lanes.Context, n: int, seconds: float):
     return count(ctx)
 
 
-@app.task(lane="external", attempts=100, **GOOD)
+@app.task(lane="external", **GOOD)
+async def read(ctx: lanes.Context, n: int, seconds: float):
+    await ctx.db.execute("select pg_sleep($1), sum(n) from accounts", seconds)
+    return count(ctx)
+
+
+async def post(ctx, line=0, call=None, **fields):
+    body = {"job": ctx.job_id, "line": line, **fields}
+    await ctx.partner("ledger").post("/entries", json=body, headers={"Life": LIFE}, call=call)
+
+
+@app.task(lane="external", **CALLER)
 async def export(ctx: lanes.Context, n: int):
-    await ctx.partner("ledger").post("/entries", json={"job": ctx.job_id, "life": LIFE})
+    await post(ctx)
+    return count(ctx)
+
+
+@app.task(lane="external", **CALLER)
+async def export_stamped(ctx: lanes.Context, n: int, named: bool):
+    """It has a retry loop of its own, and a new body for each try."""
+    for tries_left in (2, 1, 0):
+        try:
+            await post(ctx, call="entry" if named else None, at=time.time())
+            break
+        except lanes.PartnerError as error:
+            if not tries_left or not error.retryable:
+                raise
+            note("tried again", ctx.job_id)
+    return count(ctx)
+
+
+@app.task(lane="external", **CALLER)
+async def export_lines(ctx: lanes.Context, n: int, named: bool, breaks_off: bool):
+    """It resumes after the lines that it has sent."""
+    sent = FOLDER / "sent"
+    for line in range(LINES):
+        if not (mark := sent / f"{ctx.job_id} {line}").exists():
+            await post(ctx, line, call=f"line {line}" if named else None)
+            mark.touch()
+            if breaks_off and ctx.attempt == 1:
+                raise lanes.Snooze(0.1)
+    return count(ctx)
+
+
+@app.task(lane="external", attempts=3, **GOOD)
+async def unwelcome(ctx: lanes.Context, n: int):
+    await post(ctx, unwelcome=True)
     return count(ctx)
 
 
 @contextmanager
 def alone(ctx, lock):
     """The kernel's own lock, which ends with the process, tells whether two jobs overlap."""
-    with Path(__file__).with_name(f"lock {lock}").open("a+") as file:
+    with (FOLDER / f"lock {lock}").open("a+") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -101,8 +167,11 @@ def alone(ctx, lock):
             file.truncate(0)
             file.write(LIFE)
             file.flush()
-        note("locked", ctx.job_id)
-        yield
+        try:
+            note("locked", ctx.job_id)
+            yield
+        finally:
+            fcntl.flock(file, fcntl.LOCK_UN)  # another job's forked child may have the file open too
 
 
 @app.task(lane="heavy", lock="{lock}", **GOOD)
@@ -144,8 +213,90 @@ def once(ctx: lanes.Context, n: int, seconds: float):
 @app.task(lane="external", **ONCE)
 async def export_once(ctx: lanes.Context, n: int):
     note("began", ctx.job_id)
-    await ctx.partner("ledger").post("/entries", json={"job": ctx.job_id, "life": LIFE})
+    await post(ctx)
     return count(ctx)
+
+
+@app.task(lane="heavy", **GOOD)
+def relay(ctx: lanes.Context, n: int, gate: str, opens: bool):
+    time.sleep(0.05)
+    if opens:
+        (FOLDER / gate).touch()
+    elif not (FOLDER / gate).exists():
+        raise lanes.Snooze(0.01)
+    return count(ctx)
+
+
+@app.task(lane="light", **GOOD)
+def awkward(ctx: lanes.Context, n: int, loose: dict, price: Decimal, at: datetime):
+    row = {"job_id": ctx.job_id, "loose": repr(loose["value"]), "price": price, "at": at}
+    return [count(ctx), lanes.Upsert("received", row, key="job_id")]
+
+
+@app.task(lane="light", **GOOD)
+def careless(ctx: lanes.Context, n: int, how: str):
+    match how:
+        case "alarm":
+            signal.setitimer(signal.ITIMER_REAL, 0.2)
+        case "chdir":
+            os.chdir("/")
+        case "close stdout":
+            sys.stdout.close()
+        case "tell secrets":
+            tell_secrets()
+    return count(ctx)
+
+
+@app.task(lane="external", **GOOD)
+async def careless_async(ctx: lanes.Context, n: int, how: str):
+    match how:
+        case "fork":
+            forked = multiprocessing.get_context("fork").Process(target=time.sleep, args=[3600])
+            forked.start()
+            try:
+                await asyncio.sleep(0.1)
+            finally:
+                forked.terminate()
+            await asyncio.to_thread(forked.join)
+        case "hang threads":
+            with suppress(TimeoutError):
+                async with asyncio.timeout(0.1):
+                    await asyncio.gather(*(asyncio.to_thread(time.sleep, 3600) for _ in range(40)))
+        case "use up descriptors":
+            await use_up_descriptors(seconds=3)
+        case "tell secrets":
+            tell_secrets()
+    return count(ctx)
+
+
+async def use_up_descriptors(seconds):
+    taken, until = [], time.monotonic() + seconds
+    try:
+        while time.monotonic() < until:
+            with suppress(OSError):
+                while True:
+                    taken.append(os.dup(2))
+            await asyncio.sleep(0.05)
+    finally:
+        for descriptor in taken:
+            os.close(descriptor)
+
+
+def secrets():
+    """In a form that only their values give away."""
+    password = os.environ["LANES_DATABASE_URL"].partition("@")[0].rpartition(":")[2]
+    return f"I know {os.environ['LEDGER_TOKEN']} and {password}"
+
+
+def tell_secrets():
+    def fail():
+        raise ValueError(secrets())
+
+    print(secrets(), flush=True)
+    logging.getLogger("app").warning("%s", secrets())
+    thread = threading.Thread(target=fail, name="telltale")
+    thread.start()
+    thread.join()
 
 
 class Unprintable(Exception):
@@ -169,6 +320,8 @@ def bad(ctx: lanes.Context, n: int, how: str):
             raise Unprintable
         case "unstorable error":
             raise ValueError("NUL \0 and half a pair \ud800")
+        case "secret in error":
+            raise ValueError(secrets())
         case "hang":
             time.sleep(3600)
         case "constraint":
@@ -201,3 +354,14 @@ async def end_node(n: int, stuck: bool):
     if stuck:
         stall(3600)
     os.kill(os.getpid(), signal.SIGKILL)
+
+
+@app.task(lane="heavy", key="{n}", attempts=1)
+def end_supervisor(n: int):
+    supervisor = psutil.Process().parent()
+    # An orphan's parent is not the soak's to kill.
+    with suppress(psutil.Error):
+        if supervisor.environ().get("CHAOS_LIFE") == LIFE:
+            note("doomed", supervisor.pid)
+            supervisor.kill()
+    time.sleep(3600)

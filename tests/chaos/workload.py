@@ -9,7 +9,10 @@ from tests.chaos.cluster import LEASE
 
 ACCOUNTS = 50
 TABLES = f"""
-    create table tally (job_id bigint, generation int, version int, n int, primary key (job_id, generation));
+    create table tally (
+        job_id bigint, generation int, version int, edition int, n int, primary key (job_id, generation)
+    );
+    create table received (job_id bigint primary key, loose text, price numeric, at timestamptz);
     create table accounts (id int primary key, n int not null check (n >= 0));
     insert into accounts select generate_series(0, {ACCOUNTS - 1}), 0;
 """
@@ -20,6 +23,7 @@ BAD_WAYS = {
     "sys.exit": "sys.exit(4)",
     "unprintable": "Unprintable",
     "unstorable error": "NUL \\x00",
+    "secret in error": "I know *** and ***",
     "hang": "timeout",
     "constraint": "accounts_n_check",
     "wrong type": "many",
@@ -38,9 +42,17 @@ def _under_a_lock(chance):
     return {"lock": f"customer {chance.randrange(4)}", "seconds": chance.uniform(0, 0.1)}
 
 
+def _named_or_not(chance):
+    return {"named": chance.random() < 0.5}
+
+
+def _in_lines(chance):
+    return _named_or_not(chance) | {"breaks_off": chance.random() < 0.5}
+
+
 # (how many in 10,000, task, its arguments from a random source, enqueue options)
 _MIX = [
-    (7230, "tiny", lambda _: {}, {}),
+    (7066, "tiny", lambda _: {}, {}),
     (2, "tiny", lambda _: {"seconds": 1.5}, _LOOKS_TINY),
     (120, "slow", lambda chance: {"seconds": chance.uniform(0.1, 0.7)}, {}),
     (2, "slow", lambda _: {"seconds": 3 * LEASE}, {}),
@@ -48,7 +60,12 @@ _MIX = [
     (60, "transfer", lambda chance: {"accounts": chance.sample(range(ACCOUNTS), 2)}, {}),
     (3, "untidy", lambda _: {}, {}),
     (400, "nap", lambda chance: {"seconds": chance.uniform(0, 0.2)}, {}),
-    (400, "export", lambda _: {}, {}),
+    (150, "read", lambda chance: {"seconds": chance.uniform(0, 0.05)}, {}),
+    (200, "export", lambda _: {}, {}),
+    (120, "export_stamped", _named_or_not, {}),
+    (80, "export_lines", _in_lines, {}),
+    *((2, "careless", lambda _, how=how: {"how": how}, {}) for how in ("alarm", "chdir", "tell secrets")),
+    *((3, "careless_async", lambda _, how=how: {"how": how}, {}) for how in ("fork", "tell secrets")),
     (60, "locked", _under_a_lock, _FIRST),
     (140, "locked_nap", _under_a_lock, {}),
     (400, "sharded", lambda _: {}, {}),
@@ -87,9 +104,15 @@ class Workload:
 
     def add(self, task, node=None, **args):
         """One urgent job from outside the mix. Returns its id."""
-        n = next(self._extra_keys)
+        n = self.spare_number()
         self._send([_job(task, n, args, {"urgent": True, "route": f"node:{node}" if node else ""})])
         return self._cluster.value("select id from lanes.jobs where task = %s and key = %s", [task, str(n)])
+
+    def add_many(self, count, task, **args):
+        self._send([_job(task, self.spare_number(), args, {"urgent": True}) for _ in range(count)])
+
+    def spare_number(self):
+        return next(self._extra_keys)
 
     def free_orphans(self):
         """Lets any node have the jobs that were sent to a name that will not come back."""
