@@ -3,7 +3,7 @@ from tests.chaos.soak import Soak
 
 
 def test_a_short_soak_loses_nothing_and_doubles_nothing(tmp_path):
-    soak = Soak(tmp_path, seed=619, jobs=3000, faults=12)
+    soak = Soak(tmp_path, seed=5800, jobs=3000, faults=12)
     broken = soak.run()
     assert not any(broken.values()), describe(soak, broken)
     assert soak.storm.landed.total() == 12
