@@ -33,13 +33,13 @@ class Ledger(FakePartner):
     def __init__(self):
         super().__init__(USUAL)
         self.visits = []
-        self.statuses = defaultdict(list)  # by job
+        self.answers = defaultdict(list)  # by job: the attempt and the status
 
     def _choose(self, received):
         _sender.set(received.headers["Life"])
         body = received.json()
         answer = _NOT_FOR_YOU if "unwelcome" in body else super()._choose(received)
-        self.statuses[body["job"]].append(answer.status)
+        self.answers[body["job"]].append((int(received.headers["Attempt"]), answer.status))
         return answer
 
     def _apply(self, received, answer):
