@@ -169,7 +169,7 @@ def one_version(soak, _):
            where outcome = 'done'"""
     )
     if any(len(set(column)) < len(pairs) for column in zip(*pairs, strict=True)):
-        yield f"the recorded versions do not match the code that ran: {sorted(pairs)}"
+        yield f"the recorded versions do not match the code that ran: {pairs}"
 
 
 def values_exact(soak, _):
