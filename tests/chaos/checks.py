@@ -67,21 +67,14 @@ def doubt_admitted(soak, jobs):
     applied = _applied(soak)
     for job in jobs:
         if job.task == "export_once":
-            served = [status for _, status in soak.cluster.partner.answers[job.id] if status != 429]
+            served = [status for status in soak.cluster.partner.statuses[job.id] if status != 429]
             may_have_acted = applied[job.id, 0] or any(status >= 500 for status in served)
             if len(served) > 1 or (may_have_acted and job.state not in ("done", "uncertain")):
                 yield f"answered with {served}: {job}"
 
 
 def began_once(soak, jobs):
-    """An attempt that was stopped while it waited for the partner, with no request served, does not count."""
-    stopped = soak.cluster.execute(
-        "select job_id, number from lanes.attempts where task = 'export_once' and outcome = 'interrupted'"
-    )
-    answers = soak.cluster.partner.answers
-    served = {(job, attempt) for job in answers for attempt, status in answers[job] if status != 429}
-    starts = Counter(map(tuple, soak.cluster.records("began"))) - Counter(set(map(tuple, stopped)) - served)
-    began = Counter(job for job, _ in starts.elements())
+    began = Counter(soak.cluster.noted("began"))
     for job in jobs:
         if job.task in _AT_MOST_ONCE and not (job.state == "done") <= began[job.id] <= 1:
             yield f"began {began[job.id]} times: {job}"

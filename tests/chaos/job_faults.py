@@ -168,7 +168,7 @@ def partner_refuses_one_job(soak, *_):
     if not keep_others_coming(lambda: soak.cluster.value(ended, [job_id]), 2 * _STALL_SECONDS):
         soak.held_up.append(f"job {job_id}, which the partner always refuses, was tried on and on")
     keep_others_coming(lambda: False, PAUSE)
-    return job_id in soak.cluster.partner.answers
+    return job_id in soak.cluster.partner.statuses
 
 
 def partner_redirects_or_floods(soak, chance, _):

@@ -33,13 +33,13 @@ class Ledger(FakePartner):
     def __init__(self):
         super().__init__(USUAL)
         self.visits = []
-        self.answers = defaultdict(list)  # by job: the attempt and the status
+        self.statuses = defaultdict(list)  # by job
 
     def _choose(self, received):
         _sender.set(received.headers["Life"])
         body = received.json()
         answer = _NOT_FOR_YOU if "unwelcome" in body else super()._choose(received)
-        self.answers[body["job"]].append((int(received.headers["Attempt"]), answer.status))
+        self.statuses[body["job"]].append(answer.status)
         return answer
 
     def _apply(self, received, answer):

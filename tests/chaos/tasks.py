@@ -112,8 +112,7 @@ async def read(ctx: lanes.Context, n: int, seconds: float):
 
 async def post(ctx, line=0, call=None, **fields):
     body = {"job": ctx.job_id, "line": line, **fields}
-    sender = {"Life": LIFE, "Attempt": str(ctx.attempt)}
-    await ctx.partner("ledger").post("/entries", json=body, headers=sender, call=call)
+    await ctx.partner("ledger").post("/entries", json=body, headers={"Life": LIFE}, call=call)
 
 
 @app.task(lane="external", **CALLER)
@@ -206,14 +205,14 @@ def tagged(ctx: lanes.Context, n: int):
 
 @app.task(lane="heavy", **ONCE)
 def once(ctx: lanes.Context, n: int, seconds: float):
-    note("began", [ctx.job_id, ctx.attempt])
+    note("began", ctx.job_id)
     time.sleep(seconds)
     return count(ctx)
 
 
 @app.task(lane="external", **ONCE)
 async def export_once(ctx: lanes.Context, n: int):
-    note("began", [ctx.job_id, ctx.attempt])
+    note("began", ctx.job_id)
     await post(ctx)
     return count(ctx)
 
