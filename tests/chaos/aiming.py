@@ -17,8 +17,7 @@ def soon(condition, seconds):
 
 def jobs_held(soak, life):
     return soak.cluster.value(
-        """select count(*) from lanes.nodes where pid = %s and id in (
-               select node_id from lanes.jobs where state = 'running' union select node_id from lanes.reservations)""",
+        "select count(*) from lanes.unfinished where node_id in (select id from lanes.nodes where pid = %s)",
         [life.pid],
     )
 
@@ -38,7 +37,8 @@ def is_done(soak, job_id):
 
 
 def running_job(soak, task):
-    find = "select id, key, args from lanes.jobs where state = 'running' and task = %s order by claim desc"
+    find = """select id, key, args from lanes.unfinished u join lanes.operations using (id)
+              where claim is not null and u.task = %s order by claim desc"""
     if jobs := soon(lambda: soak.cluster.execute(find, [task]), 3):
         return jobs[0]
     raise Missed

@@ -31,6 +31,26 @@ def nothing_lost(soak, jobs):
     yield from (job for job in jobs if job.state in ("waiting", "running"))
 
 
+def in_one_place(soak, _):
+    return soak.cluster.execute(
+        """select id, array_agg(place) as places from (
+               select id, 'operation' as place from lanes.operations
+               union all select id, 'line' from lanes.unfinished
+               union all select job_id, 'final' from lanes.history where is_final
+               union all select id, 'pruned' from lanes.operations where args is null
+           ) found group by id having count(*) <> 2 or not bool_or(place = 'operation')"""
+    )
+
+
+def counts_add_up(soak, _):
+    return soak.cluster.execute(
+        """select task, state::text, sum(jobs) as too_many from (
+               select task, state, jobs from lanes.finished_counts
+               union all select task, state, -1 from lanes.history where is_final
+           ) both_sides group by 1, 2 having sum(jobs) <> 0"""
+    )
+
+
 def counted_once(soak, _):
     yield from soak.cluster.execute(
         """select id, task, state::text, coalesce(n, 0) as increments, version
@@ -190,9 +210,7 @@ def locks_held(soak, _):
         # A holder that froze before it had signed the file is not named in it.
         if not any(_stalled(stalls, life, moment, moment) for life in lives):
             yield f"{lock} was held by {lives[1]} when a job began in {lives[0]}"
-    yield from soak.cluster.execute(
-        "select id, blocked_by from lanes.jobs where state = 'waiting' and blocked_by <> ''"
-    )
+    yield from soak.cluster.execute("select id, lock from lanes.unfinished where waits_for = 'lock'")
 
 
 def limit_held(soak, _):
@@ -215,8 +233,8 @@ def _stalled(stalls, life, began, ended):
 
 def ran_where_allowed(soak, _):
     attempts = soak.cluster.execute(
-        """select j.task, key, node from lanes.jobs j join lanes.attempts on job_id = id
-           where j.task = 'tagged' or starts_with(route, 'node:')"""
+        """select j.task, key, a.node from lanes.jobs j join lanes.attempts a on job_id = id
+           where j.task = 'tagged' or for_node is not null"""
     )
     for task, key, node in attempts:
         untagged = node.partition("-")[0] == "node0"
@@ -237,6 +255,8 @@ def nodes_behaved(soak, _):
 
 CHECKS = {
     "every accepted job is there and final": nothing_lost,
+    "each job is in the line, or has one final attempt, or is pruned": in_one_place,
+    "the counts of finished jobs add up": counts_add_up,
     "the increment is 1 for each done job and 0 for the others": counted_once,
     "the partner applied each operation once": applied_once,
     "no at_most_once function began twice": began_once,

@@ -133,7 +133,7 @@ class Cluster(ExitStack):
         (self.folder / "lanes.toml").write_text(_CONFIG.format(tags="[]", **settings))
         (self.folder / "tagged.toml").write_text(_CONFIG.format(tags='["gpu"]', **settings))
         for number in range(nodes):
-            environment = {"CHAOS_RESERVE": "1"} if number else hour_ahead(self.folder)
+            environment = {} if number else hour_ahead(self.folder)
             config = "tagged.toml" if number else "lanes.toml"
             self.nodes.append(
                 Node(f"node{number}", config, self.enter_context(Proxy(nodes_url)), environment)

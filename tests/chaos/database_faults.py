@@ -36,7 +36,7 @@ def _lose_answer(soak, node, containing):
 def swallow_packets(soak, chance, node):
     """Of one role's connections, or of all that are open. New ones get through."""
     busy_life(soak, node)
-    return node.proxy.swallow(chance.choice(["", "writer", "listen", "heartbeat", "lane", "marks"])) > 0
+    return node.proxy.swallow(chance.choice(["", "writer", "listen", "heartbeat", "claims", "marks"])) > 0
 
 
 def partition_node(soak, chance, node):
@@ -70,7 +70,9 @@ def crash_postgresql(soak, chance, _):
 
 
 def _outage(soak, chance, mode):
-    if not soon(lambda: soak.cluster.value("select count(*) from lanes.jobs where state = 'running'"), 5):
+    if not soon(
+        lambda: soak.cluster.value("select count(*) from lanes.unfinished where claim is not null"), 5
+    ):
         raise Missed
     soak.cluster.server.stop(mode)
     time.sleep(chance.choice([0, 0, 1.5 * LEASE]))

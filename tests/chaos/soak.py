@@ -76,7 +76,7 @@ class Soak:
 
         def unfinished():
             self.cluster.keep_up()
-            return self.cluster.value("select count(*) from lanes.jobs where finished_at is null")
+            return self.cluster.value("select count(*) from lanes.unfinished")
 
         while left := unfinished():
             if not soon(lambda: unfinished() < left, _STANDSTILL_SECONDS):
@@ -93,19 +93,15 @@ class Soak:
             raise RuntimeError("\n".join(["Not all nodes start.", *self.cluster.misbehaviour[-1:]]))
 
     def _take_out_fence(self):
-        self._rewrite("settle", " and j.claim = g.claim", "")
-        self._rewrite("finish", "j.id = g.id and coalesce(", "j.id = g.id and coalesce(true, ")
-        self._rewrite("finish", "attempt = 1, node_id", "claim = null, attempt = 1, node_id")
-        # This key is a second fence: a claim can be recorded only once.
-        self.cluster.execute(
-            "alter table lanes.attempts drop constraint attempts_pkey;"
-            "create index on lanes.attempts (job_id, claim)"
-        )
+        """No attempt is refused, so the writes of one that has lost its claim commit too."""
+        self._rewrite("end_attempts", "if cardinality(accepted) = cardinality(ids) then", "if true then")
 
     def _take_out_limits(self):
         """Each node then has all the permits, and every lock is free."""
         self._rewrite("lease_permits", "node_id <> node) others", "false) others")
-        self._rewrite("take_locks", 'where name = g.name collate "C") as taken', "where false) as taken")
+        self._rewrite(
+            "claim_with_locks", 'where name = g.name collate "C") as taken', "where false) as taken"
+        )
         self.cluster.execute("alter table lanes.locks drop constraint locks_pkey")
 
     def _rewrite(self, function, old, new):

@@ -21,7 +21,6 @@ from pathlib import Path
 import psutil
 
 import lanes
-from lanes.execution.claiming import claimer
 
 app = lanes.App()
 QUICK = lanes.Backoff(first="100ms", factor=2, most="1s")
@@ -34,9 +33,6 @@ FOLDER = Path(__file__).parent
 LINES = 3
 # A fault raises it in the nodes' copy of this file.
 EDITION = 0
-# The soak's jobs seldom come in hundreds, so some nodes reserve even a single one.
-if "CHAOS_RESERVE" in os.environ:
-    claimer.LEAST_RESERVED = 1
 _INCREMENT = """
     insert into tally values ($1, $2, $3, $4, 1) on conflict (job_id, generation) do update set n = tally.n + 1
 """

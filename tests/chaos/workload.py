@@ -35,7 +35,7 @@ _LOOKS_TINY = {"estimate": 0.0005}
 # Else longer jobs would keep these waiting until the faults are over.
 _FIRST = {"priority": 1}
 # The producer fills in a node's name.
-_FOR_ONE_NODE = {"route": None}
+_FOR_ONE_NODE = {"node": ""}
 
 
 def _under_a_lock(chance):
@@ -96,7 +96,9 @@ class Workload:
     def feed(self):
         """Never dries up before the last call, so that the next fault always has something to hit."""
         while not self.last_call.wait(0.08 if len(self.accepted) < self.share_due * self._jobs else 0.3):
-            waiting = self._cluster.value("select count(*) from lanes.jobs where state = 'waiting' and ready")
+            waiting = self._cluster.value(
+                "select count(*) from lanes.unfinished where waits_for = 'place' and claim is null"
+            )
             if waiting < _MOST_WAITING:
                 self._send(list(itertools.islice(self._stream, _BATCH)))
         while len(self.accepted) < self._jobs:
@@ -105,7 +107,7 @@ class Workload:
     def add(self, task, node=None, **args):
         """One urgent job from outside the mix. Returns its id."""
         n = self.spare_number()
-        self._send([_job(task, n, args, {"urgent": True, "route": f"node:{node}" if node else ""})])
+        self._send([_job(task, n, args, {"urgent": True, "node": node})])
         return self._cluster.value("select id from lanes.jobs where task = %s and key = %s", [task, str(n)])
 
     def add_many(self, count, task, **args):
@@ -117,19 +119,19 @@ class Workload:
     def free_orphans(self):
         """Lets any node have the jobs that were sent to a name that will not come back."""
         freed = self._cluster.execute(
-            """update lanes.jobs set route = '' where starts_with(route, 'node:') and route <> all(%s)
-               and finished_at is null returning task, key""",
-            [[f"node:{node.name}" for node in self._cluster.nodes]],
+            """select task, key, lanes.move_job(id, backfill, yields, null) from lanes.operations
+               where id in (select id from lanes.unfinished where pinned and node <> all(%s))""",
+            [[node.name for node in self._cluster.nodes]],
         )
         for job in freed:
-            del self.sent_to[tuple(job)]
+            del self.sent_to[job.task, job.key]
 
     def _send(self, jobs):
         for job in jobs:
-            if job.get("route", "") is None:
-                job["route"] = f"node:{self._cluster.nodes[int(job['key']) % len(self._cluster.nodes)].name}"
-            if job.get("route"):
-                self.sent_to[job["task"], job["key"]] = job["route"].removeprefix("node:")
+            if job.get("node") == "":
+                job["node"] = self._cluster.nodes[int(job["key"]) % len(self._cluster.nodes)].name
+            if job.get("node"):
+                self.sent_to[job["task"], job["key"]] = job["node"]
         self._cluster.execute("select from lanes.enqueue_batch(%s::jsonb)", [json.dumps(jobs)])
         self.accepted.update([(job["task"], job["key"]) for job in jobs])
 
