@@ -4,8 +4,8 @@ import asyncio
 import json
 import logging
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
-from typing import Any, NamedTuple, Protocol
+from contextlib import ExitStack, nullcontext, suppress
+from typing import Any, NamedTuple
 
 import asyncpg
 
@@ -15,6 +15,7 @@ from lanes.db.link import IDLE_SECONDS, RECONNECT_SECONDS, Database
 from lanes.db.outages import outage_log
 from lanes.db.types import Connection, DirectConnection, Pool
 from lanes.model.errors import DatabaseUnavailable
+from lanes.model.meter import Meter
 
 log = logging.getLogger("lanes.database")
 
@@ -23,30 +24,18 @@ _READ_ONLY = "set default_transaction_read_only = on"
 _RECLAIM_SECONDS = 2.0
 
 
-class Borrower(Protocol):
-    """The attempt that asks for a connection."""
-
-    def queuing(self) -> AbstractContextManager[None]: ...
-
-    def served(self) -> AbstractContextManager[None]: ...
-
-    def note_outage(self) -> None: ...
-
-    def at_end(self, callback: Callable[[], object]) -> AbstractContextManager[None]: ...
-
-
 class _Loan(NamedTuple):
-    borrower: Borrower
+    borrower: Meter
     accounts: ExitStack
 
 
 class Reads:
     """Opens nothing until a task asks. While the database is away, a task waits for it, off its own clock.
 
-    `on_lend` is called in the task that asks for a connection, and says which attempt that is.
+    `on_lend` is called in the task that asks for a connection, and gives the meter of its attempt.
     """
 
-    def __init__(self, database: Database, on_lend: Callable[[], Borrower | None]) -> None:
+    def __init__(self, database: Database, on_lend: Callable[[], Meter | None]) -> None:
         self._database = database
         self._on_lend = on_lend
         # Each with the statements that make it fit for the next job.
@@ -124,7 +113,7 @@ class Reads:
 class _WaitingPool(Pool):
     """Every query of asyncpg's pool goes through `acquire`, and that through `_acquire`."""
 
-    def __init__(self, borrower: Callable[[], Borrower | None], **options: Any) -> None:
+    def __init__(self, borrower: Callable[[], Meter | None], **options: Any) -> None:
         super().__init__(**options)
         self.borrower = borrower
 

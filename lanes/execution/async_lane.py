@@ -153,7 +153,11 @@ class AsyncLane(Lane):
             self.dispatch()
 
     async def _work(self, job: ClaimedJob, slot: _Slot) -> None:
-        """Goes on to the next job if this one never waited, since a new asyncio task costs more than it did."""
+        """Goes on to the next job if this one never waited, since a new asyncio task costs more than it did.
+
+        With a task for each, a supervisor could not upsert 30,000 rows a second. Only the counts of references
+        show whether a job has kept hold of the task, since `asyncio.current_task` cannot be watched.
+        """
         turn_ends = monotonic() + _TURN_SECONDS / (1 if self._sprinting else self.size or 1)
         task = slot.task
         holders = getrefcount(task) + getweakrefcount(task)

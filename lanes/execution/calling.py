@@ -71,7 +71,7 @@ async def _call_hook(task: AnyTask, hook: Callable[..., Any], *args: object) -> 
 
 
 async def _notify(task: AnyTask, hooks: Iterable[Callable[..., Any]], *args: object) -> None:
-    """The job's fate is settled by now, and a hook that raises does not change it."""
+    """The job's fate is decided by now, and a hook that raises does not change it."""
     for hook in hooks:
         try:
             await _call_hook(task, hook, *args)

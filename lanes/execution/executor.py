@@ -142,10 +142,6 @@ class Executor:
         for lane in self.lanes:
             lane.give_back_unstarted()
 
-    def interrupt_all(self, reason: str) -> None:
-        for lane in self.lanes:
-            lane.interrupt(list(lane.unfinished), reason)
-
     async def _poll(self) -> None:
         """Catches whatever a lost notice would leave unseen."""
         settings = self._node.config.node

@@ -25,7 +25,6 @@ class Process(NamedTuple):
     session: int
     cpu_seconds: float
     resident_bytes: int
-    zombie: bool
 
 
 def read_proc(pid: int | str, name: str) -> bytes:
@@ -55,9 +54,7 @@ def all_processes() -> list[Process]:
     for name in os.listdir("/proc"):  # noqa: PTH208
         if name.isdigit() and (stat := read_proc(name, "stat").rpartition(b")")[2].split()):
             cpu = sum(map(int, stat[11:15])) / _TICKS
-            found.append(
-                Process(int(name), int(stat[1]), int(stat[3]), cpu, int(stat[21]) * _PAGE, stat[0] == b"Z")
-            )
+            found.append(Process(int(name), int(stat[1]), int(stat[3]), cpu, int(stat[21]) * _PAGE))
     return found
 
 

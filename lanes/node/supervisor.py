@@ -277,7 +277,8 @@ class Supervisor:
                 format_seconds(grace),
             )
         await self._wait(lambda: not executor.held, grace, when_hurried=0)
-        executor.interrupt_all("Its node was stopped.")
+        for lane in executor.lanes:
+            lane.interrupt(lane.unfinished, "Its node was stopped.")
         last_commits = min(_LAST_COMMITS_SECONDS, self.config.node.lease)
         await self._wait(lambda: not executor.held, last_commits, when_hurried=_HURRIED_SECONDS)
 

@@ -16,7 +16,7 @@ from lanes.policy.footprints import choose_victim
 # A worker's own size is one small read. Finding its subprocesses takes a read for every process there is.
 _GLANCE_SECONDS = 0.05
 _SEARCH_SECONDS = 0.5
-_SETTLED_SECONDS = 0.1
+_YOUNG_SECONDS = 0.1
 
 
 class WorkerWatch:
@@ -46,8 +46,8 @@ class WorkerWatch:
             await asyncio.sleep(_GLANCE_SECONDS)
 
     async def _search(self, workers: Collection[Worker]) -> None:
-        settled_in = monotonic() - _SETTLED_SECONDS
-        fronts = {w: w.orders[0] for w in workers if w.orders and w.front_since < settled_in}
+        begun_by = monotonic() - _YOUNG_SECONDS
+        fronts = {w: w.orders[0] for w in workers if w.orders and w.front_since < begun_by}
         samples = await in_thread(_measure, [w.process.pid for w in fronts]) if fronts else []
         self._families = {}
         for (worker, front), (cpu, (resident, held), members) in zip(fronts.items(), samples, strict=True):

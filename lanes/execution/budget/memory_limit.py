@@ -35,9 +35,6 @@ class Confinement:
         except OSError as error:
             log.warning("A worker of the lane %s has no cgroup, and is watched instead: %s", lane, error)
 
-    def note_ready(self) -> None:
-        self.at_rest = held_bytes(self._pid)
-
     def hold_to(self, need: Need) -> bool:
         """False if earlier jobs have left the worker too large for this one, or the limit cannot be set."""
         limit = max(need.memory, self.at_rest + _ELBOW_ROOM_BYTES) if need.binding else None

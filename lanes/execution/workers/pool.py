@@ -11,6 +11,7 @@ from lanes.execution.code_version import changed_library
 from lanes.execution.workers.messages import Setup
 from lanes.execution.workers.worker import Worker
 from lanes.host import sources
+from lanes.host.family import held_bytes
 from lanes.host.process_state import working_folder
 from lanes.model.errors import ConfigError
 from lanes.model.redaction import known_secrets
@@ -89,7 +90,7 @@ class WorkerPool:
 
     def started(self, worker: Worker) -> None:
         worker.ready = True
-        worker.confinement.note_ready()
+        worker.confinement.at_rest = held_bytes(worker.process.pid)
         self._failed_starts, self._patience = 0, 3 * (monotonic() - worker.born)
         if not self._first_start.done() and all(other.ready for other in self.workers):
             self._first_start.set_result(None)
