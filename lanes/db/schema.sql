@@ -5,7 +5,7 @@
 -- `history` is final. The view `jobs` puts the three together.
 --
 --   from                          to                                       function
---   (new key)                     waiting                                  enqueue_batch
+--   (new key)                     waiting                                  enqueue_jobs
 --   waiting, for a place          running                                  claim
 --   waiting, for a place          waiting, for a lock; and back            claim_with_locks; unblock
 --   waiting, for its time         waiting, for a place                     release_due

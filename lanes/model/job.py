@@ -26,7 +26,7 @@ class EnqueueOptions(TypedDict, total=False):
 
 
 class Job(msgspec.Struct, frozen=True, omit_defaults=True):
-    """Made by `task.job(...)`. As JSON, it is one entry of `lanes.enqueue_batch` in SQL."""
+    """Made by `task.job(...)`. As JSON, it is one entry of `lanes.enqueue_jobs` in SQL."""
 
     task: str
     key: str

@@ -1,4 +1,4 @@
-"""Sends jobs to `lanes.enqueue_batch`."""
+"""Sends jobs to `lanes.enqueue_jobs`."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -13,7 +13,7 @@ _encode = msgspec.json.Encoder().encode
 
 
 def statement_for(placeholders: tuple[str, str] = ("$1", "$2")) -> str:
-    call = "lanes.enqueue_batch({}::text::jsonb, {})".format(*placeholders)
+    call = "lanes.enqueue_jobs({}::text::jsonb, {})".format(*placeholders)
     return f"select place, id, outcome, state::text, finished_at from {call}"
 
 

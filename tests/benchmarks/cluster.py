@@ -74,7 +74,7 @@ class Cluster:
             for n, seconds in enumerate(durations)
         ]
         project.query("insert into lanes.pauses values ('task', %s)", [way])
-        project.query("select from lanes.enqueue_batch(%s::jsonb)", [json.dumps(jobs)])
+        project.query("select from lanes.enqueue_jobs(%s::jsonb)", [json.dumps(jobs)])
         cpu, wal = self.database_seconds(), project.value("select pg_current_wal_insert_lsn()::text")
         began = project.query(
             "with go as (delete from lanes.pauses) select now(), pg_notify('lanes', 'rescan')"

@@ -65,7 +65,7 @@ def enqueue(project, label, jobs):
     for row in rows:
         if row["task"] == "book":
             row["args"]["n"] = row["key"]
-    project.query("select from lanes.enqueue_batch(%s::jsonb)", [json.dumps(rows)])
+    project.query("select from lanes.enqueue_jobs(%s::jsonb)", [json.dumps(rows)])
 
 
 def plan(project):
@@ -176,7 +176,7 @@ def million(url):
         for start, count in ((0, 2000), (2000, MILLION)):
             project.drain()
             project.query(
-                """select from generate_series(%s::int, %s::int, 2000) first, lanes.enqueue_batch((
+                """select from generate_series(%s::int, %s::int, 2000) first, lanes.enqueue_jobs((
                        select jsonb_agg(jsonb_build_object('task', 'tiny', 'key', n::text, 'args', '{}'::jsonb,
                                                            'size', 1 + n %% 1000))
                        from generate_series(first, first + 1999) n)) limit all""",

@@ -132,7 +132,7 @@ class Workload:
                 job["node"] = self._cluster.nodes[int(job["key"]) % len(self._cluster.nodes)].name
             if job.get("node"):
                 self.sent_to[job["task"], job["key"]] = job["node"]
-        self._cluster.execute("select from lanes.enqueue_batch(%s::jsonb)", [json.dumps(jobs)])
+        self._cluster.execute("select from lanes.enqueue_jobs(%s::jsonb)", [json.dumps(jobs)])
         self.accepted.update([(job["task"], job["key"]) for job in jobs])
 
 

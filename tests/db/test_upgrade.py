@@ -213,6 +213,21 @@ def test_what_cannot_follow_is_named_and_nothing_changes(old):
     migrate(old.url)
 
 
+@pytest.mark.parametrize("function", ["enqueue_batch", "enqueue_lone"])
+async def test_a_releases_producer_that_stays_connected_is_refused(old, function):
+    """It checks the schema only now and then, and names a job's node in a field that is gone."""
+    load_release(old.url, 2)
+    producer = await asyncpg.connect(old.url)
+    statement = f"select outcome from lanes.{function}($1::text::jsonb, $2)"
+    jobs = '[{"task": "late", "key": "%s", "args": {}, "route": "node:there"}]'
+    assert await producer.fetchval(statement, jobs % "before", True) == "new"
+    await asyncio.to_thread(migrate, old.url)
+    with pytest.raises(asyncpg.UndefinedFunctionError):
+        await producer.fetchval(statement, jobs % "after", True)
+    await producer.close()
+    assert old.query("select key, for_node from lanes.jobs where task = 'late'") == [("before", "there")]
+
+
 @pytest.mark.parametrize("version", VERSIONS)
 async def test_enqueues_from_sql_go_in_before_and_behind_the_migration(old, version):
     load_release(old.url, version)

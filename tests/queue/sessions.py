@@ -51,7 +51,7 @@ class Session:
 
     async def enqueue(self, key="k", version=1, task="work", **fields):
         job = json.dumps([{"task": task, "key": key, "args": {"version": version}, **fields}])
-        return await self.sql.fetchrow("select * from lanes.enqueue_batch($1::text::jsonb, true)", job)
+        return await self.sql.fetchrow("select * from lanes.enqueue_jobs($1::text::jsonb, true)", job)
 
     async def claim(self, task="work", most=1):
         """Up to `most` from each of the task's streams."""

@@ -36,7 +36,7 @@ READ = """select relname, pg_stat_get_xact_tuples_returned(oid) from pg_class
 def steps(store, is_node, done, failed, waiting):
     def enqueue(ids, **fields):
         jobs = [{"task": "work", "key": str(job), "args": {}, **fields} for job in ids]
-        return store.sql.execute("select from lanes.enqueue_batch($1::text::jsonb)", json.dumps(jobs))
+        return store.sql.execute("select from lanes.enqueue_jobs($1::text::jsonb)", json.dumps(jobs))
 
     async def claim():
         return await store.sql.fetch(CLAIM, store.node, BATCH)

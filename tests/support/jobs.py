@@ -16,7 +16,7 @@ def add_jobs(
     job = f"""jsonb_build_object('task', '{task}', 'key', {key}, 'run_at', {run_at},
                                  'args', ({args or "jsonb_build_object('doc', n)"})::jsonb)"""
     batch = f"(select jsonb_agg({job} order by n) from generate_series(1, {count}) n)"
-    ids = [job_id for (job_id,) in query(url, f"select id from lanes.enqueue_batch({batch}, true)")]
+    ids = [job_id for (job_id,) in query(url, f"select id from lanes.enqueue_jobs({batch}, true)")]
     added = f"id between {ids[0]} and {ids[-1]}"
     if state != "waiting":
         start(url, added)

@@ -113,7 +113,7 @@ class Project:
         jobs = [
             {"task": task, "key": str(n), "args": {"n": n}, **fields} for n in range(start, start + count)
         ]
-        self.query("select from lanes.enqueue_batch(%s::jsonb)", [json.dumps(jobs)])
+        self.query("select from lanes.enqueue_jobs(%s::jsonb)", [json.dumps(jobs)])
 
     def command(self, *arguments):
         return subprocess.run([*LANES, *map(str, arguments)], cwd=self.folder, capture_output=True, text=True)

@@ -17,7 +17,7 @@ $$;
 -- Takes a JSON array of lanes.new_job that the client has checked. Returns a row for each job whose key
 -- was taken, and with report_new for the others too. `place` counts from 1.
 -- It takes jsonb because records are filled from that three times faster than from json.
-create or replace function lanes.enqueue_batch(jobs jsonb, report_new boolean default false)
+create or replace function lanes.enqueue_jobs(jobs jsonb, report_new boolean default false)
 returns table (place integer, id bigint, outcome text, state lanes.job_state, finished_at timestamptz)
 language plpgsql
 set enable_seqscan = off set enable_hashjoin = off set enable_mergejoin = off set jit = off
@@ -134,7 +134,7 @@ begin
         raise invalid_parameter_value using message = 'lanes.enqueue: ' || fault;
     end if;
     select b.id, b.outcome, b.state, b.finished_at into answer
-    from lanes.enqueue_batch(jsonb_build_array(jsonb_build_object(
+    from lanes.enqueue_jobs(jsonb_build_array(jsonb_build_object(
         'task', task, 'key', coalesce(key, gen_random_uuid()::text), 'args', args, 'size', size,
         'priority', priority, 'run_at', run_at, 'estimate', estimate, 'urgent', urgent, 'replace', replace,
         'node', node,

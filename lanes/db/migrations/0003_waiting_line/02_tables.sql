@@ -6,6 +6,8 @@ drop function lanes.announce, lanes.is_soon, lanes.replace_job, lanes.rows_of, l
     lanes.take_back_running, lanes.backfill_of, lanes.backfill_jobs, lanes.share_job, lanes.take_locks, lanes.reserved,
     lanes.reserved_among, lanes.unreserve, lanes.finish, lanes.firm_up, lanes.firm_up_jobs, lanes.firm_up_node,
     lanes.enqueue_lone;
+-- Its successor has another name, so that a producer of an earlier release fails, and does not lose its `route` unseen.
+drop function lanes.enqueue_batch;
 drop type lanes.new_job;
 drop table lanes.reservations;
 
