@@ -5,11 +5,11 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 
 from lanes.backfill import records
-from lanes.backfill.repeats import Repeats
+from lanes.backfill.duplicate_rows import Repeats
 from lanes.backfill.request import Request
 from lanes.db.types import Connection
-from lanes.planning.current import read_alone
 from lanes.planning.forecast import bottleneck, forecast
+from lanes.planning.live_plan import read_alone
 from lanes.planning.snapshot import Queued
 from lanes.policy.estimates import NO_SIZE, band_of
 from lanes.queue import nodes

@@ -9,8 +9,8 @@ from typing import Protocol
 
 import msgspec
 
+from lanes.backfill.duplicate_rows import Repeats
 from lanes.backfill.input.checking import Checked
-from lanes.backfill.repeats import Repeats
 from lanes.config.file import Config
 from lanes.model.job import Job
 from lanes.model.task import AnyTask

@@ -23,8 +23,8 @@ from lanes.operations import forget as forgetting
 from lanes.operations import retry as retrying
 from lanes.operations.action_report import ActionReport
 from lanes.operations.job_details import task_lanes
-from lanes.operations.misfits import queued_tasks
 from lanes.operations.selection import Selection
+from lanes.operations.unrunnable_jobs import queued_tasks
 
 
 def _command(action: Callable[[Connection, Selection], Awaitable[ActionReport]], past: str) -> click.Command:

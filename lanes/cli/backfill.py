@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
+from lanes.backfill.input.column_mapping import Layout
 from lanes.backfill.input.columns import Spelling
-from lanes.backfill.input.layout import Layout
 from lanes.backfill.request import Request
 from lanes.cli import backfill_input, backfill_run
 from lanes.cli.enqueue import read_arguments

@@ -8,9 +8,9 @@ from datetime import date
 
 from lanes.backfill.input import sources
 from lanes.backfill.input.checking import Checked, check_rows
+from lanes.backfill.input.column_mapping import Layout
 from lanes.backfill.input.columns import Column
 from lanes.backfill.input.json_lines import json_rows
-from lanes.backfill.input.layout import Layout
 from lanes.backfill.input.lines import LINE_CHARACTERS, oversized
 from lanes.backfill.input.spool import Spool
 from lanes.backfill.records import query_rows

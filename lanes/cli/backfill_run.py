@@ -6,7 +6,7 @@ import sys
 from lanes.backfill.dry_run import Preview, preview
 from lanes.backfill.records import Backfill
 from lanes.backfill.request import Request
-from lanes.backfill.session import Ending, Session
+from lanes.backfill.runner import Ending, Session
 from lanes.cli.backfills import as_document
 from lanes.cli.database import with_database
 from lanes.cli.progress import showing_progress

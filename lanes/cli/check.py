@@ -17,7 +17,7 @@ from lanes.db.connect import describe_url
 from lanes.db.location import database_url
 from lanes.db.types import Connection
 from lanes.model.units import counted
-from lanes.operations.misfits import Misfits, find_misfits
+from lanes.operations.unrunnable_jobs import Misfits, find_misfits
 from lanes.partners.registry import Partners
 
 

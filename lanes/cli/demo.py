@@ -7,7 +7,7 @@ import click
 
 from lanes.cli.options import json_option
 from lanes.cli.terminal import plain, plain_lines, print_json, print_table
-from lanes.demo.findings import Findings
+from lanes.demo.results import Findings
 from lanes.demo.run import run_demo
 from lanes.model.units import format_seconds
 

@@ -16,9 +16,9 @@ from lanes.config.file import Config, find_config, load_config
 from lanes.config.toml_file import read_toml
 from lanes.model.errors import ConfigError, LanesError
 from lanes.planning import sizing
-from lanes.planning.past import past_needs
+from lanes.planning.forecast_text import not_held
+from lanes.planning.past_nights import past_needs
 from lanes.planning.plan import Frame, make_plan, with_advice
-from lanes.planning.wording import not_held
 from lanes.planning.workload import Workload
 from lanes.planning.workload_file import export_workload, parse_workload
 
@@ -70,7 +70,7 @@ def plan(
         # Only the live queue needs the database's driver, which is slow to import.
         from lanes.cli.database import with_database
         from lanes.config.app_loading import load_app
-        from lanes.planning.current import read_live
+        from lanes.planning.live_plan import read_live
         from lanes.planning.queries.timings import live_setups
 
         if not with_database(config, live_setups):

@@ -6,8 +6,8 @@ from datetime import timedelta
 from lanes.cli.terminal import plain, print_table
 from lanes.model.units import format_bytes
 from lanes.planning.advice import MORE_THAN_NOISE, Change
+from lanes.planning.forecast_text import clock, headline, roughly
 from lanes.planning.plan import Plan
-from lanes.planning.wording import clock, headline, roughly
 from lanes.planning.workload import Workload
 
 _CHANGES_SHOWN = 3

@@ -15,8 +15,8 @@ from lanes.model.job import STATES
 from lanes.model.units import counted, format_seconds
 from lanes.model.window import Window
 from lanes.operations.status import Counts, Status, Untaken, read_status
+from lanes.planning.forecast_text import headline, length, not_held
 from lanes.planning.queries import forecasts
-from lanes.planning.wording import headline, length, not_held
 from lanes.queue import nodes
 
 _BLOCKED_SHOWN = 5

@@ -10,13 +10,13 @@ from typing import TextIO
 from lanes.db import schema
 from lanes.db.connect import connected
 from lanes.db.types import Connection
-from lanes.demo import queries, stage
+from lanes.demo import environment, queries
+from lanes.demo.dashboard import showing
 from lanes.demo.documents import pages_a_second
-from lanes.demo.findings import Findings, read_findings
 from lanes.demo.interrupts import deferred_interrupts
 from lanes.demo.night import Night, scaled_night
 from lanes.demo.progress import lane_progress
-from lanes.demo.showing import showing
+from lanes.demo.results import Findings, read_findings
 from lanes.demo.tasks import app
 from lanes.queue.enqueue import enqueue_batch
 from lanes.testing.partner import FakePartner
@@ -30,14 +30,14 @@ def run_demo(seconds: float, stream: TextIO, dashboard: bool) -> Findings:
     night = scaled_night(seconds, pages_a_second(min(seconds / 30, 1)), len(os.sched_getaffinity(0)))
     with (
         deferred_interrupts() as check_interrupt,
-        stage.throwaway_database() as (folder, url),
-        stage.unreliable_partner(night.partner_seconds) as partner,
+        environment.throwaway_database() as (folder, url),
+        environment.unreliable_partner(night.partner_seconds) as partner,
     ):
         check_interrupt()
 
         async def play() -> Findings:
             await _set_up(night, url, stream)
-            config = stage.write_config(folder, url, partner.url, seconds)
+            config = environment.write_config(folder, url, partner.url, seconds)
             async with showing(config, stream, check_interrupt, dashboard) as leave_report:
                 findings = await _play(night, url, config, partner, stream, check_interrupt)
                 return replace(findings, report=await leave_report())
@@ -64,13 +64,13 @@ async def _play(
 ) -> Findings:
     async with connected(url, "demo") as connection:
         print(file=stream)
-        with stage.draining_node(config) as node, lane_progress(stream) as show:
+        with environment.draining_node(config) as node, lane_progress(stream) as show:
             while node.poll() is None:
                 check_interrupt()
                 show(await _by_lane(connection))
                 await asyncio.sleep(_REFRESH_SECONDS)
             show(await _by_lane(connection))
-        log = (config.parent / stage.NODE_LOG).read_text(encoding="utf-8", errors="replace")
+        log = (config.parent / environment.NODE_LOG).read_text(encoding="utf-8", errors="replace")
         return await read_findings(connection, night, partner, node.returncode, log)
 
 

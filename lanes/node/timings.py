@@ -13,9 +13,9 @@ from lanes.execution.executor import Executor
 from lanes.execution.node import Node
 from lanes.node.recorder import Recorder
 from lanes.partners.registry import Partners
-from lanes.planning.current import describe_node
+from lanes.planning.live_plan import describe_node
+from lanes.planning.node_setup import Setup
 from lanes.planning.queries import timings
-from lanes.planning.setups import Setup
 from lanes.queue import nodes
 
 log = logging.getLogger("lanes.forecast")

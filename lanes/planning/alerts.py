@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from datetime import tzinfo
 
+from lanes.planning.forecast_text import clock, finish_time, roughly
 from lanes.planning.plan import Plan
-from lanes.planning.wording import clock, finish_time, roughly
 
 # A night that keeps crossing the line is not reported each time.
 MOST_EPISODES = 3

@@ -5,7 +5,7 @@ import sys
 import time
 from typing import NamedTuple
 
-from lanes.planning.live import NO_NODE, live_workload
+from lanes.planning.live_workload import NO_NODE, live_workload
 from lanes.planning.overflow import to_defer
 from lanes.planning.plan import Frame, Plan, make_plan
 

@@ -10,8 +10,8 @@ from lanes.config.file import Config
 from lanes.host.lifeline import lifeline
 from lanes.model.errors import LanesError
 from lanes.model.units import format_seconds
+from lanes.planning.node_setup import Setup
 from lanes.planning.plan_child import Answer
-from lanes.planning.setups import Setup
 from lanes.planning.snapshot import Snapshot
 
 _LONGEST_SECONDS = 120

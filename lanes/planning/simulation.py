@@ -11,9 +11,9 @@ from functools import partial
 from random import Random
 from typing import NamedTuple
 
-from lanes.planning.chance import Durations, how_many
-from lanes.planning.resources import Clock, Cores, Group, Permits, Process
-from lanes.planning.waiting import Line, Pile, Waiting, front_of
+from lanes.planning.random_durations import Durations, how_many
+from lanes.planning.simulated_queue import Line, Pile, Waiting, front_of
+from lanes.planning.simulated_resources import Clock, Cores, Group, Permits, Process
 from lanes.planning.workload import Behaviour, Site, Workload
 from lanes.policy.budget import Budget, LaneBudget
 from lanes.policy.footprints import need_of

@@ -19,9 +19,9 @@ from lanes.web.queries import failures, overview
 from lanes.web.queries.night_record import NightRecord
 from lanes.web.queries.overview import Backlog, Pulse
 from lanes.web.queries.timeline import BINS
-from lanes.web.remaining import remaining
-from lanes.web.timeline import bands
+from lanes.web.timeline_chart import bands
 from lanes.web.verdict import judge, standing_forecast
+from lanes.web.work_left_chart import remaining
 
 STYLE, SCRIPT = (
     resources.files("lanes.web").joinpath("templates", name).read_text(encoding="utf-8")

@@ -22,7 +22,7 @@ from lanes.db.notices import require_own_session
 from lanes.execution.duties import Duties
 from lanes.host.tasks import background
 from lanes.model.errors import ConfigError
-from lanes.web.site import Site
+from lanes.web.routes import Site
 
 log = logging.getLogger("lanes.web")
 # A malformed request has had its 400. aiohttp would also log a traceback, with the request's bytes.

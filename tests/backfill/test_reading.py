@@ -9,9 +9,9 @@ import pytest
 
 import lanes
 from lanes.backfill.input.checking import check_rows
+from lanes.backfill.input.column_mapping import Layout
 from lanes.backfill.input.columns import Spelling
 from lanes.backfill.input.dates import date_range
-from lanes.backfill.input.layout import Layout
 from lanes.backfill.input.lines import LINE_CHARACTERS, BadInput
 from lanes.backfill.input.sources import from_file
 

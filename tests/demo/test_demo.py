@@ -12,8 +12,8 @@ import psutil
 import pytest
 
 from lanes.demo import queries
-from lanes.demo.findings import Tally, read_findings
 from lanes.demo.night import Night
+from lanes.demo.results import Tally, read_findings
 from lanes.demo.tasks import app, export, recalculate, short
 from lanes.testing import AsyncSandbox
 from tests.support.commands import lanes_command

@@ -3,7 +3,7 @@ from datetime import date
 import pytest
 
 from lanes.planning.history import History
-from lanes.planning.observed import Appetite, cores_got, gap_between
+from lanes.planning.node_speed import Appetite, cores_got, gap_between
 from lanes.planning.snapshot import AttemptSample, Habit, Sample, Timing, bucket_of
 from lanes.policy.estimates import band_of
 

@@ -11,9 +11,9 @@ import pytest
 from lanes.config.file import load_config
 from lanes.execution.duties import surviving
 from lanes.model.machine import Limit, Machine
+from lanes.planning.node_setup import Setup
 from lanes.planning.plan_process import plan_in_subprocess
 from lanes.planning.queries.read_snapshot import read_snapshot
-from lanes.planning.setups import Setup
 from lanes.planning.workload import Site
 from lanes.policy.capacity import DatabasePeak
 from tests.planning.support import NAP

@@ -9,10 +9,10 @@ import pytest
 from lanes.config.file import load_config
 from lanes.db.connect import command_connection
 from lanes.model.machine import Limit, Machine
-from lanes.planning.live import live_workload
+from lanes.planning.live_workload import live_workload
+from lanes.planning.node_setup import Declared, Setup
 from lanes.planning.plan import Frame
 from lanes.planning.queries.read_snapshot import read_snapshot
-from lanes.planning.setups import Declared, Setup
 from lanes.planning.snapshot import AttemptSample
 from lanes.planning.workload import Site
 from lanes.policy.capacity import DatabasePeak

@@ -11,8 +11,8 @@ from lanes.planning import what_if
 from lanes.planning.arithmetic import totals, width
 from lanes.planning.forecast import forecast
 from lanes.planning.overflow import to_defer
+from lanes.planning.simulated_queue import Waiting, front_of
 from lanes.planning.simulation import simulate
-from lanes.planning.waiting import Waiting, front_of
 from lanes.planning.workload import Batch, Behaviour
 from lanes.planning.workload_file import parse_workload
 from lanes.policy.ranks import rank_of

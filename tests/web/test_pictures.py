@@ -9,7 +9,7 @@ import pytest
 from lanes.web.axis import Axis
 from lanes.web.queries.night_record import read_night
 from lanes.web.queries.timeline import BINS, MOST_ROWS
-from lanes.web.timeline import bands
+from lanes.web.timeline_chart import bands
 from tests.support.nights import Night, config_of, fetch, words
 
 

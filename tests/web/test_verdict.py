@@ -75,7 +75,7 @@ async def test_with_no_node_it_says_so_and_what_one_would_achieve(project):
 async def test_an_old_scan_raises_no_false_alarm_when_the_work_ends(project, monkeypatch, node_stays):
     night = at_work(project)
     night.forecast("fits", 4, 5)
-    monkeypatch.setattr("lanes.web.readings.monotonic", count(step=10).__next__)  # every scan is slow
+    monkeypatch.setattr("lanes.web.cached_reads.monotonic", count(step=10).__next__)  # every scan is slow
 
     async def verdict():
         async with client.get("/") as reply:

@@ -8,12 +8,12 @@ from typing import Any
 
 import msgspec
 
+from lanes.backfill.input.column_mapping import Layout, Row
 from lanes.backfill.input.columns import ABSENT
-from lanes.backfill.input.layout import Layout, Row
 from lanes.backfill.input.lines import BadInput
 from lanes.backfill.input.sources import Source
 from lanes.backfill.input.spool import Spool
-from lanes.backfill.input.totals import Totals
+from lanes.backfill.input.total_rows import Totals
 from lanes.model.errors import InvalidJob
 from lanes.model.job import Job
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import msgspec
 
-from lanes.backfill.input.layout import Layout, Row
+from lanes.backfill.input.column_mapping import Layout, Row
 from lanes.backfill.input.lines import BadInput
 
 _decode = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode

@@ -10,11 +10,11 @@ from datetime import date
 from itertools import chain, repeat
 from pathlib import Path
 
+from lanes.backfill.input.column_mapping import Layout, Row
+from lanes.backfill.input.csv_rows import table_rows
 from lanes.backfill.input.dates import date_range
 from lanes.backfill.input.json_lines import json_rows
-from lanes.backfill.input.layout import Layout, Row
 from lanes.backfill.input.lines import BadInput, read_lines
-from lanes.backfill.input.tables import table_rows
 
 _WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
 _JSON = re.compile(r"\s*(?:\{|\[\s*(?:\{|$))")

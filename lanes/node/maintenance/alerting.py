@@ -13,9 +13,9 @@ from lanes.host.flag import Flag
 from lanes.model.redaction import redact
 from lanes.model.units import counted, format_seconds
 from lanes.planning.alerts import next_alert
+from lanes.planning.forecast_text import clock
 from lanes.planning.plan_child import Answer
 from lanes.planning.queries import alerts
-from lanes.planning.wording import clock
 
 log = logging.getLogger("lanes.alert")
 

@@ -12,12 +12,12 @@ from lanes.execution.duties import surviving
 from lanes.execution.node import Node
 from lanes.node.maintenance.alerting import Alerter
 from lanes.node.timings import TimingSaver
+from lanes.planning.node_setup import Setup
 from lanes.planning.plan import Plan
 from lanes.planning.plan_process import plan_in_subprocess
 from lanes.planning.queries import deferring, forecasts, timings
 from lanes.planning.queries.forecasts import StoredForecast
 from lanes.planning.queries.read_snapshot import read_snapshot
-from lanes.planning.setups import Setup
 from lanes.queue import nodes, work_left
 
 log = logging.getLogger("lanes.forecast")

@@ -20,12 +20,12 @@ from lanes.model.window import Window
 from lanes.operations.job_details import read_job
 from lanes.operations.selection import Selection
 from lanes.web import metrics
-from lanes.web.access import Access
+from lanes.web.authentication import Access
 from lanes.web.cache import Cached, Shelf
+from lanes.web.cached_reads import Readings
 from lanes.web.pages import PAGE_POLICY, Pages
 from lanes.web.queries import overview
 from lanes.web.queries.night_record import NightRecord
-from lanes.web.readings import Readings
 
 T = TypeVar("T")
 

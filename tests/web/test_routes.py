@@ -8,7 +8,7 @@ import pytest
 
 from lanes.model.errors import DatabaseUnavailable
 from lanes.web.cache import Cached
-from lanes.web.readings import Readings
+from lanes.web.cached_reads import Readings
 from tests.support.commands import lanes_command
 from tests.support.nights import Night, config_of, dashboard, fetch, words
 from tests.support.postgres import migrate

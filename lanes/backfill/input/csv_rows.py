@@ -6,9 +6,9 @@ from contextlib import suppress
 from itertools import chain, islice
 from typing import NamedTuple
 
-from lanes.backfill.input.layout import Layout, Row
+from lanes.backfill.input.column_mapping import Layout, Row
 from lanes.backfill.input.lines import LINE_CHARACTERS, BadInput, oversized
-from lanes.backfill.input.totals import label_of
+from lanes.backfill.input.total_rows import label_of
 
 _DELIMITERS = ",;\t|"
 _NO_DELIMITER = "\x1f"

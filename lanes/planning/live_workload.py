@@ -8,9 +8,9 @@ from typing import Any
 from lanes.config.file import Config
 from lanes.model.task import Backoff
 from lanes.planning.history import History, Times, reply_p95
-from lanes.planning.observed import Appetite, cores_got, gap_between
+from lanes.planning.node_setup import Declared, Setup
+from lanes.planning.node_speed import Appetite, cores_got, gap_between
 from lanes.planning.plan import Frame
-from lanes.planning.setups import Declared, Setup
 from lanes.planning.snapshot import Queued, Snapshot
 from lanes.planning.workload import Batch, Behaviour, Obstacle, Site, Workload
 from lanes.policy.footprints import Footprint, learned_peak

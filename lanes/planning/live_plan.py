@@ -14,12 +14,12 @@ from lanes.db.types import Connection
 from lanes.model.app import App
 from lanes.planning.footprints import Footprints
 from lanes.planning.host_resources import HostResources, read_host_resources
-from lanes.planning.live import live_workload
-from lanes.planning.past import past_jobs
+from lanes.planning.live_workload import live_workload
+from lanes.planning.node_setup import Declared, Setup
+from lanes.planning.past_nights import past_jobs
 from lanes.planning.plan import Frame, Plan
 from lanes.planning.plan_process import plan_in_subprocess
 from lanes.planning.queries.read_snapshot import read_snapshot
-from lanes.planning.setups import Declared, Setup
 from lanes.planning.snapshot import Queued, Snapshot
 from lanes.planning.workload import Site, Workload
 

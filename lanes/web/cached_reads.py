@@ -12,7 +12,7 @@ from lanes.config.file import Config
 from lanes.db.link import Database, Link
 from lanes.db.types import DirectConnection
 from lanes.model.errors import LanesError
-from lanes.planning.current import current_plan
+from lanes.planning.live_plan import current_plan
 from lanes.planning.queries.forecasts import StoredForecast
 from lanes.queue import nodes
 from lanes.web.cache import Cached, Shelf

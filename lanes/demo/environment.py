@@ -71,12 +71,12 @@ def write_config(folder: Path, database_url: str, partner_url: str, seconds: flo
 @contextmanager
 def draining_node(config: Path) -> Iterator["subprocess.Popen[bytes]"]:
     # The user's own settings must not lead it to a real database.
-    environment = {name: value for name, value in os.environ.items() if not name.startswith(("LANES_", "PG"))}
+    variables = {name: value for name, value in os.environ.items() if not name.startswith(("LANES_", "PG"))}
     with (config.parent / NODE_LOG).open("wb") as log:
         node = subprocess.Popen(
             [sys.executable, "-m", "lanes", "run", "--drain", "--config", config],
             cwd=config.parent,
-            env=environment,
+            env=variables,
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
