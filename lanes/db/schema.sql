@@ -255,10 +255,11 @@ create table lanes.finished_counts (
 ) with (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 2000);
 alter table lanes.finished_counts replica identity full;
 
+-- The subquery makes it read-only. A delete through it would take jobs' final states with it.
 create view lanes.attempts as
 select job_id, claim, started_at, peak_memory, generation, number, queued, elapsed, compute, wait, stalled, write,
        worker, charged, outcome, task, node, error, traceback, app_version
-from lanes.history where outcome is not null;
+from (table lanes.history) h where outcome is not null;
 
 create view lanes.jobs as
 select o.id, o.task, o.key,

@@ -6,6 +6,7 @@ from datetime import timedelta
 from unittest.mock import ANY
 
 import asyncpg
+import psycopg
 import pytest
 
 from lanes.db import schema
@@ -141,6 +142,14 @@ def test_what_no_command_shows_is_kept_too(old):
     pruned = """select outcome
                 from lanes.enqueue('plain', '1', jsonb_build_object('n', 1, 'how', 'work', 'version', %s))"""
     assert [old.value(pruned, [version]) for version in (1, 2)] == ["duplicate", "conflict"]
+
+
+@pytest.mark.parametrize("view", ["jobs", "attempts"])
+def test_a_clean_up_written_for_the_old_tables_is_refused(old, view):
+    load_release(old.url, 2)
+    migrate(old.url)
+    with pytest.raises(psycopg.Error, match="cannot delete from view"):
+        old.query(f"delete from lanes.{view}")
 
 
 def test_it_waits_for_the_old_nodes_to_stop(old):

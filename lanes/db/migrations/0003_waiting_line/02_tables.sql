@@ -149,7 +149,7 @@ alter table lanes.finished_counts replica identity full;
 create view lanes.attempts as
 select job_id, claim, started_at, peak_memory, generation, number, queued, elapsed, compute, wait, stalled, write,
        worker, charged, outcome, task, node, error, traceback, app_version
-from lanes.history where outcome is not null;
+from (table lanes.history) h where outcome is not null;
 
 create view lanes.jobs as
 select o.id, o.task, o.key,
