@@ -70,6 +70,16 @@ def test_links_resolve(page):
         assert not anchor or anchor in anchors(target), link
 
 
+def test_the_architecture_names_real_paths_and_every_layer_in_order():
+    text = (ROOT / "docs" / "architecture.md").read_text()
+    paths = re.findall(r"`(\w+/[\w./]*)`", text)
+    assert paths
+    assert [path for path in paths if not any((top / path).exists() for top in (ROOT / "lanes", ROOT))] == []
+    contracts = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"]
+    rows = re.findall(r"^\| `(.*?)/` \|", text.partition("\n## Folders\n")[2], re.MULTILINE)
+    assert [row.replace("/`, `", " | ") for row in rows] == contracts[0]["layers"]
+
+
 def test_the_readmes_first_task(tmp_path):
     section = (ROOT / "README.md").read_text().partition("## A first task\n")[2].partition("\n## ")[0]
     steps = [
