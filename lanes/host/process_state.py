@@ -37,7 +37,7 @@ class ProcessState:
         self._has_timer = any(signal.getitimer(signal.ITIMER_REAL))
         self._handlers = [(number, signal.getsignal(number)) for number in _SIGNALS]
         self._streams = sys.stdout, sys.stderr
-        self._limits = [resource.getrlimit(limit) for limit in _LIMITS]
+        self._limits = list(map(resource.getrlimit, _LIMITS))
         self._threads = threading.active_count()
 
     def restore_folder(self) -> None:
@@ -68,5 +68,5 @@ class ProcessState:
         return (
             lowest_free > resource.getrlimit(resource.RLIMIT_NOFILE)[0] / 2
             or threading.active_count() > self._threads + _MOST_THREADS_LEFT
-            or [resource.getrlimit(limit) for limit in _LIMITS] != self._limits
+            or list(map(resource.getrlimit, _LIMITS)) != self._limits
         )

@@ -10,7 +10,6 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from time import monotonic
 
 import msgspec
 
@@ -27,9 +26,6 @@ from lanes.model.app import App
 from lanes.model.context import Context
 from lanes.model.outcome import Outcome
 from lanes.model.redaction import keep_secret
-
-# Looking for leaks takes longer than the quickest jobs do.
-_INSPECTION_SECONDS = 0.0005
 
 
 class Channel:
@@ -138,7 +134,7 @@ def main() -> None:
     except BaseException as error:
         channel.send(Report(outcome_of(error), 0))
         sys.exit(1)
-    usage, state, inspected = Usage(), ProcessState(), 0.0
+    usage, state = Usage(), ProcessState()
     usage.start()
     channel.send(Report(Outcome("done"), usage.cpu_seconds))
     for order in channel.orders():
@@ -151,12 +147,8 @@ def main() -> None:
         outcome.elapsed, outcome.compute, outcome.stalled, outcome.peak_memory = usage.stop()
         channel.send(Report(outcome, usage.cpu_seconds, value))
         del outcome, value, order  # large writes must not count toward the next job's memory
-        if not state.restore_streams():
-            os._exit(0)
-        if monotonic() - inspected > _INSPECTION_SECONDS:
-            if state.is_worn_out():
-                os._exit(0)  # another takes its place, and the orders that it has not begun
-            inspected = monotonic()
+        if not state.restore_streams() or state.is_worn_out():
+            os._exit(0)  # another takes its place, and the orders that it has not begun
 
 
 if __name__ == "__main__":
