@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from time import monotonic
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Any, TypeVar, TypeVarTuple
 
 import asyncpg
 
@@ -35,7 +35,7 @@ from lanes.db.types import DirectConnection
 from lanes.model.errors import DatabaseUnavailable, LanesError
 from lanes.model.units import format_seconds
 
-P = ParamSpec("P")
+Args = TypeVarTuple("Args")
 T = TypeVar("T")
 Setup = Callable[[DirectConnection], Awaitable[object]]
 
@@ -110,6 +110,8 @@ class Database:
                         log.warning("The %s connection has waited %s for %s.", link.role, waited, obstacle)
 
     async def close(self) -> None:
+        for task in [task for link in self._links for task in link.shielded]:
+            task.cancel()
         await asyncio.gather(*(link.close() for link in self._links))
 
     async def _connect(self, role: str) -> DirectConnection:
@@ -151,6 +153,7 @@ class Link:
         self.busy_since: float | None = None
         self.unanswered_since: float | None = None
         self.used_at = 0.0
+        self.shielded: set[asyncio.Task[Any]] = set()
         self._database = database
         self._setup = setup
         self._limit = limit
@@ -159,36 +162,34 @@ class Link:
         # Known from the first write that was refused. A link that only reads goes on in a read-only spell.
         self._writes = False
 
-    async def call(
-        self,
-        work: Callable[Concatenate[DirectConnection, P], Awaitable[T]],
-        *args: P.args,
-        **kwargs: P.kwargs,
-    ) -> T:
+    async def call(self, work: Callable[[DirectConnection, *Args], Awaitable[T]], *args: *Args) -> T:
         """Raises DatabaseUnavailable if the fault is the connection's or the server's. Any error rolls back."""
         async with self._turn:
             try:
                 if self._connection is None or self._connection.is_closed():
                     self._connection = await self._database.open(self.role, self._prepare)
-                result = await self._guard(self._connection, work(self._connection, *args, **kwargs))
+                result = await self._guard(self._connection, work(self._connection, *args))
             except DatabaseUnavailable as error:
                 outage_log.note_failure(error)
                 raise
             outage_log.note_success()
             return result
 
-    async def retry(
-        self,
-        work: Callable[Concatenate[DirectConnection, P], Awaitable[T]],
-        *args: P.args,
-        **kwargs: P.kwargs,
-    ) -> T:
+    async def retry(self, work: Callable[[DirectConnection, *Args], Awaitable[T]], *args: *Args) -> T:
         """Repeats `work`, which must be safe to repeat, until the database is there."""
         while True:
             try:
-                return await self.call(work, *args, **kwargs)
+                return await self.call(work, *args)
             except DatabaseUnavailable:
                 await asyncio.sleep(RECONNECT_SECONDS)
+
+    async def retry_shielded(
+        self, work: Callable[[DirectConnection, *Args], Awaitable[T]], *args: *Args
+    ) -> T:
+        """For a job, whose cancellation must not take the connection with it. Closing the database ends the work."""
+        self.shielded.add(task := asyncio.create_task(self.retry(work, *args)))
+        task.add_done_callback(self.shielded.discard)
+        return await asyncio.shield(task)
 
     def cut(self) -> None:
         if self._connection is not None:

@@ -67,8 +67,10 @@ class TimingSaver:
             return
         if monotonic() - self._skew_read_at > _CLOCK_SECONDS:
             self._skew, self._skew_read_at = await nodes.clock(connection) - datetime.now(UTC), monotonic()
-        for (task, partner, bucket), (requests, seconds) in self._partners.take_traffic().items():
-            self._recorder.note(task, "requests", partner, bucket, requests, seconds)
+        for partner, gate in self._partners.gates.items():
+            while gate.traffic.by_task:
+                (task, bucket), (requests, seconds) = gate.traffic.by_task.popitem()
+                self._recorder.note(task, "requests", partner, bucket, requests, seconds)
         while offloading := self._executor.facilities.offloading:
             self._recorder.note(offloading.pop(), "offload", "", 0, 1, 0)
         night = node.config.window.night_of(datetime.now(UTC) + self._skew)

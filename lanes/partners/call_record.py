@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Iterable
-from time import monotonic
 
 from lanes.db.link import Link
 from lanes.host.flag import Flag
@@ -18,13 +17,7 @@ class CallRecord:
         self._asked = Flag()
 
     async def read(self, context: Context) -> list[Call]:
-        # A job that is cancelled must not take the connection with it.
-        rows = await asyncio.shield(self._link.retry(call_table.read, context.job_id, context.generation))
-        now, recorded = monotonic(), []
-        for *fields, age in rows:
-            recorded.append(call := Call(*fields))
-            call.sent_at = None if age is None else now - age
-        return recorded
+        return await self._link.retry_shielded(call_table.read, context)
 
     async def write(self, context: Context, changed: Iterable[Call]) -> bool:
         """False if a later attempt has the job."""
@@ -36,17 +29,10 @@ class CallRecord:
     async def serve(self) -> None:
         while True:
             await self._asked.wait()
-            await self._write_all()
-
-    async def _write_all(self) -> None:
-        while group := self._waiting:
-            self._waiting = []
+            group, self._waiting = self._waiting, []
+            calls = [(job, call) for job, changed, _ in group for call in changed]
             try:
-                taken = await self._link.retry(
-                    lambda connection: call_table.write(
-                        connection, [_row(job, call) for job, changed, _ in group for call in changed]
-                    )
-                )
+                taken = await self._link.retry(call_table.write, calls)
             except Exception as error:
                 for _, _, written in group:
                     if not written.done():
@@ -55,13 +41,3 @@ class CallRecord:
             for job, changed, written in group:
                 if not written.done():
                     written.set_result(all((job.job_id, job.attempt, call.key) in taken for call in changed))
-
-
-def _row(job: Context, call: Call) -> call_table.Row:
-    """A call that is under way is written as it must be read if the node dies."""
-    state = "lost" if call.sending else call.state
-    age = None if call.sent_at is None else monotonic() - call.sent_at
-    return call_table.Row(
-        job.job_id, job.generation, job.attempt,
-        call.key, call.name, call.path, call.address, call.body, call.label, state, age,
-    )  # fmt: skip

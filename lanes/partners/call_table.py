@@ -1,38 +1,28 @@
 """The record of a job's partner calls."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from time import monotonic
 
 from lanes.db.types import Connection
+from lanes.model.context import Context
+from lanes.policy.idempotency_keys import Call
 
 
-class Row(NamedTuple):
-    job_id: int
-    generation: int
-    attempt: int
-    key: str
-    name: str | None
-    path: str
-    address: str
-    body: str
-    label: str
-    state: str
-    # Seconds since the first sending that may have been applied.
-    age: float | None
-
-
-async def read(connection: Connection, job_id: int, generation: int) -> list[tuple[Any, ...]]:
-    """The fields of a `Row` from the key on."""
+async def read(connection: Connection, job: Context) -> list[Call]:
     rows = await connection.fetch(
         """select key, name, path, address, body, label, state, date_part('epoch', now() - sent_at)
            from lanes.calls where job_id = $1 and generation = $2 order by place""",
-        job_id,
-        generation,
+        job.job_id,
+        job.generation,
     )
-    return [tuple(row) for row in rows]
+    now, recorded = monotonic(), []
+    for *fields, age in rows:
+        recorded.append(call := Call(*fields))
+        call.sent_at = None if age is None else now - age
+    return recorded
 
 
-async def write(connection: Connection, rows: Sequence[Row]) -> set[tuple[int, int, str]]:
+async def write(connection: Connection, calls: Iterable[tuple[Context, Call]]) -> set[tuple[int, int, str]]:
     """Returns the job, attempt and key of those that it took. It refuses an attempt that another has followed."""
     written = await connection.fetch(
         """
@@ -57,6 +47,16 @@ async def write(connection: Connection, rows: Sequence[Row]) -> set[tuple[int, i
         )
         select job_id, attempt, key from written join last using (job_id, key)
         """,
-        *zip(*rows, strict=True),
+        *zip(*(_row(job, call) for job, call in calls), strict=True),
     )
     return {(job_id, attempt, key) for job_id, attempt, key in written}
+
+
+def _row(job: Context, call: Call) -> tuple[object, ...]:
+    """A call that is under way is written as it must be read if the node dies."""
+    state = "lost" if call.sending else call.state
+    age = None if call.sent_at is None else monotonic() - call.sent_at
+    return (
+        job.job_id, job.generation, job.attempt,
+        call.key, call.name, call.path, call.address, call.body, call.label, state, age,
+    )  # fmt: skip

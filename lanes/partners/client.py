@@ -1,7 +1,7 @@
 """One attempt's client for one partner."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Unpack
 
@@ -13,30 +13,21 @@ from lanes.partners.attempt_calls import AttemptCalls
 from lanes.partners.gate import Gate
 from lanes.partners.request import KEY_HEADER, Request, build_request
 from lanes.policy.idempotency_keys import Call, Result
-from lanes.policy.replies import Sign, asked_pause, is_retryable, result_of, sign_of
+from lanes.policy.replies import NoReply, Sign, asked_pause, is_retryable, result_of, sign_of
 
 if TYPE_CHECKING:
     from lanes.partners.session import Session
 
 
+@dataclass(eq=False, repr=False)
 class Client(Partner):
-    def __init__(
-        self,
-        url: str,
-        headers: Mapping[str, str],
-        gate: Gate,
-        session: Callable[[], "Session"],
-        context: Context,
-        meter: Meter,
-        calls: AttemptCalls,
-    ) -> None:
-        self._url = url
-        self._headers = headers
-        self._gate = gate
-        self._session = session
-        self._context = context
-        self._meter = meter
-        self._calls = calls
+    _url: str
+    _headers: Mapping[str, str]
+    _gate: Gate
+    _session: "Session"
+    _context: Context
+    _meter: Meter
+    _calls: AttemptCalls
 
     async def request(self, method: str, path: str, **options: Unpack[RequestOptions]) -> Reply:
         try:
@@ -61,9 +52,7 @@ class Client(Partner):
 
     async def _send(self, sending: "_Sending") -> Reply | None:
         """None if the partner turned an at-most-once job away untouched, so that it waits and sends again."""
-        from lanes.partners.session import NoReply
-
-        request, session, reply, pause = sending.request, self._session(), None, None
+        request, session, reply, pause = sending.request, self._session, None, None
         async with self._gate.one_request(self._context, self._meter, request) as passage:
             self._calls.check(sending.call, session.config)
             sending.result = "lost"  # if the job is cancelled meanwhile

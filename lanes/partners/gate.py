@@ -76,7 +76,6 @@ class Gate:
 
     def reconfigure(self, config: PartnerConfig) -> None:
         self._limits.reconfigure(config)
-        self._limits.breaker.give_up_after = config.give_up_after
         self._announce()
 
     def holding(self, at_most_once: bool) -> bool:
@@ -299,9 +298,8 @@ class Gate:
                 trial.check_at,
                 trial.job_at,
             )
-            if (
-                delay := min((moment - now for moment in moments if moment > now), default=math.inf)
-            ) < math.inf:
+            delay = min((moment - now for moment in moments if moment > now), default=math.inf)
+            if delay < math.inf:
                 self._timer = asyncio.get_running_loop().call_later(delay + _TIMER_SLACK, self._announce)
         if holding != self._was_holding:
             self._was_holding = holding

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from functools import cached_property
 
 import aiohttp
 from yarl import URL
@@ -10,32 +11,29 @@ from lanes.config.partners import PartnerConfig
 from lanes.model.partner import Reply
 from lanes.model.units import format_bytes, format_seconds
 from lanes.partners.request import Request
-from lanes.policy.replies import Sign
+from lanes.policy.replies import NoReply, Sign
 
 _LONGEST_CONNECT = 10.0
 # Below the idle limit of common servers: a request on a connection that they are closing loses its reply.
 _KEEP_ALIVE = 1.5
 
 
-class NoReply(Exception):
-    """Says why, in words that hold nothing of the request."""
-
-    def __init__(self, cause: str, sign: Sign) -> None:
-        super().__init__(cause)
-        self.sign = sign
-
-
 class Session:
     def __init__(self, config: PartnerConfig) -> None:
         self.config = config
-        self._http = aiohttp.ClientSession(
+
+    @cached_property
+    def _http(self) -> aiohttp.ClientSession:
+        """Made at the first request, since it needs the event loop."""
+        return aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE),
             cookie_jar=aiohttp.DummyCookieJar(),
             middlewares=[_send_once],
         )
 
     async def close(self) -> None:
-        await self._http.close()
+        if http := vars(self).pop("_http", None):
+            await http.close()
 
     async def send(self, request: Request) -> Reply:
         try:

@@ -7,8 +7,6 @@ It reports a few times a second while it uses the partner, and not at all otherw
 import asyncio
 import logging
 import math
-from collections import deque
-from collections.abc import Callable
 from time import monotonic
 
 from lanes.config.partners import PartnerConfig
@@ -18,7 +16,7 @@ from lanes.host.flag import Flag
 from lanes.model.errors import DatabaseUnavailable
 from lanes.partners import permit_table
 from lanes.partners.health import SharedHealth
-from lanes.policy.breaker import Breaker
+from lanes.partners.limits import Limits
 from lanes.policy.permits import fair_shares
 
 log = logging.getLogger("lanes.partner")
@@ -32,14 +30,11 @@ _LINGER_SECONDS = 0.5
 _BOOKED_SECONDS = 0.05
 
 
-class SharedLimits:
+class SharedLimits(Limits):
     def __init__(self, config: PartnerConfig, link: Link, lease: float, covers_jobs: bool) -> None:
         """With `covers_jobs`, some jobs hold a permit throughout, and may send unseen until they are stopped."""
+        super().__init__(config)
         self._unseen_for = lease if covers_jobs else 0.0
-        self.breaker = Breaker(config.give_up_after)
-        self.on_news: Callable[[], None] = lambda: None
-        self.slowest_request: Callable[[], float] = lambda: 0.0
-        self._config = config
         self._link = link
         self._health = SharedHealth()
         self._due = Flag()
@@ -49,11 +44,8 @@ class SharedLimits:
         self._lease = permit_table.Lease(0, config.concurrency, {}, 0.0)
         # It is below what the node holds while requests that are under way keep permits from going back.
         self._usable = 0
-        self._in_use = 0
-        self._waiters: deque[asyncio.Future[None]] = deque()
         self._peaks, self._peaks_since, self._wanted = [0, 0], monotonic(), 0
-        self._line = asyncio.Lock()
-        self._turns_left, self._next_turn, self._turns_end = 0, 0.0, 0.0
+        self._turns_left, self._turns_end = 0, 0.0
 
     @property
     def in_force(self) -> bool:
@@ -68,32 +60,20 @@ class SharedLimits:
         return self._usable if self.contested else self._config.concurrency
 
     def reconfigure(self, config: PartnerConfig) -> None:
-        self._config = config
         self._usable = min(self._usable, config.concurrency)
         self._due.set()
+        super().reconfigure(config)
 
     async def acquire(self) -> None:
         self._peaks[0] = max(self._peaks[0], demand := self._in_use + len(self._waiters) + 1)
-        if not self._waiters and self._has_free():
-            self._in_use += 1
-            return
-        if min(demand, self._config.concurrency) > self._wanted:
+        if (self._waiters or not self._has_free()) and min(demand, self._config.concurrency) > self._wanted:
             self._due.set()
-        self._waiters.append(waiter := asyncio.get_running_loop().create_future())
-        try:
-            await waiter
-        except asyncio.CancelledError:
-            if not waiter.cancelled():
-                self.release()
-            elif waiter in self._waiters:
-                self._waiters.remove(waiter)
-            raise
+        await super().acquire()
 
     def release(self) -> None:
-        self._in_use -= 1
-        if self._in_use >= self._usable:
+        if self._in_use > self._usable:
             self._due.set()
-        self._hand_out()
+        super().release()
 
     def share_news(self) -> None:
         if self._health.has_news(self.breaker):
@@ -103,22 +83,14 @@ class SharedLimits:
         """Another node has given permits back, wants some, or has news."""
         self._due.set()
 
-    async def pace(self) -> None:
-        if not self._config.rate:
-            return
-        gap = 1 / self._config.rate
-        async with self._line:
-            if not self._turns_left or monotonic() > self._turns_end:
-                turns = max(1, int(_BOOKED_SECONDS / gap))
-                # A job that is cancelled must not take the connection with it.
-                booking = self._link.retry(permit_table.book_turns, self._config.name, turns, gap)
-                start = max(0.0, await asyncio.shield(booking)) + monotonic()
-                self._turns_left, self._turns_end = turns, start + turns * gap
-                self._next_turn = max(self._next_turn, start)
-            while (early := self._next_turn - monotonic()) > 0:
-                await asyncio.sleep(early)
-            self._turns_left -= 1
-            self._next_turn = monotonic() + gap
+    async def _book_turn(self, gap: float) -> None:
+        if not self._turns_left or monotonic() > self._turns_end:
+            turns = max(1, int(_BOOKED_SECONDS / gap))
+            wait = await self._link.retry_shielded(permit_table.book_turns, self._config.name, turns, gap)
+            start = max(0.0, wait) + monotonic()
+            self._turns_left, self._turns_end = turns, start + turns * gap
+            self._next_turn = max(self._next_turn, start)
+        self._turns_left -= 1
 
     async def serve(self, node_id: int) -> None:
         while True:
@@ -174,9 +146,3 @@ class SharedLimits:
 
     def _has_free(self) -> bool:
         return self._in_use < self._usable and monotonic() < self._good_until
-
-    def _hand_out(self) -> None:
-        while self._waiters and self._has_free():
-            if not (waiter := self._waiters.popleft()).done():
-                self._in_use += 1
-                waiter.set_result(None)

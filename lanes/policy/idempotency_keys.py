@@ -47,9 +47,6 @@ class Call:
 class Unaccounted(Exception):
     """The new call may be this earlier one with a changed body, or another. From outside they look alike."""
 
-    def __init__(self, earlier: Call) -> None:
-        self.earlier = earlier
-
 
 class CallKeys:
     """The calls of one attempt, and those that earlier attempts recorded.
@@ -141,8 +138,8 @@ class CallKeys:
         return call
 
     def _add(self, new: Call) -> Call:
-        if new.effect == "write" and (earlier := self._first_unaccounted(new)):
-            raise Unaccounted(earlier)
+        if new.effect == "write" and self._first_unaccounted(new):
+            raise Unaccounted
         if (
             (first := self.calls.get(new.address))
             and first.state == "unsent"
@@ -167,7 +164,7 @@ class CallKeys:
             return new
         if call := self._repeat(new):
             return call
-        raise Unaccounted(earlier)
+        raise Unaccounted
 
     def _first_unaccounted(self, new: Call) -> Call | None:
         # lanes 0.2 recorded the address in the place of the path.

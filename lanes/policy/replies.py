@@ -19,6 +19,14 @@ class Sign(Enum):
     ERROR = auto()  # more often this request's fault than an outage
 
 
+class NoReply(Exception):
+    """Says why, in words that hold nothing of the request."""
+
+    def __init__(self, cause: str, sign: Sign) -> None:
+        super().__init__(cause)
+        self.sign = sign
+
+
 def sign_of(status: int) -> Sign:
     if status == 503 or _hides_outcome(status):
         return Sign.UNAVAILABLE

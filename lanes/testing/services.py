@@ -14,7 +14,7 @@ from lanes.model.outcome import Outcome
 from lanes.model.partner import Partner
 from lanes.partners.attempt_calls import AttemptCalls
 from lanes.partners.call_record import CallRecord
-from lanes.partners.limits import LocalLimits
+from lanes.partners.limits import Limits
 from lanes.partners.registry import Partners
 from lanes.policy.breaker import Breaker
 from lanes.testing.partner import FakePartner
@@ -37,8 +37,8 @@ class _NoWaiting(Breaker):
         return 0.0 if self._resends <= _MOST_RESENDS else None
 
 
-def _limits_for(context: Context, config: PartnerConfig) -> LocalLimits:
-    limits = LocalLimits(config)
+def _limits_for(context: Context, config: PartnerConfig) -> Limits:
+    limits = Limits(config)
     if context.at_most_once:
         limits.breaker = _NoWaiting(config.give_up_after)
     return limits
