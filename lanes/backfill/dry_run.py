@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from lanes.backfill import records
 from lanes.backfill.duplicate_rows import Repeats
@@ -37,13 +38,12 @@ class Preview:
 
 async def preview(connection: Connection, request: Request) -> Preview:
     night = request.config.window.night_of(await nodes.clock(connection))
-    if earlier := await records.find_unfinished(
-        connection, request.fingerprint, night if request.nightly else None
-    ):
+    if earlier := await records.find_unfinished(connection, request, night):
         batches = request.batches(earlier.id, earlier.night, earlier.rerun_id)
     else:
         batches = request.batches(0, night, _NEWEST_WAVE if request.replace else 0)
-    counts, to_run = Counter[str](), _Sizes()
+    counts: dict[str, Any] = dict.fromkeys(("new", "duplicates", "conflicts", "replaced", "to_run"), 0)
+    to_run = _Sizes()
     with closing(Repeats()) as seen:
         for jobs in batches:
             for job, (outcome, unfinished) in zip(jobs, await records.foresee(connection, jobs), strict=True):
@@ -57,14 +57,7 @@ async def preview(connection: Connection, request: Request) -> Preview:
                         counts["to_run"] += 1
                         to_run.add(job.size)
                 counts[outcome] += 1
-    counted = Preview(
-        len(request.rows),
-        counts["new"],
-        counts["duplicates"],
-        counts["conflicts"],
-        counts["replaced"],
-        counts["to_run"],
-    )
+    counted = Preview(len(request.rows), **counts)
     workload = await read_alone(connection, request.config, to_run.rows(request.task.name))
     if not workload.batches:
         return counted
@@ -97,8 +90,8 @@ class _Sizes:
 
     def rows(self, task: str) -> list[Queued]:
         return [
-            Queued(task, jobs, 0, False, None, None)
+            Queued(task, jobs)
             if band == NO_SIZE
-            else Queued(task, jobs, 0, False, self._sums[band] / jobs, None, self._largest[band])
+            else Queued(task, jobs, size=self._sums[band] / jobs, largest=self._largest[band])
             for band, jobs in self._jobs.items()
         ]

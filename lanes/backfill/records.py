@@ -7,10 +7,12 @@ from datetime import date, datetime
 
 import asyncpg
 
+from lanes.backfill.request import Request
 from lanes.db.errors import cause_of
 from lanes.db.types import Connection
 from lanes.model.errors import LanesError
 from lanes.model.job import EnqueueReport, Job
+from lanes.queue import nodes
 from lanes.queue.enqueue import batch_text, enqueue_batch
 
 _OPENING_LOCK = 0x6C616E6562
@@ -68,32 +70,24 @@ async def newest(connection: Connection, limit: int) -> list[Backfill]:
     return [Backfill(*row) for row in rows]
 
 
-async def find_unfinished(connection: Connection, fingerprint: str, night: date | None) -> Backfill | None:
-    """Give the `night` for a task whose keys are new each night."""
-    row = await connection.fetchrow(_UNFINISHED, fingerprint, night)
+async def find_unfinished(connection: Connection, request: Request, night: date) -> Backfill | None:
+    nightly = request.task.rules.once_per == "window"
+    row = await connection.fetchrow(_UNFINISHED, request.fingerprint, night if nightly else None)
     return Backfill(*row) if row else None
 
 
-async def begin(
-    connection: Connection,
-    fingerprint: str,
-    task: str,
-    source: str,
-    digest: str,
-    total: int,
-    replace: bool,
-    night: date,
-    nightly: bool,
-) -> tuple[Backfill, Backfill | None]:
+async def begin(connection: Connection, request: Request) -> tuple[Backfill, Backfill | None]:
     """Returns the backfill to load, and if it is an earlier one, that as it was found."""
+    night, rows = request.config.window.night_of(await nodes.clock(connection)), request.rows
     async with connection.transaction():
         await connection.execute("select pg_advisory_xact_lock($1)", _OPENING_LOCK)
-        if not (earlier := await find_unfinished(connection, fingerprint, night if nightly else None)):
+        if not (earlier := await find_unfinished(connection, request, night)):
             row = await connection.fetchrow(
                 f"""insert into lanes.backfills (fingerprint, task, source, digest, total, night, rerun_id)
                     values ($1, $2, $3, $4, $5, $6, case when $7 then nextval('lanes.rerun_ids') else 0 end)
                     returning {_FIELDS}""",
-                *(fingerprint, task, source, digest, total, night, replace),
+                *(request.fingerprint, request.task.name, rows.source, rows.digest, len(rows)),
+                *(night, request.replace),
             )
             return Backfill(*row or ()), None
         await connection.execute(
@@ -104,7 +98,7 @@ async def begin(
             """update lanes.backfills
                set digest = $2, total = $3, loaded = 0, new = 0, duplicates = 0, conflicts = 0, replaced = 0
                where id = $1 and digest <> $2""",
-            *(earlier.id, digest, total),
+            *(earlier.id, rows.digest, len(rows)),
         )
         return await read(connection, earlier.id), earlier
 

@@ -41,10 +41,6 @@ class Request:
         facts = self.task.name, self.replace, self.query or self.rows.digest
         return hashlib.sha256(msgspec.json.encode(facts)).hexdigest()
 
-    @property
-    def nightly(self) -> bool:
-        return self.task.rules.once_per == "window"
-
     def batches(self, backfill: int, night: date, rerun_id: int) -> Iterator[list[Job]]:
         """The same jobs, with the same keys, each time that a backfill is loaded."""
         fields = {"backfill": backfill, "yields": True, "rerun_id": rerun_id, "priority": self.priority}

@@ -24,7 +24,7 @@ from lanes.node.drain import Summary
 from lanes.node.supervisor import Supervisor
 from lanes.operations import actions
 from lanes.operations.selection import Selection
-from lanes.queue import backfills, nodes
+from lanes.queue import backfills
 from lanes.queue.work_left import Leftover, leftovers
 
 _CONFLICTS_SHOWN = 5
@@ -91,13 +91,8 @@ class Session:
         await self._database.close()
 
     async def _begin(self, connection: DirectConnection) -> Backfill:
-        request, rows = self._request, self._request.rows
-        night = request.config.window.night_of(await nodes.clock(connection))
-        backfill, earlier = await records.begin(
-            connection, request.fingerprint, request.task.name, rows.source, rows.digest, len(rows),
-            request.replace, night, request.nightly,
-        )  # fmt: skip
-        count = counted(len(rows), "row")
+        backfill, earlier = await records.begin(connection, self._request)
+        count = counted(len(self._request.rows), "row")
         self._say(f"{'Going on with' if earlier else 'Starting'} backfill {backfill.id}: {count}.")
         if earlier and earlier.cancelled:
             await actions.apply(

@@ -19,24 +19,14 @@ def next_alert(plan: Plan, raised: Sequence[str], zone: tzinfo, blocked: bool) -
     ends = f"the queue ends at {finish_time(plan, zone)}"
     if dangers > recoveries:
         if not blocked and not plan.unknown and plan.finish_p95_seconds <= _SAFE * plan.seconds_left:
-            return (
-                "recovered",
-                dangers,
-                f"The {deadline} deadline is safe again: {ends if plan.lanes else 'the queue is empty'}.",
-            )
+            rest = ends if plan.lanes else "the queue is empty"
+            return "recovered", dangers, f"The {deadline} deadline is safe again: {rest}."
     elif dangers < MOST_EPISODES:
+        danger = f"The {deadline} deadline is in danger"
         if plan.finish_p95_seconds > plan.seconds_left and not plan.stuck:
             late = plan.finish_seconds - plan.seconds_left
             by = f", likely {roughly(late)} late" if late > 0 else ""
-            return (
-                "danger",
-                dangers + 1,
-                f"The {deadline} deadline is in danger{by}: {ends}. Cause: {plan.cause}.",
-            )
+            return "danger", dangers + 1, f"{danger}{by}: {ends}. Cause: {plan.cause}."
         if blocked:
-            return (
-                "danger",
-                dangers + 1,
-                f"The {deadline} deadline is in danger: {' '.join(plan.warnings[:3])}",
-            )
+            return "danger", dangers + 1, f"{danger}: {' '.join(plan.warnings[:3])}"
     return None

@@ -81,8 +81,7 @@ def longest_by_lane(workload: Workload, or_seen: bool = False) -> dict[str, floa
     longest: dict[str, float] = {}
     for batch in workload.tonight:
         task = workload.tasks[batch.task]
-        seconds = batch.seconds * batch.left / batch.count
-        longest[task.lane] = max(longest.get(task.lane, 0), seconds, or_seen * task.longest_seen)
+        longest[task.lane] = max(longest.get(task.lane, 0), batch.seconds_left, or_seen * task.longest_seen)
     return longest
 
 

@@ -8,8 +8,8 @@ from lanes.model.outcome import Outcome
 from lanes.model.task import AnyTask
 from lanes.planning.queries.footprints import add_footprints, load_footprints
 from lanes.policy.budget import Profile
-from lanes.policy.estimates import MEMORY, band_of
-from lanes.policy.footprints import PEAK_FADE, Footprint, learned_peak, merge, profile_of
+from lanes.policy.estimates import band_of
+from lanes.policy.footprints import Footprint, learned_peak, merge, profile_of
 
 
 class Footprints:
@@ -50,13 +50,10 @@ class Footprints:
 
     async def exchange(self, connection: Connection) -> None:
         """Saves what is new, and loads what all nodes know."""
-        rows = [(task, band, *footprint) for (task, band), footprint in self._unsaved.items()]
-        self._unsaved = {}
-        if rows:
-            await add_footprints(connection, rows, MEMORY, PEAK_FADE)
-        known: dict[str, dict[int, Footprint]] = {}
-        for task, band, jobs, compute, seconds, peak in await load_footprints(connection):
-            known.setdefault(task, {})[band] = Footprint(jobs, compute, seconds, peak)
+        sent, self._unsaved = self._unsaved, {}
+        if sent:
+            await add_footprints(connection, sent)
+        known = await load_footprints(connection)
         for (task, band), meanwhile in self._unsaved.items():
             bands = known.setdefault(task, {})
             bands[band] = merge(bands.get(band), meanwhile)

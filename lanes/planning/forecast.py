@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from lanes.model.units import format_seconds
 from lanes.planning.arithmetic import CPU, WRITES, longest_by_lane, totals, width
-from lanes.planning.simulation import Ending, Lendings, simulate
+from lanes.planning.simulation import Lendings, simulate
 from lanes.planning.workload import Workload
 
 NIGHTS = 21
@@ -43,7 +43,8 @@ def forecast(workload: Workload, nights: int = NIGHTS) -> Forecast:
     lucks = [statistics.NormalDist().inv_cdf((n + 0.5) / nights) for n in range(nights) if n != nights // 2]
     endings = [first, *(simulate(workload, seed, luck, lendings) for seed, luck in enumerate(lucks, 1))]
     lanes = {lane: _span([ending.lanes[lane] for ending in endings]) for lane in first.lanes}
-    return Forecast(_span([ending.finish for ending in endings]), lanes, _starved(endings))
+    starved = frozenset.intersection(*(ending.starved for ending in endings))
+    return Forecast(_span([ending.finish for ending in endings]), lanes, starved)
 
 
 def _span(seconds: list[float]) -> Span:
@@ -52,10 +53,6 @@ def _span(seconds: list[float]) -> Span:
         return Span(likely, seconds[int(0.95 * len(seconds))])
     # Too few to have a 95th percentile among them.
     return Span(likely, max(seconds[-1], likely + 1.645 * statistics.pstdev(seconds)))
-
-
-def _starved(endings: list[Ending]) -> frozenset[str]:
-    return frozenset.intersection(*(ending.starved for ending in endings))
 
 
 def bottleneck(workload: Workload, found: Forecast) -> tuple[str | None, str]:
@@ -69,7 +66,7 @@ def bottleneck(workload: Workload, found: Forecast) -> tuple[str | None, str]:
         if f"partner:{name}" in loads:
             loads[f"partner:{name}"] += seconds
     if longest >= _DECIDING * finish and longest >= 0.5 * loads[f"lane:{lane}"]:
-        job = max(workload.tonight, key=lambda batch: batch.seconds * batch.left / batch.count)
+        job = max(workload.tonight, key=lambda batch: batch.seconds_left)
         return "longest-job", f"one job of {job.task}, which takes {format_seconds(longest)}"
     shared = max((name for name in loads if not name.startswith("lane:")), key=lambda name: loads[name])
     if loads[shared] >= _DECIDING * finish:

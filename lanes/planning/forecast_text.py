@@ -1,26 +1,15 @@
 """A forecast in words. `lanes status` prints it, so this imports none of the simulation."""
 
 from datetime import datetime, timedelta, tzinfo
-from typing import Protocol
+from typing import TYPE_CHECKING, TypeAlias
 
 from lanes.model.units import format_seconds
 
+if TYPE_CHECKING:
+    from lanes.planning.plan import Plan
+    from lanes.planning.queries.forecasts import StoredForecast
 
-class Told(Protocol):
-    """What a fresh plan and a stored forecast have in common."""
-
-    @property
-    def verdict(self) -> str: ...
-    @property
-    def starts_at(self) -> datetime: ...
-    @property
-    def finish_at(self) -> datetime: ...
-    @property
-    def finish_p95_at(self) -> datetime: ...
-    @property
-    def deadline(self) -> datetime: ...
-    @property
-    def lanes(self) -> object: ...
+Told: TypeAlias = "Plan | StoredForecast"
 
 
 def headline(found: Told, zone: tzinfo) -> str:

@@ -6,7 +6,6 @@ import re
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 from lanes.config.app_loading import load_app
 from lanes.config.file import Config
@@ -22,12 +21,6 @@ from lanes.planning.plan_process import plan_in_subprocess
 from lanes.planning.queries.read_snapshot import read_snapshot
 from lanes.planning.snapshot import Queued, Snapshot
 from lanes.planning.workload import Site, Workload
-
-
-class Live(NamedTuple):
-    workload: Workload
-    frame: Frame
-    snapshot: Snapshot
 
 
 def describe_node(
@@ -48,7 +41,9 @@ def describe_node(
     return Setup(site, hardware, {name: Declared.of(task) for name, task in app.tasks.items()})
 
 
-async def read_live(connection: Connection, config: Config, expected: Collection[str] = ()) -> Live:
+async def read_live(
+    connection: Connection, config: Config, expected: Collection[str] = ()
+) -> tuple[Workload, Frame, Snapshot]:
     """With no live node, it imports the app and plans as if one were started on this machine.
 
     A task in `expected` that has no job waiting is given the jobs of its past nights.
@@ -60,7 +55,7 @@ async def read_live(connection: Connection, config: Config, expected: Collection
     past = [row for task in sorted(missing) for row in past_jobs(task, snapshot.timings)]
     snapshot = replace(snapshot, queued=snapshot.queued + past)
     frame = Frame.at(config.window, snapshot.now)
-    return Live(live_workload(config, snapshot, setups, frame), frame, snapshot)
+    return live_workload(config, snapshot, setups, frame), frame, snapshot
 
 
 async def read_alone(connection: Connection, config: Config, jobs: list[Queued]) -> Workload:

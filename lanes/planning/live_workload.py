@@ -13,7 +13,7 @@ from lanes.planning.node_speed import Appetite, cores_got, gap_between
 from lanes.planning.plan import Frame
 from lanes.planning.snapshot import Queued, Snapshot
 from lanes.planning.workload import Batch, Behaviour, Obstacle, Site, Workload
-from lanes.policy.footprints import Footprint, learned_peak
+from lanes.policy.footprints import learned_peak
 from lanes.policy.order import TINY_SECONDS
 
 _GENERATIONS = 8
@@ -40,25 +40,19 @@ class _Reader:
         self._setups = self._serving or setups
         self._declared = {name: task for setup in reversed(setups) for name, task in setup.tasks.items()}
         self._histories = dict(self._read_histories())
-        self._footprints: defaultdict[str, dict[int, Footprint]] = defaultdict(dict)
-        for task, band, jobs, compute, seconds, peak in snapshot.footprints:
-            self._footprints[task][band] = Footprint(jobs, compute, seconds, peak)
         self._largest = {r.task: r.largest for r in sorted(snapshot.queued, key=lambda r: r.largest or 0)}
         self._oldest_claims = {
             (r.task, r.node): r for r in sorted(snapshot.queued, key=lambda r: r.running_for)
         }
         self._batches: list[Batch] = []
-        self._sizes: list[float | None] = []
         self._unknown: Counter[tuple[str, str]] = Counter()
         self._stuck: Counter[tuple[str, str, str | None]] = Counter()
-        self._notes: dict[str, None] = {}
 
     def read(self) -> Workload:
         for row in self._snapshot.queued:
             self._add(row)
         self._mark_giants()
         self._add_follow_ups()
-        self._note_doubts()
         down = {name: seconds for setup in self._setups for name, seconds in setup.down.items()}
         workload = Workload(
             self._config,
@@ -74,7 +68,7 @@ class _Reader:
             # With nothing else to go by, an outage lasts as long again.
             {name: seconds - self._lead for name, seconds in down.items() if seconds > self._lead},
             reply_p95(self._snapshot.habits),
-            notes=tuple(self._notes),
+            notes=tuple(dict.fromkeys(self._doubts())),
         )
         sites = (self._with_cores(s, b.cores) for s, b in zip(workload.sites, workload.budgets, strict=True))
         return replace(workload, sites=tuple(sites), batches=tuple(self._within_budget(workload)))
@@ -140,9 +134,10 @@ class _Reader:
         if (times := self._times(row, task)) is None:
             return
         lane_memory = any(s.site.lanes[task.lane].memory for s in self._setups if task.lane in s.site.lanes)
+        bands = self._snapshot.footprints.get(row.task, {})
         batch = Batch(
             *(row.task, row.jobs, *times, row.rank, row.estimate),
-            memory=task.memory or (0 if lane_memory else learned_peak(self._footprints[row.task], row.size)),
+            memory=task.memory or (0 if lane_memory else learned_peak(bands, row.size)),
             due=max(0.0, row.due - self._lead),
             failures=row.failures,
             backfill=row.backfill,
@@ -150,14 +145,13 @@ class _Reader:
             parent=parent,
             pinned=row.pinned,
             lock=row.lock,
+            size=row.size,
         )
         if started := self._started(row, times):
             spent = row.running_for * self._headway(row.task)
             self._batches.append(replace(batch, count=started, node=row.node, spent=spent))
-            self._sizes.append(row.size)
         if started < row.jobs:
             self._batches.append(replace(batch, count=row.jobs - started))
-            self._sizes.append(row.size)
 
     def _started(self, row: Queued, times: Times) -> int:
         """Tiny jobs are claimed by the hundred, ahead of their start. A claim that lasts has one that hangs."""
@@ -217,19 +211,13 @@ class _Reader:
             parents, first = range(first, len(self._batches)), len(self._batches)
             for index in parents:
                 batch, history = self._batches[index], self._histories.get(self._batches[index].task)
-                for child in history.children(self._sizes[index]) if history else ():
+                for child in history.children(batch.size) if history else ():
                     owed[child.task, batch.backfill] += child.per_job * batch.count
                     if (jobs := int(owed[child.task, batch.backfill] + 0.5)) > 0:
                         owed[child.task, batch.backfill] -= jobs
                         has_parts = child.is_join and self._batches[-1].parent == index
-                        row = Queued(
-                            child.task,
-                            jobs,
-                            batch.rank if batch.backfill else 0,
-                            batch.backfill,
-                            child.size,
-                            None,
-                        )
+                        rank = batch.rank if batch.backfill else 0
+                        row = Queued(child.task, jobs, rank, batch.backfill, child.size)
                         self._add(row, len(self._batches) - 1 if has_parts else index)
             if len(self._batches) > _MOST_BATCHES:
                 break
@@ -237,27 +225,20 @@ class _Reader:
             if not batch.backfill:
                 self._unknown[batch.task, _ENDLESS] += batch.count
 
-    def _note_doubts(self) -> None:
-        tonight = [(b, size) for b, size in zip(self._batches, self._sizes, strict=True) if not b.backfill]
-        if expected := sum(batch.count for batch, _ in tonight if batch.parent is not None):
-            self._notes[f"{expected:,} follow-up jobs are counted, as past nights suggest."] = None
+    def _doubts(self) -> Iterator[str]:
+        tonight = [batch for batch in self._batches if not batch.backfill]
+        if expected := sum(batch.count for batch in tonight if batch.parent is not None):
+            yield f"{expected:,} follow-up jobs are counted, as past nights suggest."
         if yielding := sum(row.jobs for row in self._snapshot.queued if row.backfill):
-            self._notes[
-                f"{yielding:,} jobs of backfills yield to the night, and are no part of the deadline."
-            ] = None
-        for batch, size in tonight:
-            if (history := self._histories.get(batch.task)) and history.elsewhere:
-                note = f"The timings of {batch.task} come from other hardware or lane sizes: {history.elsewhere}."
-                self._notes[note] = None
-            if self._declared[batch.task].locks:
-                note = (
-                    f"Jobs of {batch.task} take locks. Waiting for one is counted only once a job has met it."
-                )
-                self._notes[note] = None
-            if history and size and history.largest_size and size > 2 * history.largest_size:
-                self._notes[
-                    f"Some jobs of {batch.task} are over twice the largest size that was measured."
-                ] = None
+            yield f"{yielding:,} jobs of backfills yield to the night, and are no part of the deadline."
+        for batch in tonight:
+            task, history = batch.task, self._histories.get(batch.task)
+            if history and history.elsewhere:
+                yield f"The timings of {task} come from other hardware or lane sizes: {history.elsewhere}."
+            if self._declared[task].locks:
+                yield f"Jobs of {task} take locks. Waiting for one is counted only once a job has met it."
+            if history and batch.size and history.largest_size and batch.size > 2 * history.largest_size:
+                yield f"Some jobs of {task} are over twice the largest size that was measured."
 
     def _with_cores(self, site: Site, budgeted: float) -> Site:
         """Only process jobs show how long they queued for a core, and only those that queue for nothing else."""
@@ -266,15 +247,14 @@ class _Reader:
             for name, task in self._declared.items()
             if not task.partner and site.runs(name, task.lane) and site.lanes[task.lane].kind == "process"
         }
-        appetites = [
-            Appetite(s.start, s.start + s.elapsed, (s.compute + s.stalled) / s.elapsed, s.compute)
-            if s.task in clean and s.start >= self._snapshot.samples_from
-            else Appetite(
-                s.start, s.start + s.elapsed, (s.compute + s.stalled * (s.task in clean)) / s.elapsed
-            )
-            for s in self._snapshot.samples
-            if s.node == site.name
-        ]
+        appetites = []
+        for s in self._snapshot.samples:
+            if s.node == site.name:
+                share = (s.compute + s.stalled * (s.task in clean)) / s.elapsed
+                measured = s.task in clean and s.start >= self._snapshot.samples_from
+                appetites.append(
+                    Appetite(s.start, s.start + s.elapsed, share, s.compute if measured else None)
+                )
         for row in self._snapshot.queued:
             if row.node != site.name:
                 continue

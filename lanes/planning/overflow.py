@@ -42,19 +42,15 @@ def _excess(workload: Workload, planned_seconds: float) -> dict[str, float]:
     """The seconds of each resource that tonight's jobs want beyond what there is."""
     sums = totals(workload, with_retries=True)
     longest: dict[str, Batch] = {}
-    for batch in sorted(workload.tonight, key=_seconds_left):
+    for batch in sorted(workload.tonight, key=lambda batch: batch.seconds_left):
         longest[f"lane:{workload.tasks[batch.task].lane}"] = batch
     time = dict.fromkeys(sums, planned_seconds)
     for lane, job in longest.items():
         # As in `admit`, it comes off its lane's time, and so is no part of the lane's work.
-        time[lane] -= min(_seconds_left(job), planned_seconds / 2)
+        time[lane] -= min(job.seconds_left, planned_seconds / 2)
         # Elsewhere it takes only as much as it can use until the time is up.
-        beyond = 1 - planned_seconds / max(_seconds_left(job), planned_seconds)
+        beyond = 1 - planned_seconds / max(job.seconds_left, planned_seconds)
         part = workload.tasks[job.task].tries * job.left / job.count
         for name, seconds in demands(workload, job).items():
             sums[name] -= seconds * part * (1 if name == lane else beyond)
     return {name: seconds - time[name] * width(workload, name) for name, seconds in sums.items()}
-
-
-def _seconds_left(batch: Batch) -> float:
-    return batch.seconds * batch.left / batch.count

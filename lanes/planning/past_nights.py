@@ -18,7 +18,7 @@ def past_jobs(task: str, timings: Iterable[Timing]) -> list[Queued]:
             jobs[row.band] += row.attempts
             sizes[row.band] += row.size
     return [
-        Queued(task, max(1, round(count)), 0, False, None if band == NO_SIZE else sizes[band] / count, None)
+        Queued(task, max(1, round(count)), size=None if band == NO_SIZE else sizes[band] / count)
         for band, count in sorted(jobs.items() or [(NO_SIZE, 1)])
     ]
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Literal, NamedTuple
 
+from lanes.policy.footprints import Footprint
+
 # How an attempt ended: `retried` and `retried-again` are a job's first and later charged failures.
 Ended = Literal["done", "retried", "retried-again", "snoozed", "other"]
 HabitKind = Literal["requests", "follow-up", "sized-follow-up", "join", "offload"]
@@ -65,10 +67,8 @@ class NightTotal(NamedTuple):
 
     task: str
     night: date
-    jobs: float
     compute: float
     wait: float
-    write: float
 
 
 class AttemptSample(NamedTuple):
@@ -89,10 +89,10 @@ class Queued(NamedTuple):
 
     task: str
     jobs: int
-    rank: int
-    backfill: bool
-    size: float | None
-    estimate: float | None
+    rank: int = 0
+    backfill: bool = False
+    size: float | None = None
+    estimate: float | None = None
     largest: float | None = None
     # Seconds from now.
     due: float = 0.0
@@ -120,7 +120,7 @@ class Snapshot:
     samples: list[AttemptSample]
     # Samples that started before this have neighbours that were not read.
     samples_from: float
-    footprints: list[tuple[str, int, float, float, float, int]]
+    footprints: dict[str, dict[int, Footprint]]
     nights: list[NightTotal]
     # For the node that made the last forecast: when it began and ended, in seconds from now.
     forecasting: dict[str, tuple[float, float]]

@@ -91,6 +91,8 @@ class Batch:
     # The one node that may run them, and the lock that lets one of them run at a time.
     pinned: str | None = None
     lock: str | None = None
+    # Their mean size, which decides the follow-ups that they bring.
+    size: float | None = None
 
     @property
     def busy(self) -> float:
@@ -105,6 +107,11 @@ class Batch:
     def left(self) -> float:
         """The count, less the part that running jobs have done."""
         return self.count * max(0.0, 1 - self.spent / self.busy) if self.spent and self.busy else self.count
+
+    @property
+    def seconds_left(self) -> float:
+        """Of one job."""
+        return self.seconds * self.left / self.count
 
 
 @dataclass(frozen=True)

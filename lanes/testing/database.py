@@ -15,7 +15,6 @@ import msgspec
 from lanes.config.file import Config, load_config
 from lanes.db.connect import connected
 from lanes.db.embedded import EmbeddedServer
-from lanes.testing import queries
 
 
 @cache
@@ -30,11 +29,11 @@ async def empty_database() -> AsyncIterator[str]:
     """Its URL, on a server that lasts as long as this process."""
     server_url, name = await asyncio.to_thread(_server().start), f"sandbox_{uuid.uuid4().hex}"
     async with connected(server_url, "sandbox") as connection:
-        await queries.create_database(connection, name)
+        await connection.execute(f'create database "{name}"')
         try:
             yield f"{server_url.rpartition('/')[0]}/{name}"
         finally:
-            await queries.drop_database(connection, name)
+            await connection.execute(f'drop database if exists "{name}" with (force)')
 
 
 @contextmanager

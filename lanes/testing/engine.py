@@ -24,7 +24,7 @@ from lanes.model.outcome import Outcome
 from lanes.model.split import attach_parts
 from lanes.partners.call_record import CallRecord
 from lanes.policy.order import order_key
-from lanes.queue import joins
+from lanes.queue import joins, signatures
 from lanes.queue.claimed_job import ClaimedJob
 from lanes.queue.enqueue import enqueue_batch
 from lanes.queue.finished_attempt import finish_attempt
@@ -81,6 +81,7 @@ class Engine:
             self.connection = await resources.enter_async_context(connected(self.url, "sandbox"))
             await schema.migrate(self.connection)
             await decode_json(self.connection)
+            await signatures.publish(self.connection, self._app)
             self._writes = await resources.enter_async_context(connected(self.url, "sandbox"))
             self._committer = Committer("sandbox", None, config.window)
             await self._committer.prepare(self._writes)
@@ -162,7 +163,7 @@ class Engine:
         try:
             await self._committer.commit(self._writes, [attempt])
         except Exception as error:
-            await queries.roll_back(self._writes)
+            await self._writes.execute("rollback")
             self._raised[job.id] = error
             attempt.refuse_writes(outcome_of(error))
             await self._committer.commit(self._writes, [attempt])

@@ -1,4 +1,4 @@
-"""The SQL behind `lanes.testing`: throw-away databases, and taking one job at a time."""
+"""The SQL behind `lanes.testing`: taking one job at a time, and reading it back."""
 
 import json
 from collections.abc import Collection
@@ -10,18 +10,6 @@ from lanes.db.types import Connection
 from lanes.model.json_text import from_jsonb
 from lanes.model.streams import Stream
 from lanes.queue import claims
-
-
-async def create_database(connection: Connection, name: str) -> None:
-    await connection.execute(f'create database "{name}"')
-
-
-async def drop_database(connection: Connection, name: str) -> None:
-    await connection.execute(f'drop database if exists "{name}" with (force)')
-
-
-async def roll_back(connection: Connection) -> None:
-    await connection.execute("rollback")
 
 
 async def claim_next(

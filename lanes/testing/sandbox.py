@@ -7,7 +7,6 @@ from typing import Any, Self
 from lanes.model.app import App
 from lanes.model.errors import LanesError
 from lanes.model.job import Job
-from lanes.queue import signatures
 from lanes.testing.engine import Engine, JobView, Round
 from lanes.testing.partner import FakePartner
 
@@ -15,12 +14,7 @@ from lanes.testing.partner import FakePartner
 class _Base:
     def __init__(self, app: App, *, window: Mapping[str, str] = {}) -> None:
         """`window` holds keys of the config's [window] table."""
-        self._app = app
         self._engine = Engine(app, window)
-
-    async def _open(self) -> None:
-        await self._engine.open()
-        await signatures.publish(self._engine.connection, self._app)
 
     @property
     def url(self) -> str:
@@ -45,7 +39,7 @@ class Sandbox(_Base):
         # With a factory, the runner leaves the thread's current loop alone.
         self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
         try:
-            self._runner.run(self._open())
+            self._runner.run(self._engine.open())
         except BaseException:
             self._runner.close()
             raise
@@ -88,7 +82,7 @@ class AsyncSandbox(_Base):
     """The same for async tests, in an `async with` block. Plain tasks are called in another thread."""
 
     async def __aenter__(self) -> Self:
-        await self._open()
+        await self._engine.open()
         return self
 
     async def __aexit__(self, *_: object) -> None:

@@ -1,22 +1,22 @@
 """What has been learned about the CPU and the memory that tasks take."""
 
-from collections.abc import Sequence
-from typing import TypeAlias
+from collections.abc import Mapping
 
 from lanes.db.types import Connection
+from lanes.policy.estimates import MEMORY
+from lanes.policy.footprints import PEAK_FADE, Footprint
 
-# (task, band, jobs, mean compute, mean seconds, peak memory)
-FootprintRow: TypeAlias = tuple[str, int, float, float, float, int]
 
-
-async def load_footprints(connection: Connection) -> list[FootprintRow]:
+async def load_footprints(connection: Connection) -> dict[str, dict[int, Footprint]]:
+    """By task and band."""
+    known: dict[str, dict[int, Footprint]] = {}
     rows = await connection.fetch("select task, band, count, compute, seconds, peak from lanes.footprints")
-    return [tuple(row) for row in rows]
+    for task, band, *measured in rows:
+        known.setdefault(task, {})[band] = Footprint(*measured)
+    return known
 
 
-async def add_footprints(
-    connection: Connection, recent: Sequence[FootprintRow], memory: int, fade: float
-) -> None:
+async def add_footprints(connection: Connection, recent: Mapping[tuple[str, int], Footprint]) -> None:
     """Merges in the database, so that nodes add to each other's measurements."""
     await connection.execute(
         """
@@ -31,7 +31,7 @@ async def add_footprints(
                       / (least(f.count, $7) + excluded.count),
             peak = greatest((f.peak * power($8::float8, least(excluded.count, 10000)))::bigint, excluded.peak)
         """,
-        *zip(*recent, strict=True),
-        memory,
-        fade,
+        *zip(*((*place, *footprint) for place, footprint in recent.items()), strict=True),
+        MEMORY,
+        PEAK_FADE,
     )

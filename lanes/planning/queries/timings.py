@@ -87,12 +87,8 @@ async def recent(connection: Connection) -> dict[str, list[Sample]]:
 
 async def night_totals(connection: Connection) -> list[NightTotal]:
     rows = await connection.fetch(
-        f"""
-        select task, night, coalesce(sum(attempts) filter (where ended = 'done'), 0),
-               sum(compute), sum(wait), sum(write)
-        from lanes.timings where not backfill and night > current_date - {_TREND_NIGHTS}
-        group by 1, 2 order by 1, 2
-        """
+        f"""select task, night, sum(compute), sum(wait) from lanes.timings
+            where not backfill and night > current_date - {_TREND_NIGHTS} group by 1, 2 order by 1, 2"""
     )
     return [NightTotal(*row) for row in rows]
 
