@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import click
@@ -14,7 +13,7 @@ from lanes.cli.database import with_database
 from lanes.cli.options import config_option, json_option
 from lanes.cli.terminal import print_json
 from lanes.config.app_loading import load_app
-from lanes.config.file import Config, load_config
+from lanes.config.file import Config
 from lanes.db.types import Connection
 from lanes.model.errors import LanesError
 from lanes.model.units import counted
@@ -22,9 +21,7 @@ from lanes.operations import cancel as cancelling
 from lanes.operations import forget as forgetting
 from lanes.operations import retry as retrying
 from lanes.operations.action_report import ActionReport
-from lanes.operations.job_details import task_lanes
 from lanes.operations.selection import Selection
-from lanes.operations.unrunnable_jobs import queued_tasks
 
 
 def _command(action: Callable[[Connection, Selection], Awaitable[ActionReport]], past: str) -> click.Command:
@@ -33,13 +30,12 @@ def _command(action: Callable[[Connection, Selection], Awaitable[ActionReport]],
     @click.option("--all", "everything", is_flag=True, help="Act with no filter.")
     @json_option
     @config_option
-    def command(everything: bool, as_json: bool, config_path: Path | None, **chosen: Any) -> None:
+    def command(everything: bool, as_json: bool, config: Config, **chosen: Any) -> None:
         selection = filters.select(**chosen)
         if selection.is_everything and not everything:
             raise LanesError(
                 f"Say which jobs to {action.__name__}: give ids, a filter such as --task, or --all."
             )
-        config = load_config(config_path)
         selection = _with_known_tasks(selection, config)
 
         async def act(connection: Connection) -> ActionReport:
@@ -64,22 +60,12 @@ def _command(action: Callable[[Connection, Selection], Awaitable[ActionReport]],
 
 def _with_known_tasks(selection: Selection, config: Config) -> Selection:
     """Asks the app about tasks that no node has started with, so that no filter misses its jobs unsaid."""
-
-    async def look(connection: Connection) -> tuple[dict[str, str], list[str]]:
-        await filters.require_lanes(connection, config, selection.lanes)
-        return await task_lanes(connection), await queued_tasks(connection)
-
     if not (selection.tasks or selection.lanes):
         return selection
-    lanes, queued = with_database(config, look)
-    unseen = [name for name in selection.tasks if name not in lanes and name not in queued]
-    unplaced = [name for name in queued if name not in lanes and selection.lanes]
-    if not (unseen or unplaced):
+    lanes = filters.check_names(config, selection.lanes, selection.tasks)
+    if not selection.lanes or all(lanes.values()):
         return selection
-    app = load_app(config)
-    for name in unseen:
-        app.find(name)
-    lanes |= {name: app.tasks[name].lane for name in unplaced if name in app.tasks}
+    lanes |= {name: task.lane for name, task in load_app(config).tasks.items() if not lanes.get(name)}
     chosen = [name for name in selection.tasks or lanes if lanes.get(name) in selection.lanes]
     return replace(selection, lanes=(), tasks=chosen) if chosen else selection
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import closing
-from pathlib import Path
 from typing import Any
 
 import click
@@ -13,7 +12,7 @@ from lanes.backfill.request import Request
 from lanes.cli import backfill_input, backfill_run
 from lanes.cli.enqueue import read_arguments
 from lanes.cli.options import config_option, json_option
-from lanes.config.file import load_config
+from lanes.config.file import Config
 from lanes.execution.code_version import load_pinned_app
 from lanes.model import limits
 
@@ -64,10 +63,9 @@ def backfill(
     enqueue_only: bool,
     dry_run: bool,
     as_json: bool,
-    config_path: Path | None,
+    config: Config,
     **source: Any,
 ) -> None:
-    config = load_config(config_path)
     app = load_pinned_app(config)
     task, given = app.find(name), backfill_input.Input(**source)
     headings = backfill_input.headings(columns)

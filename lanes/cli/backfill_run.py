@@ -24,7 +24,7 @@ _BAD_STATES = ("failed", "cancelled", "uncertain")
 
 
 def rehearse(request: Request, as_json: bool) -> None:
-    found = with_database(request.config, lambda connection: preview(connection, request))
+    found = with_database(request.config, preview, request)
     if as_json:
         print_json(found)
     else:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from datetime import tzinfo
-from pathlib import Path
 from typing import Any
 
 import click
@@ -11,22 +10,11 @@ from lanes.backfill.records import Backfill, count_jobs, newest
 from lanes.cli.database import with_database
 from lanes.cli.options import config_option, json_option
 from lanes.cli.terminal import local_time, print_json, print_table, shorten
-from lanes.config.file import load_config
+from lanes.config.file import Config
 from lanes.db.types import Connection
 from lanes.model.job import STATES
 
-_SHOWN = (
-    "id",
-    "task",
-    "source",
-    "created_at",
-    "total",
-    "loaded",
-    "new",
-    "duplicates",
-    "conflicts",
-    "replaced",
-)
+_INTERNAL = ("digest", "rerun_id", "night", "cancelled")
 
 
 @click.command()
@@ -35,12 +23,11 @@ _SHOWN = (
 )
 @json_option
 @config_option
-def backfills(limit: int, as_json: bool, config_path: Path | None) -> None:
+def backfills(limit: int, as_json: bool, config: Config) -> None:
     async def read(connection: Connection) -> list[dict[str, Any]]:
         listed = await newest(connection, limit)
         return [as_document(each, (await count_jobs(connection, each.id))[0]) for each in listed]
 
-    config = load_config(config_path)
     found = with_database(config, read)
     if as_json:
         print_json(found)
@@ -53,11 +40,7 @@ def backfills(limit: int, as_json: bool, config_path: Path | None) -> None:
 def _print_list(found: list[dict[str, Any]], zone: tzinfo) -> None:
     rows = [["id", "task", "state", "rows", "waiting", "done", "failed", "gone", "started", "source"]]
     for each in found:
-        counts = (
-            each["total"],
-            *(each["jobs"][state] for state in ("waiting", "done", "failed")),
-            each["gone"],
-        )
+        counts = each["total"], *(each["jobs"][s] for s in ("waiting", "done", "failed")), each["gone"]
         started, source = local_time(each["created_at"], zone), shorten(each["source"], 40)
         rows.append(
             [str(each["id"]), each["task"], each["state"], *(f"{n:,}" for n in counts), started, source]
@@ -74,7 +57,7 @@ def as_document(backfill: Backfill, jobs: Counter[str]) -> dict[str, Any]:
         state = "partly loaded"
     else:
         state = "unfinished" if jobs["waiting"] + jobs["running"] else "finished"
-    shown = {name: getattr(backfill, name) for name in _SHOWN}
+    shown = {name: value for name, value in vars(backfill).items() if name not in _INTERNAL}
     # A job that is replaced leaves its backfill. Follow-ups that stay can hide some, so this is the least.
     gone = max(0, backfill.new + backfill.replaced - jobs.total())
     return shown | {"state": state, "jobs": {name: jobs[name] for name in STATES}, "gone": gone}

@@ -1,7 +1,6 @@
 """`lanes check`"""
 
 import sys
-from pathlib import Path
 from typing import Any
 
 import click
@@ -11,7 +10,7 @@ from lanes.cli.database import with_database
 from lanes.cli.options import config_option, json_option
 from lanes.cli.terminal import plain, print_json, print_table, shorten
 from lanes.config.app_loading import load_app
-from lanes.config.file import Config, load_config
+from lanes.config.file import Config
 from lanes.db import notices, schema
 from lanes.db.connect import describe_url
 from lanes.db.location import database_url
@@ -24,15 +23,14 @@ from lanes.partners.registry import Partners
 @click.command()
 @json_option
 @config_option
-def check(as_json: bool, config_path: Path | None) -> None:
-    config = load_config(config_path)
+def check(as_json: bool, config: Config) -> None:
     app = load_app(config)
     Partners(config.partners)  # reads their secrets
     config.alerts.webhook_url(config.folder)
     config.web.read_token(config.folder)
-    database = with_database(config, lambda connection: _inspect(connection, config))
-    report = with_database(config, lambda connection: report_budget(connection, config, app))
-    misfits = with_database(config, lambda connection: find_misfits(connection, app.tasks))
+    database = with_database(config, _inspect, config)
+    report = with_database(config, report_budget, config, app)
+    misfits = with_database(config, find_misfits, app.tasks)
     lanes = {
         name: {"kind": lane.kind, "tasks": [task.name for task in app.tasks.values() if task.lane == name]}
         for name, lane in config.lanes.items()

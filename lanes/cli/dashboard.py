@@ -2,12 +2,11 @@
 
 import asyncio
 from dataclasses import replace
-from pathlib import Path
 
 import click
 
 from lanes.cli.options import config_option, read_option
-from lanes.config.file import load_config
+from lanes.config.file import Config
 from lanes.config.web import DEFAULT_ADDRESS, address
 from lanes.host.logs import set_up_logging
 from lanes.web.server import serve_until_stopped
@@ -16,8 +15,7 @@ from lanes.web.server import serve_until_stopped
 @click.command()
 @click.option("--listen", help=f"An address and port, or a port. Else [web] listen, else {DEFAULT_ADDRESS}.")
 @config_option
-def dashboard(listen: str | None, config_path: Path | None) -> None:
-    config = load_config(config_path)
+def dashboard(listen: str | None, config: Config) -> None:
     if listen is not None:
         config = replace(config, web=replace(config.web, listen=read_option("--listen", address, listen)))
     set_up_logging(config.log, "dashboard")

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from typing import TypeVar, TypeVarTuple
 
 from lanes.config.file import Config
 from lanes.db.connect import command_connection
@@ -11,15 +11,17 @@ from lanes.db.types import Connection
 from lanes.model.errors import DatabaseUnavailable
 
 T = TypeVar("T")
+Args = TypeVarTuple("Args")
 
 
 def with_database(
-    config: Config, work: Callable[[Connection], Awaitable[T]], *, check_schema: bool = True
+    config: Config, work: Callable[[Connection, *Args], Awaitable[T]], *args: *Args, check_schema: bool = True
 ) -> T:
+    """Returns `await work(connection, *args)`."""
 
     async def run() -> T:
         async with command_connection(config, check_schema=check_schema) as connection:
-            return await work(connection)
+            return await work(connection, *args)
 
     try:
         return asyncio.run(run())

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from lanes.cli.options import PATH, config_option
-from lanes.config.file import load_config
+from lanes.config.file import Config, load_config
 from lanes.db.embedded import EmbeddedServer, binaries
 from lanes.db.location import database_url, split_password
 from lanes.model.errors import ConfigError
@@ -20,18 +20,18 @@ def db() -> None: ...
 
 @db.command()
 @config_option
-def start(config_path: Path | None) -> None:
+def start(config: Config) -> None:
     """Start the embedded database. Other commands do so when they need it."""
-    server = _embedded_server(config_path)
+    server = _embedded_server(config)
     server.start()
     print(f"The embedded database in {click.format_filename(server.folder)} is running.")
 
 
 @db.command()
 @config_option
-def stop(config_path: Path | None) -> None:
+def stop(config: Config) -> None:
     """Stop the embedded database. Its data stays."""
-    server = _embedded_server(config_path)
+    server = _embedded_server(config)
     state = "has stopped" if server.running else "was not running"
     server.stop()
     print(f"The embedded database in {click.format_filename(server.folder)} {state}.")
@@ -39,10 +39,10 @@ def stop(config_path: Path | None) -> None:
 
 @db.command()
 @config_option
-def url(config_path: Path | None) -> None:
+def url(config: Config) -> None:
     """Print the database's URL, without its password."""
 
-    print(split_password(database_url(load_config(config_path)))[0])
+    print(split_password(database_url(config))[0])
 
 
 @db.command(context_settings={"ignore_unknown_options": True})
@@ -61,9 +61,7 @@ def shell(arguments: Sequence[str], config_path: Path | None) -> None:
     os.execv(psql, [str(psql), "--dbname", address, *arguments])
 
 
-def _embedded_server(path: Path | None) -> EmbeddedServer:
-
-    config = load_config(path)
+def _embedded_server(config: Config) -> EmbeddedServer:
     if not config.database.embedded:
         source = "LANES_DATABASE_URL" if os.environ.get("LANES_DATABASE_URL") else f"url in {config.path}"
         raise ConfigError(

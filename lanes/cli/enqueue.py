@@ -2,7 +2,6 @@
 
 import sys
 from datetime import datetime, timedelta, tzinfo
-from pathlib import Path
 from typing import Any
 
 import click
@@ -12,7 +11,7 @@ from lanes.cli.options import config_option, json_option, require_utf8, seconds_
 from lanes.cli.terminal import local_time, plain, print_json
 from lanes.client.sync_queue import connect_sync
 from lanes.config.app_loading import load_app
-from lanes.config.file import load_config
+from lanes.config.file import Config
 from lanes.model.errors import InvalidJob
 from lanes.model.job import Conflict, Enqueued
 from lanes.model.task import AnyTask
@@ -35,10 +34,9 @@ def enqueue(
     run_at: str | None,
     estimate: str | None,
     as_json: bool,
-    config_path: Path | None,
+    config: Config,
     **options: Any,
 ) -> None:
-    config = load_config(config_path)
     task, zone = load_app(config).find(name), config.window.timezone
     job = task.job(**read_arguments(args, task)).options(
         run_at=None if run_at is None else _time_or_delay(run_at, zone),

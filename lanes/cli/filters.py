@@ -1,15 +1,18 @@
 """The options that choose jobs, shared by `jobs`, `retry`, `cancel` and `forget`."""
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import click
 
+from lanes.cli.database import with_database
 from lanes.cli.options import require_utf8, seconds_of
+from lanes.config.app_loading import load_app
 from lanes.config.file import Config
 from lanes.db.types import Connection
 from lanes.model.errors import LanesError, suggest
-from lanes.model.job import STATES, State
-from lanes.operations.job_details import task_lanes
+from lanes.model.job import STATES
+from lanes.operations.job_details import queued_tasks, task_lanes
 from lanes.operations.selection import Selection
 
 _LARGEST_ID = 2**63 - 1
@@ -33,37 +36,20 @@ def options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def select(
-    ids: Sequence[int] = (),
-    tasks: Sequence[str] = (),
-    lanes: Sequence[str] = (),
-    states: Sequence[State] = (),
-    key: str | None = None,
-    error: str | None = None,
-    since: str | None = None,
-    older_than: str | None = None,
-    backfill: int | None = None,
-) -> Selection:
-    for job_id in ids:
+def select(since: str | None = None, older_than: str | None = None, **fields: Any) -> Selection:
+    """Refuses a filter that cannot be meant."""
+    ages = seconds_of("--since", since), seconds_of("--older-than", older_than)
+    selection = Selection(newer_than=ages[0], older_than=ages[1], **fields)
+    for job_id in selection.ids:
         if not 0 < job_id <= _LARGEST_ID:
             raise LanesError(f"{job_id} is not a job id. `lanes jobs` lists them.")
-    for state in states:
+    for state in selection.states:
         if state not in STATES:
             raise LanesError(f"--state: there is no state {state!r}. {suggest(state, STATES)}")
-    if error == "":
+    if selection.error == "":
         raise LanesError("--error is empty, which every error would match. Give a part of the error's text.")
-    require_utf8(*tasks, *lanes, key, error)
-    return Selection(
-        ids=ids,
-        tasks=tasks,
-        lanes=lanes,
-        states=states,
-        key=key,
-        error=error,
-        newer_than=seconds_of("--since", since),
-        older_than=seconds_of("--older-than", older_than),
-        backfill=backfill,
-    )
+    require_utf8(*selection.tasks, *selection.lanes, selection.key, selection.error)
+    return selection
 
 
 async def require_lanes(connection: Connection, config: Config, lanes: Iterable[str]) -> None:
@@ -72,3 +58,18 @@ async def require_lanes(connection: Connection, config: Config, lanes: Iterable[
     for lane in lanes:
         if lane not in known:
             raise LanesError(f"There is no lane {lane!r}. {suggest(lane, known)}")
+
+
+def check_names(config: Config, lanes: Sequence[str], tasks: Sequence[str]) -> dict[str, str | None]:
+    """Refuses an unknown lane or task. Returns the database's tasks, each with its lane if a node has said it."""
+
+    async def read(connection: Connection) -> dict[str, str | None]:
+        await require_lanes(connection, config, lanes)
+        return dict.fromkeys(await queued_tasks(connection)) | await task_lanes(connection)
+
+    known = with_database(config, read)
+    for name in tasks:
+        if name not in known:
+            # Outside the event loop, where an app may start one of its own as it is imported.
+            load_app(config).find(name)
+    return known

@@ -2,7 +2,6 @@
 
 import sys
 from datetime import tzinfo
-from pathlib import Path
 from typing import Any
 
 import click
@@ -11,7 +10,7 @@ from lanes.cli import filters
 from lanes.cli.database import with_database
 from lanes.cli.options import config_option, json_option
 from lanes.cli.terminal import local_time, print_json, print_table, shorten
-from lanes.config.file import load_config
+from lanes.config.file import Config
 from lanes.db.types import Connection
 from lanes.operations.job_details import Row, list_jobs
 
@@ -23,9 +22,8 @@ from lanes.operations.job_details import Row, list_jobs
 )
 @json_option
 @config_option
-def jobs(limit: int, as_json: bool, config_path: Path | None, **chosen: Any) -> None:
+def jobs(limit: int, as_json: bool, config: Config, **chosen: Any) -> None:
     selection = filters.select(**chosen)
-    config = load_config(config_path)
 
     async def read(connection: Connection) -> list[Row]:
         await filters.require_lanes(connection, config, selection.lanes)

@@ -13,7 +13,7 @@ from typing import NoReturn
 import click
 
 from lanes.cli.completion import completion_options
-from lanes.cli.options import config_option
+from lanes.cli.options import config_path_option
 from lanes.model.errors import LanesError
 from lanes.model.redaction import hide_secrets_in
 from lanes.model.version import VERSION
@@ -79,7 +79,7 @@ def _import_quickly(name: str) -> ModuleType:
     commands=[click.Command(name, short_help=summary) for name, (_, summary) in _COMMANDS.items()],
     context_settings={"show_default": True},
 )
-@config_option
+@config_path_option
 @click.version_option(VERSION, message="lanes %(version)s", help="Print the version.")
 @completion_options
 def _lanes(config_path: Path | None) -> None:

@@ -6,16 +6,15 @@ import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from itertools import groupby
-from pathlib import Path
 
 import click
 
 from lanes.cli.database import with_database
 from lanes.cli.options import config_option, json_option, read_option
 from lanes.cli.progress import showing_progress
-from lanes.cli.stats import print_stats, read_nights
+from lanes.cli.stats import print_stats
 from lanes.cli.terminal import print_json, print_table, shorten
-from lanes.config.file import Config, load_config
+from lanes.config.file import Config
 from lanes.db.connect import command_connection
 from lanes.db.location import database_url
 from lanes.db.write_trial import enough_sessions, try_sessions
@@ -28,6 +27,7 @@ from lanes.model.parsing import number
 from lanes.model.units import counted, format_seconds
 from lanes.node.launch import exit_soon, run_loop
 from lanes.node.measuring import run_sample, served_tasks
+from lanes.operations.stats import read_stats
 from lanes.planning.queries import sampling
 from lanes.planning.queries.sampling import Drawn
 
@@ -53,9 +53,8 @@ def measure(
     write_sessions: bool,
     seconds: float,
     as_json: bool,
-    config_path: Path | None,
+    config: Config,
 ) -> None:
-    config = load_config(config_path)
     if write_sessions:
         _try_write_sessions(config, read_option("--seconds", number(0.01, 60), seconds), as_json)
         return
@@ -66,7 +65,7 @@ def measure(
     for name in tasks:
         if name not in known:
             raise LanesError(f"There is no task {name!r} to measure. {suggest(name, known)}")
-    sample = with_database(config, lambda connection: sampling.draw(connection, list(tasks) or known, jobs))
+    sample = with_database(config, sampling.draw, list(tasks) or known, jobs)
     if not sample:
         raise LanesError(
             "No job is waiting that could run now. Enqueue the night's jobs, or resume, and then measure."
@@ -109,7 +108,7 @@ def _run(config: Config, app: App | None, sample: list[Drawn], as_json: bool) ->
                     connection, config, app, ids, lambda n: bar.progress("run", n, len(ids)), stop
                 )
             states = await sampling.states(connection, ids)
-            tonight, found = await read_nights(connection, config.window, 1)
+            tonight, found = await read_stats(connection, config.window, 1)
         found = {name: found[name] for name in sorted({job.task for job in sample}) if name in found}
         if as_json:
             print_json({"sample": [job._asdict() for job in sample], "jobs": states, "tasks": found})
@@ -131,7 +130,7 @@ def _run(config: Config, app: App | None, sample: list[Drawn], as_json: bool) ->
 def _try_write_sessions(config: Config, seconds: float, as_json: bool) -> None:
 
     url = database_url(config)
-    steps = with_database(config, lambda connection: try_sessions(connection, url, seconds))
+    steps = with_database(config, try_sessions, url, seconds)
     enough = enough_sessions(steps)
     if as_json:
         print_json({"write_sessions": enough, "steps": [step._asdict() for step in steps]})

@@ -1,14 +1,13 @@
 """`lanes nodes`"""
 
 import asyncio
-from pathlib import Path
 
 import click
 
 from lanes.cli.database import with_database
 from lanes.cli.options import config_option, json_option, require_utf8
 from lanes.cli.terminal import plain, print_json, print_table
-from lanes.config.file import load_config
+from lanes.config.file import Config
 from lanes.db.types import Connection
 from lanes.model.errors import LanesError, suggest
 from lanes.model.units import counted, format_bytes
@@ -35,7 +34,7 @@ _HEADING = (
 @click.option("--resume", metavar="NAME", help="Let it take jobs again.")
 @json_option
 @config_option
-def nodes(drain: str | None, wait: bool, resume: str | None, as_json: bool, config_path: Path | None) -> None:
+def nodes(drain: str | None, wait: bool, resume: str | None, as_json: bool, config: Config) -> None:
     if drain is not None and resume is not None:
         raise LanesError("Give --drain or --resume, not both.")
     if wait and drain is None:
@@ -54,7 +53,7 @@ def nodes(drain: str | None, wait: bool, resume: str | None, as_json: bool, conf
             if not wait or not any(node.name == name and node.running for node in found):
                 return found
 
-    found = with_database(load_config(config_path), act)
+    found = with_database(config, act)
     if as_json:
         print_json({"nodes": found})
     elif not found:

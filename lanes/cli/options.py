@@ -1,6 +1,7 @@
 """Options that several commands share, and checks of what was typed."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,14 +15,24 @@ T = TypeVar("T")
 # Whoever opens the file says what is wrong with it.
 PATH = click.Path(readable=False, path_type=Path)
 
-config_option = click.option(
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+_config_option = partial(
+    click.option,
     "--config",
     "-c",
-    "config_path",
     type=PATH,
     help="The config file. Else LANES_CONFIG, ./lanes.toml, /etc/lanes/lanes.toml.",
 )
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def _load_config(_context: click.Context, _option: click.Parameter, path: Path | None) -> object:
+    from lanes.config.file import load_config  # `lanes --help` does without it
+
+    return load_config(path)
+
+
+config_option = _config_option(callback=_load_config)
+config_path_option = _config_option("config_path")
 
 
 def read_option(option: str, parse: Callable[[Any], T], value: object) -> T:

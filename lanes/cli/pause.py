@@ -1,7 +1,6 @@
 """`lanes pause` and `lanes resume`"""
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 import click
 
@@ -9,11 +8,9 @@ from lanes.cli import filters
 from lanes.cli.database import with_database
 from lanes.cli.options import config_option, json_option, require_utf8
 from lanes.cli.terminal import plain, print_json
-from lanes.config.app_loading import load_app
-from lanes.config.file import Config, load_config
+from lanes.config.file import Config
 from lanes.db.types import Connection
 from lanes.model.errors import LanesError
-from lanes.operations.job_details import has_jobs, task_lanes
 from lanes.queue import pauses
 from lanes.queue.pauses import Pause
 
@@ -29,23 +26,13 @@ def _target_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.option("--all", "everything", is_flag=True, help="Every lane.")
 @json_option
 @config_option
-def pause(everything: bool, as_json: bool, config_path: Path | None, **named: Sequence[str]) -> None:
+def pause(everything: bool, as_json: bool, config: Config, **named: Sequence[str]) -> None:
     targets = _targets("pause", everything, **named)
-    config = load_config(config_path)
-
-    async def act(connection: Connection) -> tuple[list[Pause], list[Pause], list[Pause]]:
-        lanes = [*config.lanes, *(await task_lanes(connection)).values()] if everything else []
-        wanted = targets or [Pause("lane", name) for name in dict.fromkeys(lanes)]
-        unseen = await _check_names(connection, config, wanted)
-        return wanted, unseen, [] if unseen else await pauses.pause(connection, wanted)
-
-    wanted, unseen, changed = with_database(config, act)
-    if unseen:
-        # Outside the event loop, where an app may start one of its own as it is imported.
-        app = load_app(config)
-        for target in unseen:
-            app.find(target.name)
-        changed = with_database(config, lambda connection: pauses.pause(connection, wanted))
+    lanes = filters.check_names(config, [*named["names"], *named["lanes"]], named["tasks"])
+    wanted = targets or [
+        Pause("lane", name) for name in dict.fromkeys([*config.lanes, *lanes.values()]) if name
+    ]
+    changed = with_database(config, pauses.pause, wanted)
     _report("paused", "was already paused", wanted, changed, as_json)
 
 
@@ -54,9 +41,8 @@ def pause(everything: bool, as_json: bool, config_path: Path | None, **named: Se
 @click.option("--all", "everything", is_flag=True, help="Every paused lane and task.")
 @json_option
 @config_option
-def resume(everything: bool, as_json: bool, config_path: Path | None, **named: Sequence[str]) -> None:
+def resume(everything: bool, as_json: bool, config: Config, **named: Sequence[str]) -> None:
     targets = _targets("resume", everything, **named)
-    config = load_config(config_path)
 
     async def act(connection: Connection) -> tuple[list[Pause], list[Pause], list[Pause]]:
         paused = await pauses.paused(connection)
@@ -80,18 +66,6 @@ def _targets(
     require_utf8(*lanes, *tasks)
     named = [*(Pause("lane", name) for name in lanes), *(Pause("task", name) for name in tasks)]
     return list(dict.fromkeys(named))
-
-
-async def _check_names(connection: Connection, config: Config, targets: list[Pause]) -> list[Pause]:
-    """Refuses an unknown lane, and returns the tasks that the database has never heard of."""
-
-    await filters.require_lanes(connection, config, [name for kind, name in targets if kind == "lane"])
-    known = await task_lanes(connection)
-    return [
-        target
-        for target in targets
-        if target.kind == "task" and target.name not in known and not await has_jobs(connection, target.name)
-    ]
 
 
 def _report(past: str, otherwise: str, wanted: list[Pause], changed: list[Pause], as_json: bool) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from lanes.cli import plan_options
-from lanes.cli.options import PATH, config_option, json_option
+from lanes.cli.options import PATH, config_path_option, json_option
 from lanes.cli.plan_report import print_plan
 from lanes.cli.terminal import print_json
 from lanes.config.file import Config, find_config, load_config
@@ -46,7 +46,7 @@ def _what_if(option: str, form: str, text: str) -> Callable[[Callable[..., None]
 @click.option("--growth", type=float, help="Per cent more jobs each month.")
 @click.option("--export", is_flag=True, help="Print the queue as a workload file.")
 @json_option
-@config_option
+@config_path_option
 def plan(
     workload: Path | None,
     cpus: float | None,
@@ -77,9 +77,7 @@ def plan(
             # The plan will need the app, which may start an event loop of its own as it is imported.
             load_app(config)
         tasks = [pair.rpartition("=")[0].strip() for pair in pairs["count"]]
-        night, frame, snapshot = with_database(
-            config, lambda connection: read_live(connection, config, tasks)
-        )
+        night, frame, snapshot = with_database(config, read_live, config, tasks)
     frame = plan_options.starting_at(frame, config.window, start) if start else frame
     night = plan_options.changed(night, frame, cpus, memory, nodes, pairs)
     night = replace(night, in_arrival_order=arrival_order)

@@ -8,7 +8,7 @@ import click
 from lanes.cli.database import with_database
 from lanes.cli.options import PATH, config_option, json_option
 from lanes.cli.terminal import plain, print_json
-from lanes.config.file import load_config
+from lanes.config.file import Config
 from lanes.model.errors import LanesError
 from lanes.web.report import night_to_report, write_report
 from lanes.web.verdict import judge
@@ -21,20 +21,14 @@ from lanes.web.verdict import judge
 @click.option("--output", "-o", type=PATH, help="The file. Else lanes-report-DATE.html.")
 @json_option
 @config_option
-def report(night: str | None, output: Path | None, as_json: bool, config_path: Path | None) -> None:
-    named, config = None if night is None else _date(night), load_config(config_path)
-    record = with_database(config, lambda connection: night_to_report(connection, config, named))
+def report(night: str | None, output: Path | None, as_json: bool, config: Config) -> None:
+    record = with_database(config, night_to_report, config, None if night is None else _date(night))
     path = output or Path(f"lanes-report-{record.night}.html")
     write_report(config, record, path)
     verdict = judge(record, None, config.window.timezone)
     if as_json:
-        said = {
-            "file": str(path),
-            "night": record.night,
-            "deadline": record.deadline,
-            "verdict": verdict.word,
-        }
-        print_json(said | record.ending._asdict())
+        said = {"file": str(path), "night": record.night, "deadline": record.deadline}
+        print_json(said | {"verdict": verdict.word} | record.ending._asdict())
     else:
         print(plain(f"Night of {record.night}: {verdict.word}. {verdict.headline}"))
         print(plain(f"Wrote {path}"))

@@ -3,13 +3,12 @@
 import os
 import sys
 from contextlib import nullcontext, redirect_stdout
-from pathlib import Path
 
 import click
 
 from lanes.cli.options import config_option, json_option, require_utf8
 from lanes.cli.terminal import plain, print_json
-from lanes.config.file import load_config
+from lanes.config.file import Config
 from lanes.execution.code_version import load_pinned_app
 from lanes.host.logs import set_up_logging
 from lanes.model.mode import Mode
@@ -36,10 +35,9 @@ _REASONS = {
 @click.option("--node", help="This node's name. Else [node] name, else the host's.")
 @json_option
 @config_option
-def run(drain: bool, node: str | None, as_json: bool, config_path: Path | None) -> None:
+def run(drain: bool, node: str | None, as_json: bool, config: Config) -> None:
     require_utf8(node)
     environment = dict(os.environ)
-    config = load_config(config_path)
     dashboard = None
     if config.web.listen:
         # Only a node that serves the page should pay for its libraries.

@@ -2,7 +2,6 @@
 
 import re
 from datetime import tzinfo
-from pathlib import Path
 
 import click
 
@@ -10,7 +9,7 @@ from lanes.cli import filters
 from lanes.cli.database import with_database
 from lanes.cli.options import config_option, json_option
 from lanes.cli.terminal import local_time, plain, plain_lines, print_json, print_table
-from lanes.config.file import load_config
+from lanes.config.file import Config
 from lanes.model.errors import LanesError
 from lanes.model.units import format_bytes, format_seconds
 from lanes.operations.job_details import Row, read_job
@@ -24,15 +23,14 @@ _TIMES = {"enqueued": "enqueued_at", "claimed": "claimed_at", "finished": "finis
 @click.argument("key", required=False, help="Its key, after a task.")
 @json_option
 @config_option
-def show(job: str, key: str | None, as_json: bool, config_path: Path | None) -> None:
+def show(job: str, key: str | None, as_json: bool, config: Config) -> None:
     if key is not None:
         selection, name = filters.select(tasks=[job], key=key), f"{job} {key!r}"
     elif re.fullmatch(r"[0-9]{1,30}", job):
         selection, name = filters.select(ids=[int(job)]), job
     else:
         raise LanesError(f"{job!r} is not a job id. Write `lanes show ID` or `lanes show TASK KEY`.")
-    config = load_config(config_path)
-    found = with_database(config, lambda connection: read_job(connection, selection))
+    found = with_database(config, read_job, selection)
     if found is None:
         raise LanesError(f"There is no job {name}. `lanes jobs` lists ids and keys.")
     if as_json:

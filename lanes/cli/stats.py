@@ -1,20 +1,16 @@
 """`lanes stats`"""
 
 from collections.abc import Mapping
-from datetime import date, timedelta
-from pathlib import Path
+from datetime import date
 
 import click
 
 from lanes.cli.database import with_database
 from lanes.cli.options import config_option, json_option
 from lanes.cli.terminal import print_json, print_table
-from lanes.config.file import load_config
-from lanes.db.types import Connection
+from lanes.config.file import Config
 from lanes.model.units import counted, format_bytes, format_seconds
-from lanes.model.window import Window
 from lanes.operations.stats import Night, TaskStats, read_stats
-from lanes.queue import nodes
 
 _BARS = "▁▂▃▄▅▆▇█"
 _BARS_SHOWN = 30
@@ -30,22 +26,12 @@ _BARS_SHOWN = 30
 )
 @json_option
 @config_option
-def stats(nights: int, as_json: bool, config_path: Path | None) -> None:
-    config = load_config(config_path)
-    tonight, found = with_database(config, lambda connection: read_nights(connection, config.window, nights))
+def stats(nights: int, as_json: bool, config: Config) -> None:
+    tonight, found = with_database(config, read_stats, config.window, nights)
     if as_json:
         print_json({"tasks": found})
     else:
         print_stats(found, tonight)
-
-
-async def read_nights(
-    connection: Connection, window: Window, nights: int
-) -> tuple[date, dict[str, TaskStats]]:
-
-    tonight = window.night_of(await nodes.clock(connection))
-    since = window.deadline_of(tonight - timedelta(days=nights))
-    return tonight, await read_stats(connection, tonight - timedelta(days=nights - 1), since)
 
 
 def print_stats(found: Mapping[str, TaskStats], tonight: date) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from lanes.cli.database import with_database
-from lanes.cli.options import config_option, json_option
+from lanes.cli.options import config_path_option, json_option
 from lanes.cli.terminal import local_time, plain, print_json, print_table
 from lanes.cli.watch import keep_showing
 from lanes.config.file import Config, load_config
@@ -25,7 +25,7 @@ _BLOCKED_SHOWN = 5
 @click.command()
 @click.option("--watch", is_flag=True, help="Show it again every few seconds, until Ctrl-C.")
 @json_option
-@config_option
+@config_path_option
 def status(watch: bool, as_json: bool, config_path: Path | None) -> None:
     if watch:
         keep_showing(lambda: _show(config_path, as_json), as_json)
@@ -35,7 +35,7 @@ def status(watch: bool, as_json: bool, config_path: Path | None) -> None:
 
 def _show(config_path: Path | None, as_json: bool) -> None:
     config = load_config(config_path)
-    found = with_database(config, lambda connection: _read(connection, config))
+    found = with_database(config, _read, config)
     if as_json:
         print_json(found)
         return
@@ -94,7 +94,7 @@ def _rows(found: Status) -> list[list[str]]:
 
 def _remarks(found: Status, zone: tzinfo) -> list[str]:
     lines = [
-        f"Node {node.name} (pid {node.pid} on {node.host.partition('/')[0]}): {node.running:,} running, "
+        f"Node {node.name} (pid {node.pid} on {node.host}): {node.running:,} running, "
         f"up since {local_time(node.started_at, zone)}{', draining' if node.draining else ''}."
         for node in found.nodes
     ] or ["No node is live. Start one with `lanes run`."]

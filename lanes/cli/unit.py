@@ -9,7 +9,7 @@ import click
 import lanes
 from lanes.cli.options import PATH, config_option
 from lanes.cli.terminal import plain
-from lanes.config.file import Config, load_config
+from lanes.config.file import Config
 from lanes.db.embedded import EmbeddedServer, address
 from lanes.host.units import Embedded, Installation, units
 from lanes.model.errors import LanesError, suggest
@@ -27,8 +27,7 @@ _LONGEST_DATA_PATH = 90
 @click.option("--user", default="lanes", help="The account that the service runs as.")
 @click.option("--into", type=PATH, help="Write all the units into this folder, instead of printing one.")
 @config_option
-def unit(name: str, writable: Sequence[Path], user: str, into: Path | None, config_path: Path | None) -> None:
-    config = load_config(config_path)
+def unit(name: str, writable: Sequence[Path], user: str, into: Path | None, config: Config) -> None:
     for folder in writable:
         if not folder.is_dir():
             raise LanesError(f"--writable {folder} is not a folder. Create it, and let {user} write to it.")

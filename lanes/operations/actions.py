@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from lanes.db.transactions import despite_deadlocks
@@ -63,9 +63,8 @@ async def apply(connection: Connection, action: Action, selection: Selection) ->
 async def _change(
     connection: Connection, action: Action, selection: Selection, ids: list[int]
 ) -> list[State]:
-    condition, parameters = selection.among(ids).condition(
-        action.states_for(selection), pruned=action.takes_pruned
-    )
+    batch, wanted = replace(selection, ids=ids), action.states_for(selection)
+    condition, parameters = batch.condition(wanted, pruned=action.takes_pruned)
     read = f"select id, state::text from lanes.jobs where {condition} and not ({action.spares})"
     async with connection.transaction(isolation="read_committed"):
         await connection.execute(_INDEX_PLANS)

@@ -35,10 +35,17 @@ async def task_lanes(connection: Connection) -> dict[str, str]:
     return {row["name"]: row["lane"] for row in await connection.fetch("select name, lane from lanes.tasks")}
 
 
-async def has_jobs(connection: Connection, task: str) -> bool:
-    return bool(
-        await connection.fetchval("select 1 from lanes.operations where task = $1 order by key limit 1", task)
+async def queued_tasks(connection: Connection) -> list[str]:
+    """The tasks that have jobs in any state, at one probe of the keys' index each."""
+    rows = await connection.fetch(
+        """with recursive seen (task) as (
+               select min(task) from lanes.operations
+               union all
+               select (select min(task) from lanes.operations where task > seen.task) from seen where task is not null
+           )
+           select task from seen where task is not null"""
     )
+    return [row["task"] for row in rows]
 
 
 async def list_jobs(connection: Connection, selection: Selection, limit: int) -> list[Row]:
@@ -55,12 +62,8 @@ async def read_job(connection: Connection, selection: Selection) -> Row | None:
     """One job with its attempts. Its arguments and result stay JSON text, so that no number is rounded."""
     condition, parameters = selection.condition(STATES, pruned=True)
     async with one_moment(connection):
-        row = await connection.fetchrow(
-            f"""select {_SUMMARY}, night, claimed_at,
-                       replaced, args::text, result::text
-                from lanes.jobs where {condition}""",
-            *parameters,
-        )
+        columns = f"{_SUMMARY}, night, claimed_at, replaced, args::text, result::text"
+        row = await connection.fetchrow(f"select {columns} from lanes.jobs where {condition}", *parameters)
         if row is None:
             return None
         attempts = [dict(attempt) for attempt in await connection.fetch(_ATTEMPTS, row["id"])]

@@ -1,7 +1,7 @@
 """Which jobs a command is about."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from lanes.model.job import STATES, State
@@ -30,9 +30,6 @@ class Selection:
     @property
     def is_everything(self) -> bool:
         return self == Selection()
-
-    def among(self, ids: Sequence[int]) -> "Selection":
-        return replace(self, ids=ids)
 
     def condition(self, states: Collection[State], *, pruned: bool) -> tuple[str, list[Any]]:
         """SQL over the columns of lanes.jobs, and its parameters from $1."""

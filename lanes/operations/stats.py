@@ -1,11 +1,14 @@
 """Each task's timings, for people."""
 
 from dataclasses import dataclass, field
-from datetime import date, datetime
+from datetime import date, timedelta
 
 from lanes.db.transactions import one_moment
 from lanes.db.types import Connection
+from lanes.model.window import Window
 from lanes.operations.job_details import task_lanes
+from lanes.planning.workload import quantile
+from lanes.queue import nodes
 
 PHASES = ("compute", "wait", "write")
 
@@ -65,7 +68,10 @@ class TaskStats:
     nights: list[Night] = field(default_factory=list)
 
 
-async def read_stats(connection: Connection, first_night: date, since: datetime) -> dict[str, TaskStats]:
+async def read_stats(connection: Connection, window: Window, count: int) -> tuple[date, dict[str, TaskStats]]:
+    """Tonight's date, and the figures of the last `count` nights, with tonight."""
+    tonight = window.night_of(await nodes.clock(connection))
+    first_night, since = tonight - timedelta(count - 1), window.deadline_of(tonight - timedelta(count))
     async with one_moment(connection):
         lanes = await task_lanes(connection)
         exact = await connection.fetch(_ATTEMPTS, since)
@@ -83,7 +89,7 @@ async def read_stats(connection: Connection, first_night: date, since: datetime)
     for task in {row[0] for row in rough if row[1] == "done"}:
         done = [row[2:] for row in rough if row[0] == task and row[1] == "done"]
         retried = [row[2:] for row in rough if row[0] == task and row[1].startswith("retried")]
-        compute, wait, write = (_spread(sorted((row[phase], row[0]) for row in done)) for phase in (1, 2, 3))
+        compute, wait, write = (_spread([(row[phase], row[0]) for row in done]) for phase in (1, 2, 3))
         stats[task] = TaskStats(
             *(lanes.get(task), round(sum(row[0] for row in done)), compute, wait, write),
             peak_memory=next((peak for name, peak in peaks if name == task), None),
@@ -95,12 +101,8 @@ async def read_stats(connection: Connection, first_night: date, since: datetime)
         stats[task].nights.append(Night(night, round(jobs), seconds))
     for found in stats.values():
         found.retry_rate = found.retries / max(found.jobs, 1)
-    return stats
+    return tonight, stats
 
 
-def _spread(ordered: list[tuple[float, float]]) -> Spread:
-    def at(share: float) -> float:
-        left = share * sum(jobs for _, jobs in ordered)
-        return next(seconds for seconds, jobs in ordered if (left := left - jobs) <= 0)
-
-    return Spread(at(0.5), at(0.95), ordered[-1][0])
+def _spread(weighted: list[tuple[float, float]]) -> Spread:
+    return Spread(quantile(weighted, 0.5), quantile(weighted, 0.95), max(weighted)[0])

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
-from lanes.db.conditions import IS_LIVE
 from lanes.db.transactions import one_moment
 from lanes.db.types import Connection
 from lanes.model.job import STATES, State
 from lanes.operations import gauges
+from lanes.operations.node_list import Member, members
 from lanes.planning.queries.forecasts import StoredForecast
 from lanes.queue import joins, pauses, schedule_ticks, suspects
 from lanes.queue.joins import Blocked
@@ -21,15 +21,12 @@ _COUNTS = """
            min(run_at) filter (where claim is null and run_at > now()) as next_due,
            count(*) filter (where waits_for = 'lock') as behind_locks,
            date_part('epoch', now() - min(run_at) filter (where claim is null and waits_for <> 'upstream')) as age,
-           node_id, case when pinned and claim is null then node end as for_node
-    from lanes.unfinished group by 1, 2, 8, 9
+           min(run_at) filter (where claim is null and waits_for = 'place') as due_since,
+           case when pinned and claim is null then node end as for_node
+    from lanes.unfinished group by 1, 2, for_node
     union all
     select task, state::text, sum(jobs)::bigint, 0, null, 0, null, null, null
     from lanes.finished_counts group by 1, 2 having sum(jobs) <> 0
-"""
-_LIVE_NODES = f"""
-    select name, host, pid, version, app_version, started_at, heartbeat_at, tasks, id, draining
-    from lanes.nodes n where {IS_LIVE} order by name
 """
 
 
@@ -49,20 +46,8 @@ class LaneStatus(Counts):
 @dataclass
 class TaskStatus(LaneStatus):
     lane: str | None = None
-
-
-@dataclass(frozen=True)
-class LiveNode:
-    name: str
-    host: str
-    pid: int
-    version: str
-    app_version: str | None
-    started_at: datetime
-    heartbeat_at: datetime
-    tasks: list[str]
-    running: int
-    draining: bool
+    # Of its oldest job that lacks only a place.
+    due_since: datetime | None = None
 
 
 @dataclass(frozen=True)
@@ -98,7 +83,7 @@ class Status(Counts):
     held_until: datetime | None = None
     lanes: dict[str, LaneStatus] = field(default_factory=dict)
     tasks: dict[str, TaskStatus] = field(default_factory=dict)
-    nodes: list[LiveNode] = field(default_factory=list)
+    nodes: list[Member] = field(default_factory=list)
     pauses: list[dict[str, str]] = field(default_factory=list)
     # The untaken jobs of each task that no live node knows.
     unknown_tasks: dict[str, int] = field(default_factory=dict)
@@ -111,25 +96,20 @@ class Status(Counts):
 
 
 async def read_status(connection: Connection, configured_lanes: Iterable[str] = ()) -> Status:
+    status = Status()
     async with one_moment(connection):
         counts = await connection.fetch(_COUNTS)
-        nodes = [
-            LiveNode(
-                *row[:-2], sum(held["count"] for held in counts if held["node_id"] == row["id"]), row[-1]
-            )  # type: ignore[call-arg]
-            for row in await connection.fetch(_LIVE_NODES)
-        ]
         tasks = await connection.fetch("select name, lane, tags from lanes.tasks")
         paused = await pauses.paused(connection)
-        waiting_joins = await joins.count_waiting(connection)
-        blocked = await joins.blocked(connection) if waiting_joins else []
-        held_ticks = await schedule_ticks.held_ticks(connection)
+        status.nodes = [node for node in await members(connection) if node.state not in ("silent", "stopped")]
+        status.joins = await joins.count_waiting(connection)
+        status.blocked = await joins.blocked(connection) if status.joins else []
+        status.held_ticks = await schedule_ticks.held_ticks(connection)
+        status.suspects = await suspects.groups(connection)
         gauged = await gauges.live_nodes(connection)
-        suspected = await suspects.groups(connection)
 
     lane_of, tags = {name: lane for name, lane, _ in tasks}, {name: tags for name, _, tags in tasks}
-    status = Status(nodes=nodes, pauses=[target._asdict() for target in paused], suspects=suspected)
-    status.joins, status.blocked, status.held_ticks = waiting_joins, blocked, held_ticks
+    status.pauses = [target._asdict() for target in paused]
     status.lane_faults = [LaneFault(node.name, *fault) for node in gauged for fault in node.faults.items()]
     status.next_due = min((row["next_due"] for row in counts if row["next_due"]), default=None)
     for lane in (*configured_lanes, *sorted(lane_of.values())):
@@ -137,19 +117,21 @@ async def read_status(connection: Connection, configured_lanes: Iterable[str] = 
     for task in sorted({*lane_of, *(row["task"] for row in counts)}):
         held = ("task", task) in paused or ("lane", lane_of.get(task)) in paused
         status.tasks[task] = TaskStatus(lane=lane_of.get(task), paused=held)
-    for task, state, count, delayed, *_ in counts:
+    for task, state, count, delayed, *_, due_since, _ in counts:
         totals: list[Counts] = [status, status.tasks[task]]
         if task in lane_of:
             totals.append(status.lanes[lane_of[task]])
         for total in totals:
             total.jobs[state] += count
             total.delayed += delayed
-    status.backlog = max(0, status.jobs["waiting"] - status.delayed - waiting_joins)
+        if due_since:
+            status.tasks[task].due_since = min(due_since, status.tasks[task].due_since or due_since)
+    status.backlog = max(0, status.jobs["waiting"] - status.delayed - status.joins)
     status.behind_locks = sum(row["behind_locks"] for row in counts)
     status.backlog_age = max([0.0, *(row["age"] or 0.0 for row in counts)])
     pinned = sorted((row["task"], row["for_node"], row["count"]) for row in counts if row["for_node"])
     status.untaken = list(_untaken(status, tags, pinned))
-    known = {task for node in nodes for task in node.tasks}
+    known = {task for node in status.nodes for task in node.tasks}
     for each in status.untaken:
         if each.task not in known:
             status.unknown_tasks[each.task] = status.unknown_tasks.get(each.task, 0) + each.jobs

@@ -51,19 +51,6 @@ async def find_misfits(connection: Connection, tasks: Mapping[str, AnyTask]) -> 
     return [found[name] for name in sorted(found)]
 
 
-async def queued_tasks(connection: Connection) -> list[str]:
-    """The tasks that have jobs in any state, at one probe of the keys' index each."""
-    names: list[str] = await connection.fetchval(
-        """with recursive seen (task) as (
-               select min(task) from lanes.operations
-               union all
-               select (select min(task) from lanes.operations where task > seen.task) from seen where task is not null
-           )
-           select array(select task from seen where task is not null)"""
-    )
-    return names
-
-
 def _cause(task: AnyTask | None, args: str) -> str | None:
     if task is None:
         return "The app has no such task."

@@ -12,6 +12,7 @@ from lanes.config.file import Config
 from lanes.db.link import Database, Link
 from lanes.db.types import DirectConnection
 from lanes.model.errors import LanesError
+from lanes.operations.status import read_status
 from lanes.planning.live_plan import current_plan
 from lanes.planning.queries.forecasts import StoredForecast
 from lanes.queue import nodes
@@ -35,7 +36,7 @@ class Readings:
             "dashboard scans", partial(overview.make_read_only, timeout_seconds=120)
         )
         self.pulse = Cached(self._read_pulse, 1, may_lag=False)
-        self.backlog = _cached(self._scans, overview.read_backlog, 1)
+        self.status = _cached(self._scans, read_status, 1)
         self._own_forecast = _cached(self._scans, self._forecast, 30)
         self._nights = Shelf(self._night_reading)
 
@@ -69,7 +70,7 @@ class Readings:
 
     async def close(self) -> None:
         self.pulse.close()
-        self.backlog.close()
+        self.status.close()
         self._own_forecast.close()
         self._nights.close()
         await self.database.close()

@@ -10,7 +10,8 @@ from prometheus_client.registry import Collector
 
 from lanes.model.outcome import Kind
 from lanes.model.window import Window
-from lanes.web.queries.overview import Backlog, Pulse
+from lanes.operations.status import Status
+from lanes.web.queries.overview import Pulse
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -23,16 +24,16 @@ _COUNTERS = {
 }
 
 
-def exposition(pulse: Pulse, backlog: Backlog, window: Window) -> bytes:
+def exposition(pulse: Pulse, status: Status, window: Window) -> bytes:
     registry = CollectorRegistry()
-    registry.register(_Figures(pulse, backlog, window))
+    registry.register(_Figures(pulse, status, window))
     return generate_latest(registry)
 
 
 @dataclass(eq=False)
 class _Figures(Collector):
     pulse: Pulse
-    backlog: Backlog
+    status: Status
     window: Window
 
     def collect(self) -> Iterator[Metric]:
@@ -40,21 +41,20 @@ class _Figures(Collector):
             yield from figures()
 
     def _jobs(self) -> Iterator[Metric]:
-        tasks, due_since = self.backlog.status.tasks, self.backlog.due_since
-        places = {(name, task.lane or ""): task for name, task in tasks.items()}
+        places = {(name, task.lane or ""): task for name, task in self.status.tasks.items()}
         jobs = {(*at, state): count for at, task in places.items() for state, count in task.jobs.items()}
         yield _gauge("jobs", "Jobs that are not pruned.", "task lane state", jobs)
         due = {at: task.jobs["waiting"] - task.delayed for at, task in places.items()}
         yield _gauge("backlog_jobs", "Waiting jobs whose time has come.", "task lane", due)
         now = self.pulse.now
-        ages = {at: max(0.0, (now - due_since.get(at[0], now)).total_seconds()) for at in places}
+        ages = {at: max(0.0, (now - (task.due_since or now)).total_seconds()) for at, task in places.items()}
         yield _gauge("backlog_age_seconds", "How long the oldest of them has been due.", "task lane", ages)
         paused = {at: task.paused for at, task in places.items()}
         yield _gauge("paused", "1 if the task or its lane is paused.", "task lane", paused)
 
     def _counters(self) -> Iterator[Metric]:
         # Prometheus sees no increase in a series that first appears above zero.
-        zeros = {("attempts", task, kind): 0.0 for task in self.backlog.status.tasks for kind in _OUTCOMES}
+        zeros = {("attempts", task, kind): 0.0 for task in self.status.tasks for kind in _OUTCOMES}
         totals = zeros | self.pulse.totals
         for kind, (name, meaning, labels) in _COUNTERS.items():
             family = CounterMetricFamily(f"lanes_{name}", meaning, labels=labels)

@@ -13,11 +13,11 @@ from markupsafe import Markup
 from lanes.config.file import Config
 from lanes.model.job import STATES
 from lanes.model.units import format_bytes, format_seconds
-from lanes.operations.job_details import Row
+from lanes.operations.status import Status
 from lanes.web.axis import Axis
 from lanes.web.queries import failures, overview
 from lanes.web.queries.night_record import NightRecord
-from lanes.web.queries.overview import Backlog, Pulse
+from lanes.web.queries.overview import Pulse
 from lanes.web.queries.timeline import BINS
 from lanes.web.timeline_chart import bands
 from lanes.web.verdict import judge, standing_forecast
@@ -67,10 +67,12 @@ class Pages:
             "n": "{:,}".format,
             "time": self._time,
             "cut": _cut,
+            "text": lambda raw: raw if isinstance(raw, str) else bytes(raw).decode(),
         }
         self._templates.globals |= {
             "style": Markup(STYLE),
             "script": Markup(SCRIPT),
+            "config_path": shlex.quote(str(config.path)),
             "zone": str(self._zone),
             "BINS": BINS,
             "STATES": STATES,
@@ -79,14 +81,14 @@ class Pages:
             "SEARCHED_IN_FULL": overview.SEARCHED_IN_FULL,
         }
 
-    def night(self, record: NightRecord, pulse: Pulse, backlog: Backlog, other: NightRecord | None) -> str:
+    def night(self, record: NightRecord, pulse: Pulse, status: Status, other: NightRecord | None) -> str:
         """`other` is last night on tonight's page, and the reverse."""
         tonight = self._config.window.night_of(pulse.now)
-        return self._render(
+        return self.render(
             "night",
             **self._pictures(record, pulse if record.night == tonight else None),
             pulse=pulse,
-            backlog=backlog,
+            status=status,
             tonight=tonight,
             earlier=record.night - _DAY,
             later=record.night + _DAY if record.night < tonight else None,
@@ -95,22 +97,7 @@ class Pages:
         )
 
     def report(self, record: NightRecord) -> str:
-        return self._render("report", **self._pictures(record, None), live=False, policy=REPORT_POLICY)
-
-    def job(self, job: Row) -> str:
-        # It names the job by its id, so that no part of a key can reach a shell.
-        command = shlex.join(["lanes", "retry", str(job["id"]), "--config", str(self._config.path)])
-        documents = {name: job[name] and bytes(job[name]).decode() for name in ("args", "result")}
-        return self._render("job", job=job | documents, command=command)
-
-    def found(self, jobs: list[Row], query: str, state: str | None) -> str:
-        return self._render("found", jobs=jobs, query=query, state=state)
-
-    def message(self, title: str, text: str) -> str:
-        return self._render("message", title=title, text=text)
-
-    def sign_in(self, refused: bool) -> str:
-        return self._render("sign_in", refused=refused, live=False)
+        return self.render("report", **self._pictures(record, None), live=False, policy=REPORT_POLICY)
 
     def _pictures(self, record: NightRecord, pulse: Pulse | None) -> dict[str, Any]:
         axis = Axis(record.start, record.end, self._zone)
@@ -126,7 +113,7 @@ class Pages:
             "colour": {lane: f"c{place % _COLOURS}" for place, lane in enumerate(lanes)},
         }
 
-    def _render(self, page: str, **values: Any) -> str:
+    def render(self, page: str, **values: Any) -> str:
         return self._templates.get_template(f"{page}.html").render({"live": True, "query": ""} | values)
 
     def _time(self, moment: datetime, shape: str = "%Y-%m-%d %H:%M:%S") -> str:

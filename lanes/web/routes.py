@@ -87,10 +87,10 @@ class Site:
             return await handler(request)
         except web.HTTPNotFound as missing:
             what = "There is no such page." if request.match_info.http_exception else missing.text
-            return await self._html(self._pages.message, "Not found", what, status=404)
+            return await self._html("message", 404, title="Not found", text=what)
         except (LanesError, *DATABASE_ERRORS) as error:
             cause = redact(str(error)) if isinstance(error, LanesError) else f"{cause_of(error)}."
-            return await self._html(self._pages.message, "The database does not answer", cause, status=503)
+            return await self._html("message", 503, title="The database does not answer", text=cause)
 
     async def _add_headers(self, _: web.Request, response: web.StreamResponse) -> None:
         response.headers.update(_HEADERS)
@@ -106,7 +106,7 @@ class Site:
             response = web.Response(status=303, headers={"Location": "/" + request.raw_path.lstrip("/\\")})
             self._access.remember(request, response)
             return response
-        response = await self._html(self._pages.sign_in, posted, status=401)
+        response = await self._html("sign_in", 401, refused=posted, live=False)
         response.headers["WWW-Authenticate"] = "Bearer"
         return response
 
@@ -122,8 +122,8 @@ class Site:
         pulse = await readings.pulse.get()
         tonight = self._window.night_of(pulse.now)
         other_night = tonight - _DAY if night in (None, tonight) else tonight
-        backlog, record, other = await asyncio.gather(
-            readings.backlog.get(), readings.night(night or tonight), readings.night(other_night)
+        status, record, other = await asyncio.gather(
+            readings.status.get(), readings.night(night or tonight), readings.night(other_night)
         )
         if not pulse.nodes and any(r.night == tonight and r.ending.left for r in (record, other)):
             pulse = await readings.unattended(pulse)
@@ -131,28 +131,28 @@ class Site:
             record, other = other, record
         worth_a_line = other.rows or (other.night == tonight and other.ending.left)
         return await self._paint(
-            _timed, self._pages.night, record, pulse, backlog, other if worth_a_line else None
+            _timed, self._pages.night, record, pulse, status, other if worth_a_line else None
         )
 
     async def _search(self, request: web.Request) -> web.Response:
         query, state = request.query.get("key", "").strip(), request.query.get("state")
         if state in ("failed", "uncertain"):
             jobs = await self.readings.quick.call(overview.latest_ended, state)
-            return await self._html(self._pages.found, jobs, "", state)
+            return await self._html("found", jobs=jobs, state=state)
         # No key holds what PostgreSQL cannot store.
         query = re.sub("[\0\ud800-\udfff]", "\ufffd", query)
         jobs = await self.readings.quick.call(overview.search, query) if query else []
-        return await self._html(self._pages.found, jobs, query, None)
+        return await self._html("found", jobs=jobs, query=query, state=None)
 
     async def _job(self, request: web.Request) -> web.Response:
         job_id = int(request.match_info["id"])
         if job := await self.readings.quick.call(read_job, Selection(ids=[job_id])):
-            return await self._html(self._pages.job, job)
+            return await self._html("job", job=job)
         raise web.HTTPNotFound(text=f"There is no job {job_id}.")
 
     async def _metrics(self, _: web.Request) -> web.Response:
-        pulse, backlog = await asyncio.gather(self.readings.pulse.get(), self.readings.backlog.get())
-        body = await self._paint(metrics.exposition, pulse, backlog, self._window)
+        pulse, status = await asyncio.gather(self.readings.pulse.get(), self.readings.status.get())
+        body = await self._paint(metrics.exposition, pulse, status, self._window)
         return web.Response(body=body, headers={"Content-Type": metrics.CONTENT_TYPE})
 
     async def _health(self, _: web.Request) -> web.Response:
@@ -167,8 +167,9 @@ class Site:
             return web.Response(status=503, text="A lane of this node has no workers.\n")
         return web.Response(text="ok\n")
 
-    async def _html(self, page: Callable[..., str], *values: object, status: int = 200) -> web.Response:
-        return web.Response(text=await self._paint(page, *values), status=status, content_type="text/html")
+    async def _html(self, page: str, status: int = 200, **values: object) -> web.Response:
+        text = await self._paint(partial(self._pages.render, page, **values))
+        return web.Response(text=text, status=status, content_type="text/html")
 
     async def _paint(self, draw: Callable[..., T], *values: object) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._painter, draw, *values)

@@ -1,4 +1,7 @@
+from collections import Counter
+
 from lanes.model.job import STATES
+from lanes.operations.status import read_status
 from tests.support.jobs import act, add_jobs, finish
 from tests.support.postgres import query
 from tests.support.producers import add_node, write_config
@@ -22,6 +25,7 @@ def test_status(lanes, database_url):
     lanes("pause", "heavy")
     status = lanes("status", "--json").json
     assert status["jobs"] == dict(zip(STATES, (3, 2, 3, 4, 5, 6), strict=True))
+    assert Counter(job["state"] for job in lanes("jobs", "--json").json) == status["jobs"]
     assert (
         status["lanes"]["heavy"]["jobs"]
         == status["tasks"]["render"]["jobs"]
@@ -32,6 +36,19 @@ def test_status(lanes, database_url):
     assert [(node["name"], node["running"]) for node in status["nodes"]] == [("live", 2)]
     text = lanes("status").out
     assert "No live node knows the task stranger: 2 jobs" in text and "Paused: lane heavy" in text
+
+
+async def test_status_reads_no_finished_job(db, database_url):
+    for state in STATES:
+        add_jobs(database_url, state, 20)
+    read = """select sum(seq_tup_read + idx_tup_fetch) from pg_stat_xact_user_tables
+              where relname in ('operations', 'history')"""
+    async with db.transaction(isolation="repeatable_read", readonly=True):
+        before = await db.fetchval(read)
+        assert (await read_status(db)).jobs == dict.fromkeys(STATES, 20)
+        assert await db.fetchval(read) == before
+        await db.fetch("select * from lanes.jobs")
+        assert await db.fetchval(read) > before
 
 
 def test_jobs_are_filtered(lanes, database_url):

@@ -2,15 +2,13 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple
 
 from lanes.db.transactions import one_moment
 from lanes.db.types import Connection
 from lanes.model.gauges import TotalKey
 from lanes.model.window import Window
 from lanes.operations import gauges
-from lanes.operations.job_details import Row
-from lanes.operations.status import Status, read_status
+from lanes.operations.job_details import Row, queued_tasks
 from lanes.planning.queries import forecasts
 from lanes.queue import nodes
 
@@ -20,14 +18,10 @@ SEARCHED_IN_FULL = 100_000
 
 _FOUND = "id, task, left(key, 300) as key, state::text, attempt, finished_at, left(error, 200) as error"
 _BY_PREFIX = f"""
-    with recursive tasks (name) as (
-        select min(task) from lanes.operations
-        union all
-        select (select min(task) from lanes.operations where task > name) from tasks where name is not null
-    )
-    select found.* from tasks, lateral (
+    select found.* from unnest($2::text[]) tasks (name), lateral (
         select {_FOUND} from lanes.jobs j
-        where task = name and j.key >= $1 and j.key < $1 || chr(1114111) order by j.key limit {MOST_FOUND + 1}
+        where task = name collate "C" and j.key >= $1 and j.key < $1 || chr(1114111)
+        order by j.key limit {MOST_FOUND + 1}
     ) found
     order by key <> $1, key, id limit {MOST_FOUND + 1}
 """
@@ -55,12 +49,6 @@ class Pulse:
         return sorted({name for name, partner in partners if partner.breaker == "open"})
 
 
-class Backlog(NamedTuple):
-    status: Status
-    # For each task, since when the oldest of its waiting jobs has been due.
-    due_since: dict[str, datetime]
-
-
 async def make_read_only(connection: Connection, timeout_seconds: int) -> None:
     await connection.execute(
         f"set default_transaction_read_only = on; set statement_timeout = '{timeout_seconds:d}s';"
@@ -77,19 +65,11 @@ async def read_pulse(connection: Connection, window: Window) -> Pulse:
         return Pulse(now, live, forecast, await gauges.totals(connection), deserted_by)
 
 
-async def read_backlog(connection: Connection) -> Backlog:
-    oldest = await connection.fetch(
-        """select task, min(run_at) from lanes.unfinished
-           where waits_for = 'place' and claim is null group by task"""
-    )
-    return Backlog(await read_status(connection), {row[0]: row[1] for row in oldest})
-
-
 async def search(connection: Connection, text: str) -> list[Row]:
     """The job with that id, keys that start with the text, then keys that hold it. One too many if there are more."""
     async with one_moment(connection):
         await connection.execute("set local enable_seqscan = off; set local enable_bitmapscan = off")
-        rows = await connection.fetch(_BY_PREFIX, text)
+        rows = await connection.fetch(_BY_PREFIX, text, await queued_tasks(connection))
         if text.isascii() and text.isdigit() and len(text) < 19:
             exact = sum(row["key"] == text for row in rows)
             rows[exact:exact] = await connection.fetch(
