@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import partial
 
 import asyncpg
@@ -146,12 +146,8 @@ async def is_direct(connection: Connection) -> bool:
 
 async def close_connection(connection: DirectConnection) -> None:
     """Says goodbye if the server is listening, and never waits long for it."""
-    try:
+    with suppress(Exception), ended_on_error(connection):
         await asyncio.wait_for(connection.close(), 1)
-    except Exception:
-        pass
-    finally:
-        connection.terminate()
 
 
 def describe_url(url: str) -> str:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 
 from lanes.db import session
-from lanes.db.connect import close_connection, is_direct, open_connection
+from lanes.db.connect import connected, is_direct
 from lanes.db.types import Connection
 from lanes.model.errors import DatabaseUnavailable
 
@@ -31,10 +31,10 @@ async def require_own_session(connection: Connection, url: str) -> None:
     if await is_direct(connection):
         return
     heard, channel = asyncio.Event(), f"lanes_{os.urandom(8).hex()}"
-    sender = await open_connection(url, "check", cache_statements=False)
-    try:
+    async with connected(url, "check", cache_statements=False) as sender:
         await listen(connection, lambda _: heard.set(), channel)
         await sender.execute(f"notify {channel}")
+    try:
         await asyncio.wait_for(heard.wait(), 3)
     except TimeoutError:
         raise DatabaseUnavailable(
@@ -42,6 +42,4 @@ async def require_own_session(connection: Connection, url: str) -> None:
             "notifications and session settings that a node needs. Connect the node straight to PostgreSQL "
             "or through session mode. Producers may keep using the pooler."
         ) from None
-    finally:
-        await close_connection(sender)
     await connection.execute(session.statement_to_set(session.FOR_THE_QUEUE))  # now known to be safe

@@ -32,17 +32,13 @@ class OutageLog:
             # Connections that break in an outage are no news.
             known = cause in self._causes or isinstance(error, ConnectionDropped)
             if not self._causes:
-                self._began = now
+                self._began, lasted = now, "A database outage has begun"
             elif known and now - self._last_line < _REMINDER_SECONDS:
                 return
-            first = not self._causes
+            else:
+                lasted = f"The outage has lasted {format_seconds(now - self._began)}"
             self._causes.add(cause)
             self._last_line = now
-        lasted = (
-            "A database outage has begun"
-            if first
-            else f"The outage has lasted {format_seconds(now - self._began)}"
-        )
         _log_for_node(logging.WARNING, f"{lasted}. {error}")
 
     def note_success(self) -> None:

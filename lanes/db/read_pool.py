@@ -55,9 +55,6 @@ class Reads:
             record_class=asyncpg.Record,
         )
 
-    async def start(self) -> None:
-        await self.pool
-
     def cut(self) -> None:
         """In an outage, since a connection that loses packets would hang its job, or the next one."""
         for connection in list(self._open):
@@ -106,7 +103,7 @@ class Reads:
     def _closed(self, connection: DirectConnection, pid: int) -> None:
         self._open.pop(connection, None)
         if loan := self._loans.pop(pid, None):
-            loan.borrower.note_outage()
+            loan.borrower.met_outage = True
             loan.accounts.close()
 
 
@@ -137,7 +134,7 @@ class _Acquisition(asyncpg.pool.PoolAcquireContext):
         error = raised[1]
         unwell = was_cancelled(error) or is_disk_fault(error) or isinstance(error, asyncpg.SerializationError)
         if unwell and (borrower := self.pool.borrower()):
-            borrower.note_outage()
+            borrower.met_outage = True
         await super().__aexit__(*raised)
 
 

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack
 from time import monotonic
 from typing import NamedTuple
 
-from lanes.db.connect import close_connection, open_connection
+from lanes.db.connect import connected
 from lanes.db.types import Connection
 from lanes.model.errors import DatabaseUnavailable
 
@@ -45,8 +45,7 @@ async def try_sessions(connection: Connection, url: str, seconds: float) -> list
         for count in (count for count in _SESSIONS if count <= max(1, free // 2)):
             try:
                 while len(sessions) < count:
-                    sessions.append(session := await open_connection(url, "write trial"))
-                    resources.push_async_callback(close_connection, session)
+                    sessions.append(await resources.enter_async_context(connected(url, "write trial")))
             except DatabaseUnavailable:
                 if not steps:
                     raise

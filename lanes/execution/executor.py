@@ -25,6 +25,7 @@ from lanes.host.flag import Flag
 from lanes.host.guardian import Guardian
 from lanes.model.units import counted
 from lanes.partners.call_record import CallRecord
+from lanes.partners.headers import read_headers
 from lanes.partners.registry import Partners
 from lanes.planning.host_resources import HostResources
 from lanes.queue.finished_attempt import FinishedAttempt
@@ -42,8 +43,8 @@ class Executor:
         allocator: Allocator,
         guardian: Guardian,
     ) -> None:
-        self.allocator = allocator
-        self._node, self._guardian = node, guardian
+        self.node, self.partners, self.allocator = node, partners, allocator
+        self._guardian = guardian
         self._reads = Reads(database, note_borrower)
         self._quarantine = Quarantine(marks)
         shared = node, writer, learner, partners, marks, allocator, self._quarantine
@@ -83,16 +84,22 @@ class Executor:
     async def start(self) -> None:
         meter_child_tasks(loop := asyncio.get_running_loop())
         loop.set_default_executor(JobThreads())
-        await self._reads.start()
+        await self._reads.pool
         self.allocator.rebalance()
-        await asyncio.gather(*(lane.pool.wait_for_first() for lane in self.process_lanes.values()))
+        pools = [lane.pool for lane in self.process_lanes.values()]
+        await asyncio.gather(*(pool.first_start for pool in pools if pool.size or pool.first_start.done()))
 
     def reconfigure(self, config: Config, host_resources: HostResources) -> None:
-        """Raises ConfigError, and changes nothing, if the new sizes cannot fit."""
+        """Raises ConfigError, and changes nothing, if the new sizes cannot fit or a secret cannot be read."""
+        for partner in config.partners.values():
+            read_headers(partner)
         self.allocator.adopt(config, host_resources)
         for lane in self.lanes:
             lane.config = config.lanes[lane.name]
         self.allocator.rebalance()
+        self.partners.reconfigure(config.partners)
+        self.node.config = config
+        self.wake()
 
     def start_duties(self, duties: Duties) -> None:
         """All but claiming."""
@@ -116,7 +123,7 @@ class Executor:
         self.feeders[attempts[0].job.task.lane].lane.let_go(attempts)
 
     def hear_of(self, task: str, kind: str) -> None:
-        if known := self._node.app.tasks.get(task):
+        if known := self.node.app.tasks.get(task):
             self.feeders[known.lane].hear_of(task, kind)
 
     def rescan(self) -> None:
@@ -138,13 +145,13 @@ class Executor:
             lane.room_changed.set()
 
     def stop_starting(self) -> None:
-        self._node.stopping = True
+        self.node.stopping = True
         for lane in self.lanes:
             lane.give_back_unstarted()
 
     async def _poll(self) -> None:
         """Catches whatever a lost notice would leave unseen."""
-        settings = self._node.config.node
+        settings = self.node.config.node
         while True:
             await asyncio.sleep(min(settings.poll, settings.lease))
             self.rescan()
@@ -153,5 +160,5 @@ class Executor:
     async def _keep_reconciling(self) -> None:
         """Also when nobody asks, since a claim may commit long after its connection broke."""
         while True:
-            await self.claims.retry(reconcile, self._node.id, self.lanes)
-            await self._reconcile_due.wait(self._node.config.node.lease / 3)
+            await self.claims.retry(reconcile, self.node.id, self.lanes)
+            await self._reconcile_due.wait(self.node.config.node.lease / 3)

@@ -7,6 +7,7 @@ import signal
 from collections import deque
 from dataclasses import dataclass
 from time import monotonic
+from typing import NamedTuple
 
 import anyio
 
@@ -31,16 +32,11 @@ log = logging.getLogger("lanes.lane")
 _SENT_AHEAD_SECONDS = 0.01
 
 
-@dataclass
-class _Guard:
+class _Guard(NamedTuple):
     """The task that sees a job through its start checks, and then holds its permit."""
 
     since: float
-    scope: anyio.CancelScope | None = None
-
-    def cancel(self) -> None:
-        if self.scope:
-            self.scope.cancel()
+    scope: anyio.CancelScope
 
 
 @dataclass(eq=False, repr=False)
@@ -154,7 +150,7 @@ class ProcessLane(Lane):
                 if worker.orders and worker.orders[-1] is job:
                     worker.kill()
             elif worker.reserved_for is job:
-                self._guards[job].cancel()
+                self._guards[job].scope.cancel()
 
     def running_times(self, now: float) -> list[tuple[ClaimedJob, float]]:
         fronts = [
@@ -238,7 +234,7 @@ class ProcessLane(Lane):
     def _end(self, worker: Worker, job: ClaimedJob, outcome: Outcome, started: float) -> FinishedAttempt:
         worker.jobs_done += 1
         if self._guards and (guard := self._guards.pop(job, None)):
-            guard.cancel()
+            guard.scope.cancel()
             outcome.stalled += max(0.0, started - guard.since)
             outcome.elapsed += max(0.0, started - guard.since)
             started = guard.since
@@ -296,7 +292,7 @@ class ProcessLane(Lane):
 
     def _start_long(self, worker: Worker, job: ClaimedJob) -> None:
         if self.start_checks.apply_to(job):
-            worker.reserved_for, self._guards[job] = job, _Guard(monotonic())
+            worker.reserved_for, self._guards[job] = job, _Guard(monotonic(), anyio.CancelScope())
             self._guard_tasks.start_soon(self._guard, worker, job)
         else:
             worker.send([job])
@@ -304,7 +300,7 @@ class ProcessLane(Lane):
     async def _guard(self, worker: Worker, job: ClaimedJob) -> None:
         outcome, guard = UNSTARTED, self._guards[job]
         try:
-            with anyio.CancelScope() as guard.scope:
+            with guard.scope:
                 async with contextlib.AsyncExitStack() as permit:
                     passed = job not in self.stopped_as and await self.start_checks.passed(
                         job, job.context(), Meter(), permit
@@ -328,7 +324,7 @@ class ProcessLane(Lane):
                 if not order.answer.done():
                     self._calls.appendleft(order)
             elif guard := self._guards.pop(order, None):
-                guard.cancel()
+                guard.scope.cancel()
                 self.give_back([order])
             else:
                 self.stopped_as.pop(order, None)

@@ -1,7 +1,7 @@
 """The time accounts of one attempt that runs in the supervisor."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from time import monotonic
 
 import msgspec
@@ -29,27 +29,14 @@ class Meter(msgspec.Struct, eq=False, gc=False):
     def stalled(self) -> float:
         return self._stalled + (0 if self._since is None else monotonic() - self._since)
 
-    def note_outage(self) -> None:
-        self.met_outage = True
-
     def add_stall(self, seconds: float) -> None:
         self._stalled += seconds
 
-    @contextmanager
-    def queuing(self) -> Iterator[None]:
-        self._shift(1, 0)
-        try:
-            yield
-        finally:
-            self._shift(-1, 0)
+    def queuing(self) -> AbstractContextManager[None]:
+        return self._counting(1, 0)
 
-    @contextmanager
-    def served(self) -> Iterator[None]:
-        self._shift(0, 1)
-        try:
-            yield
-        finally:
-            self._shift(0, -1)
+    def served(self) -> AbstractContextManager[None]:
+        return self._counting(0, 1)
 
     @contextmanager
     def at_end(self, callback: Callable[[], object]) -> Iterator[None]:
@@ -58,6 +45,14 @@ class Meter(msgspec.Struct, eq=False, gc=False):
             yield
         finally:
             self.endings = tuple(other for other in self.endings if other is not callback)
+
+    @contextmanager
+    def _counting(self, queuing: int, served: int) -> Iterator[None]:
+        self._shift(queuing, served)
+        try:
+            yield
+        finally:
+            self._shift(-queuing, -served)
 
     def _shift(self, queuing: int, served: int) -> None:
         self._stalled = self.stalled

@@ -130,8 +130,10 @@ class Task(Generic[Call, Arguments, Result]):
             size = self._size(values) if self._size else None
             if size is not None and not (isinstance(size, int | float | Decimal) and 0 <= size <= 1e18):
                 raise InvalidJob(f"{self.name}: its size must be a number from 0 to 10^18, not {size!r:.60}.")
-            if self.lock or self.shard:
-                self._check_names(values)
+            if self.lock:
+                self.lock(values)
+            if self.shard:
+                self.shard(values)
         except InvalidJob:
             raise
         except Exception as error:
@@ -153,11 +155,6 @@ class Task(Generic[Call, Arguments, Result]):
             with suppress(InvalidJob):
                 return str(self.shard(self.signature.load(args)))
         return key[:-_NIGHT_SUFFIX_BYTES] if self.rules.once_per else key
-
-    def _check_names(self, values: Mapping[str, Any]) -> None:
-        for make in (self.lock, self.shard):
-            if make:
-                make(values)
 
     def _name_maker(self, option: str, spec: KeySpec) -> OfArguments | None:
         if spec is None:

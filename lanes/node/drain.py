@@ -5,8 +5,6 @@ from dataclasses import dataclass, field
 
 from lanes.db.link import Link
 from lanes.execution.executor import Executor
-from lanes.execution.node import Node
-from lanes.partners.registry import Partners
 from lanes.queue.work_left import Leftover, Reason, leftovers
 
 # A partner that is down, or a lane with no workers, is waited for this long.
@@ -29,10 +27,9 @@ class Summary:
         return stuck or not self.drained or self.failed + self.uncertain > 0
 
 
-async def wait_until_drained(
-    link: Link, node: Node, executor: Executor, partners: Partners
-) -> list[Leftover]:
+async def wait_until_drained(link: Link, executor: Executor) -> list[Leftover]:
     """Returns what is left. Jobs that run elsewhere count as work: they may come back, or bring follow-ups."""
+    node, partners = executor.node, executor.partners
     names, lane_names = list(node.app.tasks), [task.lane for task in node.app.tasks.values()]
     parked = partners.parked
     pause = 0.02

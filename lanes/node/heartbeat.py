@@ -88,12 +88,12 @@ class Heartbeat:
 
     def _heard(self, lapsed: bool | None, sent: float) -> None:
         now = monotonic()
-        if lapsed is not None:
-            self._node.lease_sure_until = sent + _SURE_SHARE * self._lease
         if lapsed is None:
             self._stopped.set()
             self._supervisor_loop.call_soon_threadsafe(self._on_replaced)
-        elif lapsed or self._away or now - self._last_beat > self._lease / 2:
+            return
+        self._node.lease_sure_until = sent + _SURE_SHARE * self._lease
+        if lapsed or self._away or now - self._last_beat > self._lease / 2:
             if lapsed:
                 log.warning("The lease had run out, and another node took this one's jobs back.")
             self._contact_since = now

@@ -1,7 +1,6 @@
 """Tells the database what only this node can see, for the dashboard and the metrics."""
 
 import asyncio
-import logging
 import os
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,9 +11,7 @@ from time import monotonic
 import anyio
 
 from lanes.db.link import Link
-from lanes.execution.duties import surviving
 from lanes.execution.executor import Executor
-from lanes.execution.node import Node
 from lanes.host.family import all_processes, family_of, memory_of
 from lanes.host.threads import in_thread
 from lanes.model.errors import DatabaseUnavailable
@@ -22,10 +19,7 @@ from lanes.model.gauges import Gauges, LaneGauge, PartnerGauge, Underway, Use
 from lanes.node.totals import AttemptTotals
 from lanes.operations import gauges
 from lanes.operations.gauges import Publication
-from lanes.partners.registry import Partners
 from lanes.queue.claimed_job import ClaimedJob
-
-log = logging.getLogger("lanes.node")
 
 _PAUSE_SECONDS = 2.0
 _IDLE_MEASURE_SECONDS = 30.0
@@ -34,11 +28,9 @@ _MOST_UNDERWAY = 200
 
 
 class Publisher:
-    def __init__(
-        self, link: Link, node: Node, executor: Executor, partners: Partners, totals: AttemptTotals
-    ) -> None:
-        self._link, self._node, self._executor = link, node, executor
-        self._partners, self._totals = partners, totals
+    def __init__(self, link: Link, executor: Executor, totals: AttemptTotals) -> None:
+        self._link, self._executor, self._totals = link, executor, totals
+        self._node, self._partners = executor.node, executor.partners
         self._last: Publication | None = None
         self._sent = True
         self._cores, self._memory = 0.0, 0
@@ -47,8 +39,7 @@ class Publisher:
 
     async def serve(self) -> None:
         while True:
-            with surviving(log, "Publishing for the dashboard"):
-                await self._publish(measure=True)
+            await self._publish(measure=True)
             await asyncio.sleep(_PAUSE_SECONDS)
 
     async def close(self) -> None:

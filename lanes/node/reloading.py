@@ -6,11 +6,8 @@ from dataclasses import fields, replace
 from lanes.config.file import Config, load_config
 from lanes.db.link import Link
 from lanes.execution.executor import Executor
-from lanes.execution.node import Node
 from lanes.host.flag import Flag
 from lanes.model.errors import ConfigError, LanesError
-from lanes.partners.headers import read_headers
-from lanes.partners.registry import Partners
 from lanes.planning.host_resources import read_host_resources
 
 log = logging.getLogger("lanes.node")
@@ -18,25 +15,19 @@ log = logging.getLogger("lanes.node")
 _NODE_KEYS = ("cpus", "memory", "reserve_cpus", "reserve_memory", "grace")
 
 
-async def keep_reloading(asked: Flag, link: Link, node: Node, executor: Executor, partners: Partners) -> None:
+async def keep_reloading(asked: Flag, link: Link, executor: Executor) -> None:
     while True:
         await asked.wait()
         try:
-            await _reload(link, node, executor, partners)
+            await _reload(link, executor)
         except Exception as error:
             unforeseen = not isinstance(error, LanesError)
             log.error("The config was not reloaded, and the old one stays. %s", error, exc_info=unforeseen)
 
 
-async def _reload(link: Link, node: Node, executor: Executor, partners: Partners) -> None:
-    config, left = _reloadable(node.config, load_config(node.config.path))
-    host_resources = await link.call(read_host_resources, config)
-    for partner in config.partners.values():
-        read_headers(partner)  # so that nothing has changed yet if a secret is missing
-    executor.reconfigure(config, host_resources)
-    partners.reconfigure(config.partners)
-    node.config = config
-    executor.wake()
+async def _reload(link: Link, executor: Executor) -> None:
+    config, left = _reloadable(executor.node.config, load_config(executor.node.config.path))
+    executor.reconfigure(config, await link.call(read_host_resources, config))
     log.info("Reloaded the config: %s.", executor.describe())
     if left:
         log.warning("The other changes, in %s, wait for a restart.", " and ".join(left))

@@ -15,7 +15,6 @@ from lanes.db.connect import (
 from lanes.db.link import Database
 from lanes.db.types import DirectConnection
 from lanes.execution.executor import Executor
-from lanes.execution.node import Node
 from lanes.host.systemd import Notifier
 from lanes.model.errors import DatabaseUnavailable
 from lanes.node.heartbeat import Heartbeat
@@ -47,18 +46,18 @@ async def wait_for_database(notifier: Notifier, database: Database) -> DirectCon
 
 
 async def inform_systemd(
-    notifier: Notifier, node: Node, executor: Executor, states: Counter[str], heartbeat: Heartbeat
+    notifier: Notifier, executor: Executor, states: Counter[str], heartbeat: Heartbeat
 ) -> None:
     """It runs on the event loop on purpose: when the loop is stuck, the pings stop."""
     pause = min(_STATUS_SECONDS, (notifier.watchdog_seconds or 60) / 4)
-    notifier.send(READY=1, STATUS=_status(node, executor, states))
+    notifier.send(READY=1, STATUS=_status(executor, states))
     while notifier.listening:
         await asyncio.sleep(pause)
         away = "" if heartbeat.in_contact_for else "Out of contact with the database. "
-        notifier.send(WATCHDOG=1, STATUS=away + _status(node, executor, states))
+        notifier.send(WATCHDOG=1, STATUS=away + _status(executor, states))
 
 
-def _status(node: Node, executor: Executor, states: Counter[str]) -> str:
+def _status(executor: Executor, states: Counter[str]) -> str:
     running = ", ".join(f"{lane.name} {lane.demand().running}" for lane in executor.lanes)
-    doing = "Stopping" if node.stopping else "Running"
+    doing = "Stopping" if executor.node.stopping else "Running"
     return f"{doing}: {running}. Since the start: {states['done']:,} done, {states['failed']:,} failed."

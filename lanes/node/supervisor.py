@@ -5,6 +5,7 @@ import logging
 import os
 from collections.abc import Callable
 from contextlib import AsyncExitStack, closing, suppress
+from functools import partial
 from itertools import count
 from time import monotonic
 
@@ -26,6 +27,7 @@ from lanes.host import sources
 from lanes.host.cgroups import Cgroups
 from lanes.host.flag import Flag
 from lanes.host.guardian import Guardian
+from lanes.host.load import IdleCores
 from lanes.host.process_state import allow_more_descriptors
 from lanes.host.systemd import Notifier
 from lanes.host.tasks import background
@@ -38,8 +40,8 @@ from lanes.node.backfill_handover import wait_for_backfill
 from lanes.node.drain import Summary, wait_until_drained
 from lanes.node.heartbeat import Heartbeat
 from lanes.node.listener import Listener
-from lanes.node.load import LoadMeter
-from lanes.node.loop_watch import LoopWatch
+from lanes.node.load import measure_load
+from lanes.node.loop_watch import watch_loop
 from lanes.node.maintenance.due_jobs import release_due_jobs
 from lanes.node.maintenance.forecaster import Forecaster
 from lanes.node.maintenance.joins import release_joins
@@ -121,9 +123,7 @@ class Supervisor:
         # Marks must commit before a job or a request starts. Scans of the whole queue must never hold up a due job.
         marks, self._quick, self._slow = map(database.link, ("marks", "maintenance", "scans"))
         self._sharing = Sharing(marks, config.node.lease, self.app)
-        partners = self._partners = Partners(
-            config.partners, lambda: self.executor.wake(), self._sharing.limits_for
-        )
+        partners = Partners(config.partners, lambda: self.executor.wake(), self._sharing.limits_for)
         resources.push_async_callback(partners.close)
         allow_more_descriptors()
         cgroups = Cgroups.take_over()
@@ -146,13 +146,12 @@ class Supervisor:
         resources.push_async_callback(self._leave)
         allocator = Allocator(node, learner.footprints, host_resources, cgroups)
         self.executor = Executor(node, database, marks, writer, learner, partners, allocator, guardian)
-        self._publisher = Publisher(self._quick, node, self.executor, partners, writer.totals)
+        self._publisher = Publisher(self._quick, self.executor, writer.totals)
         resources.push_async_callback(self._publisher.close)
-        self._timing_saver = TimingSaver(self._quick, node, self.executor, partners, writer.recorder)
+        self._timing_saver = TimingSaver(self._quick, self.executor, writer.recorder)
         resources.push_async_callback(self._save_timings)
-        self._heartbeat = Heartbeat(
-            self.node, LoadMeter(self.executor).read, self.executor.recover, self._leave_to_namesake
-        )
+        read_load = partial(measure_load, self.executor, IdleCores())
+        self._heartbeat = Heartbeat(node, read_load, self.executor.recover, self._leave_to_namesake)
         self._heartbeat.start()
         resources.callback(self._heartbeat.stop)
         resources.push_async_callback(self.executor.close)
@@ -179,19 +178,11 @@ class Supervisor:
     def _start_own_duties(self, duties: Duties) -> None:
         node, executor, writer = self.node, self.executor, self._writer
         listener = Listener(self._database, self._hear)
-        duties.start("Watching the event loop", LoopWatch(self.config.node.lease).serve)
+        duties.start("Watching the event loop", watch_loop, self.config.node.lease)
         duties.start(
-            "Informing systemd",
-            inform_systemd,
-            self._notifier,
-            node,
-            executor,
-            writer.states,
-            self._heartbeat,
+            "Informing systemd", inform_systemd, self._notifier, executor, writer.states, self._heartbeat
         )
-        duties.start(
-            "Reloading", keep_reloading, self.reload_asked, self._quick, node, executor, self._partners
-        )
+        duties.start("Reloading", keep_reloading, self.reload_asked, self._quick, executor)
         duties.start("Watching the code", watch_code, self.config, self._may_restart, self._restart)
         duties.start("Listening", listener.serve)
         duties.start("Watching the connections", self._database.watch, listener.link)
@@ -244,7 +235,7 @@ class Supervisor:
             self.executor.rescan()
 
     async def _stop_when_drained(self) -> None:
-        self._summary.left = await wait_until_drained(self._slow, self.node, self.executor, self._partners)
+        self._summary.left = await wait_until_drained(self._slow, self.executor)
         self._summary.drained = True
         self._stop_asked.set()
 

@@ -10,9 +10,7 @@ from lanes.db.link import Link
 from lanes.db.types import Connection
 from lanes.execution.duties import surviving
 from lanes.execution.executor import Executor
-from lanes.execution.node import Node
 from lanes.node.recorder import Recorder
-from lanes.partners.registry import Partners
 from lanes.planning.live_plan import describe_node
 from lanes.planning.node_setup import Setup
 from lanes.planning.queries import timings
@@ -28,13 +26,11 @@ _NOTABLE_OUTAGE_SECONDS = 1.0
 
 
 class TimingSaver:
-    def __init__(
-        self, link: Link, node: Node, executor: Executor, partners: Partners, recorder: Recorder
-    ) -> None:
-        self._link, self._node, self._executor = link, node, executor
-        self._partners, self._recorder = partners, recorder
+    def __init__(self, link: Link, executor: Executor, recorder: Recorder) -> None:
+        self._link, self._executor, self._recorder = link, executor, recorder
+        self._node, self._partners = executor.node, executor.partners
         self.setup = self._describe()
-        self._described = node.config, monotonic()
+        self._described = self._node.config, monotonic()
         self._saved: Setup | None = None
         # How far the database's clock is ahead of this machine's.
         self._skew, self._skew_read_at = timedelta(), -float("inf")

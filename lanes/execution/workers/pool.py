@@ -42,7 +42,8 @@ class WorkerPool:
         self.workers: list[Worker] = []
         self._lane = lane
         self._loop = asyncio.get_running_loop()
-        self._first_start: asyncio.Future[None] = self._loop.create_future()
+        # It fails if the first workers cannot load the app.
+        self.first_start: asyncio.Future[None] = self._loop.create_future()
         self._failed_starts = 0
         self._paused_until = 0.0
         self._closed = False
@@ -69,11 +70,6 @@ class WorkerPool:
         """A new worker is on its way, and there is no reason to doubt that it will come."""
         return not self._failed_starts and any(not worker.ready for worker in self.workers)
 
-    async def wait_for_first(self) -> None:
-        """Waits for the first workers, and raises if they cannot load the app."""
-        if self.size or self._first_start.done():
-            await self._first_start
-
     def resize(self, size: int) -> None:
         """A busy worker that is one too many leaves when it is idle, at a later call."""
         self.size = size = 0 if self._closed else size
@@ -92,13 +88,13 @@ class WorkerPool:
         worker.ready = True
         worker.confinement.at_rest = held_bytes(worker.process.pid)
         self._failed_starts, self._patience = 0, 3 * (monotonic() - worker.born)
-        if not self._first_start.done() and all(other.ready for other in self.workers):
-            self._first_start.set_result(None)
+        if not self.first_start.done() and all(other.ready for other in self.workers):
+            self.first_start.set_result(None)
 
     def failed_to_start(self, cause: str) -> None:
         message = f"A worker of the lane {self._lane.name} could not start: {cause}"
-        if not self._first_start.done():
-            self._first_start.set_exception(ConfigError(message))
+        if not self.first_start.done():
+            self.first_start.set_exception(ConfigError(message))
             self.size, self._closed = 0, True
         elif self.size:
             log.error("%s", message)
@@ -130,8 +126,8 @@ class WorkerPool:
             self._patience = min(
                 2 * patience, max(patience, _MOST_PATIENCE * self._lane.config.start_timeout)
             )
-            if not self._first_start.done():
-                self._first_start.set_result(None)  # the other lanes need not wait
+            if not self.first_start.done():
+                self.first_start.set_result(None)  # the other lanes need not wait
             self.failed_to_start(f"it was not ready after {format_seconds(patience)}.")
 
     def _kill_if_alive(self, worker: Worker) -> None:
