@@ -84,7 +84,7 @@ def choose(
     `caps` limits some tasks to a number of jobs. The streams in `cut_short` go on past their heads.
     """
     streams = [stream for stream in heads if stream]
-    last = {stream[-1] for stream in streams if stream[-1].stream in cut_short}
+    last = {stream[-1].key for stream in streams if stream[-1].stream in cut_short}
     planned = Load(load.long, load.tiny, load.tiny_seconds)
     left = dict(caps)
     chosen: Counter[Stream] = Counter()
@@ -96,6 +96,6 @@ def choose(
         chosen[head.stream] += taken
         if task in left:
             left[task] -= taken
-        if taken < wanted or (head in last and left.get(task, 1)):
+        if taken < wanted or (head.key in last and left.get(task, 1)):
             break  # what comes later must not overtake it
     return +chosen

@@ -13,12 +13,13 @@ from lanes.db.types import Connection
 from lanes.execution.claiming.job_reader import weigh
 from lanes.execution.lane import Lane
 from lanes.model.streams import Cursor, Stream
-from lanes.policy.estimates import Fit
+from lanes.policy.estimates import UNKNOWN, Fit
 from lanes.policy.order import MOST_AHEAD, Head, order_key
 from lanes.queue import claims
 from lanes.queue.claims import Alike, Found, Want
 
 _READ_AHEAD = 64
+_AFTER_ALL_IDS = 2**63
 
 
 @dataclass
@@ -72,9 +73,9 @@ class Front:
         wanted = {}
         for stream in streams:
             known = self._known[stream]
-            enough = min(max(places, 4 * known.last_taken, 1), MOST_AHEAD // 2)
+            enough = min(max(places, 4 * known.last_taken, _READ_AHEAD // 2), MOST_AHEAD // 2)
             if known.rest and known.jobs < enough:
-                wanted[stream] = known.rest, enough - known.jobs + (_READ_AHEAD if known.last_taken else 8)
+                wanted[stream] = known.rest, enough - known.jobs + _READ_AHEAD
         for stream, groups in (await claims.peek(connection, wanted)).items() if wanted else ():
             known = self._known[stream]
             known.add(groups)
@@ -90,6 +91,12 @@ class Front:
                 measure = None if shortness == -math.inf else -shortness
                 size, given = (None, measure) if stream.estimated else (measure, None)
                 estimate, cost = weigh(task, fit, size, given)
+                if estimate == UNKNOWN:
+                    if not known.heads and not known.last_taken:
+                        # One job of each new task goes first, and tells how long the others will take.
+                        known.heads.append(Head(order_key(rank, estimate, size, first_id), stream, 1, cost))
+                        jobs -= 1
+                    first_id += _AFTER_ALL_IDS
                 known.heads.append(Head(order_key(rank, estimate, size, first_id), stream, jobs, cost))
         return known.heads
 

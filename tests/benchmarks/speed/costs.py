@@ -3,6 +3,8 @@
 import time
 from functools import partial
 
+import psycopg
+
 import lanes
 from tests.benchmarks.speed.contenders import Lanes, PgQueuer, Released
 from tests.benchmarks.speed.rig import cpu_seconds, wait_until
@@ -24,12 +26,25 @@ def lone_jobs(rig, figures):
                 rig.wait_for_start(_NAPS - 1)
                 return 1000 * (cpu_seconds(rig.postmaster) - before) / (_NAPS - 1 - _WARM_UP)
 
-    taken = figures.interleave(
-        {kind.name: partial(milliseconds, kind) for kind in (Lanes, Released, PgQueuer)}
-    )
+    runs = {kind.name: partial(milliseconds, kind) for kind in (Lanes, Released, PgQueuer)}
+    taken = figures.interleave(runs | {"two bare commits": partial(_bare_commits, rig)})
     figures.show("PostgreSQL's CPU for a job of 0.2 s that is claimed alone, ms", taken, 2)
     for other, target in ((Released.name, 1 / 3), (PgQueuer.name, 1)):
         figures.compare(f"lone job: lanes / {other}", taken["lanes"], taken[other], "at most", target)
+
+
+def _bare_commits(rig):
+    """The least that a claim and an acknowledgement can cost: a prepared update of one row each, at the same pace."""
+    with rig.database() as url, psycopg.connect(url, autocommit=True, prepare_threshold=0) as connection:
+        connection.execute("insert into results select n, 0 from generate_series(0, %s) n", [_NAPS])
+        rig.checkpoint()
+        for n in range(_NAPS):
+            if n == _WARM_UP:
+                before = cpu_seconds(rig.postmaster)
+            for value in (1, 2):
+                connection.execute("update results set value = %s where id = %s", [value, n])
+            time.sleep(0.025)
+        return 1000 * (cpu_seconds(rig.postmaster) - before) / (_NAPS - _WARM_UP)
 
 
 def many_tasks(rig, figures, jobs=10_000):
