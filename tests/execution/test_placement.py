@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from lanes.policy.placement import shard_owner
 from tests.support.nodes import QUICK, node_of, slots, start_nodes, wait_until_all_done
+from tests.support.project import execute
 
 TASKS = """
     @app.task(lane="external", key="{n}", placement="shard", shard=lambda n: n % 20)
@@ -125,6 +126,7 @@ def test_least_loaded_goes_by_memory_and_by_the_cores_that_other_programs_leave(
 
     publish(small={"free_cpus": 0.3}, large={})
     start_nodes(project, "small")
+    project.launch = execute  # a fork of the warm process would keep all of its cores
     with on_one_core():
         start_nodes(project, "large")
         # At the lowest priority it takes only what is idle, and slows no other test.

@@ -28,7 +28,7 @@ app = lanes.App()
 """
 
 
-def _execute(arguments, folder, environment, log):
+def execute(arguments, folder, environment, log):
     with log.open("w") as output:
         return subprocess.Popen(
             [*LANES, *arguments],
@@ -71,7 +71,7 @@ class NodeProcess:
 
 
 class Project:
-    def __init__(self, folder, url, launch=_execute):
+    def __init__(self, folder, url, launch=execute):
         self.folder = folder
         self.url = url
         self.nodes = []
