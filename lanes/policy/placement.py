@@ -39,7 +39,7 @@ def least_loaded(nodes: Sequence[Candidate], jobs: Iterable[tuple[float, int]]) 
         name, has_place = node.name, count[node.name] < node.places
         cores = max(node.free_cpus, _LEAST_FREE * node.cpus)
         speed = cores * max((free[name] - memory) / largest, _LEAST_FREE)
-        # When every place is taken, the load is the queue's own, and a backlog is dealt by size.
+        # When every place is taken, the load is the queue's own, and a backlog is assigned by size.
         finish = (work[name] + seconds + 1e-6) / (speed if has_place else max(1, node.places))
         return memory > node.memory, not has_place, has_place and memory > free[name], finish, name
 
@@ -56,7 +56,7 @@ def least_loaded(nodes: Sequence[Candidate], jobs: Iterable[tuple[float, int]]) 
 def has_lapsed(waited: float, stood_still: float, has_own: bool, wait: float) -> bool:
     """Whether a node may take the jobs that were sent to another.
 
-    The first of them has `waited` since it was dealt, and `stood_still` at the front. A node that has jobs of
+    The first of them has `waited` since it was assigned, and `stood_still` at the front. A node that has jobs of
     its own leaves a backlog to an owner that is working through it.
     """
     return waited >= wait and (not has_own or stood_still >= wait)

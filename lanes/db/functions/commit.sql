@@ -80,17 +80,23 @@ declare
 begin
     perform lanes.end_attempts(
         n.name, n.app_version, array_agg(u.id), array_agg(u.claim),
-        array_agg(case when if_cut_off = 'uncertain' or (lost and if_cut_off = 'failed' and exists (
-                           select from lanes.calls c where (c.job_id, c.generation, c.state) = (u.id, u.generation, 'lost')
-                       )) then 'uncertain'
+        array_agg(case when if_cut_off = 'uncertain' or doubt is not null then 'uncertain'
                        when lost then coalesce(if_cut_off, 'waiting') else 'cancelled' end),
         array_agg(outcome), charges => array_agg(lost and if_cut_off is not null),
         delays => array_agg(case when lost and if_cut_off = 'waiting'
                                  then (select backoff from lanes.suspects where job_id = u.id) end),
         errors => array_agg(reason || case when lost and if_cut_off in ('waiting', 'failed')
-                                           then ' No other job was running on it.' else '' end),
+                                           then ' No other job was running on it.' else '' end
+                                   || coalesce(doubt, '')),
         ages => array_agg(date_part('epoch', clock_timestamp() - u.claimed_at))
     )
     from lanes.unfinished u left join lanes.nodes n on n.id = u.node_id
+    left join lateral (
+        select format(' %s may have been applied. Find out whether the partner applied it, '
+                      'then retry the job by its id or leave it.', label) as doubt
+        from lanes.calls c
+        where lost and if_cut_off = 'failed' and (c.job_id, c.generation, c.state) = (u.id, u.generation, 'lost')
+        order by place limit 1
+    ) unanswered on true
     where u.id = any(jobs) and u.claim is not null group by n.id;
 end $$;
