@@ -11,6 +11,7 @@ _DOOMED = ("bad", "end_node", "end_supervisor", "unwelcome")
 # With the number of calls that each makes.
 _CALLERS = {"export": 1, "export_once": 1, "export_stamped": 1, "export_lines": LINES}
 _ALONE = "No other job was running"
+_UNSENT = "nothing was sent to any partner"
 _CHANGED_CALL = "An earlier call to that path may have been applied"
 _AT_MOST_ONCE = ("once", "export_once")
 
@@ -108,8 +109,9 @@ def good_jobs_done(soak, jobs):
         excused = {
             "cancelled": job.id in soak.cancelled,
             "uncertain": job.task in _AT_MOST_ONCE or refused or (unnamed_repeat and _CHANGED_CALL in error),
-            # An at_most_once job has no second try at a partner in trouble.
-            "failed": refused or (job.task == "export_once" and error.startswith("Partner")),
+            # An at_most_once job has no second try at a partner in trouble, nor after a stop while it waited for one.
+            "failed": refused
+            or (job.task == "export_once" and (error.startswith("Partner") or _UNSENT in error)),
         }
         if job.task not in _DOOMED and job.state != "done" and not excused.get(job.state):
             yield job
