@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from lanes.model.app import App
     from lanes.model.context import Context
     from lanes.model.errors import Fail, LanesError, Snooze
-    from lanes.model.job import Conflict, Enqueued, EnqueueReport, Job, JobFailed
+    from lanes.model.job import Conflict, Enqueued, EnqueueReport, Job, JobFailed, Ref
     from lanes.model.partner import PartnerError, Reply
     from lanes.model.split import Part, Split
     from lanes.model.task import Backoff, Task
@@ -20,7 +20,7 @@ else:
         "model.app": ["App"],
         "model.context": ["Context"],
         "model.errors": ["Fail", "LanesError", "Snooze"],
-        "model.job": ["Conflict", "Enqueued", "EnqueueReport", "Job", "JobFailed"],
+        "model.job": ["Conflict", "Enqueued", "EnqueueReport", "Job", "JobFailed", "Ref"],
         "model.partner": ["PartnerError", "Reply"],
         "model.split": ["Part", "Split"],
         "model.task": ["Backoff", "Task"],
@@ -54,6 +54,7 @@ __all__ = [
     "Part",
     "PartnerError",
     "Queue",
+    "Ref",
     "Reply",
     "Snooze",
     "Split",

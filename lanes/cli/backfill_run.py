@@ -73,7 +73,7 @@ def _status(ending: Ending, follow: bool) -> int:
     undone = follow and (
         ending.forgotten > 0
         or any(ending.jobs[state] for state in _BAD_STATES)
-        or any(leftover.reason not in ("later", "parts") for leftover in ending.left)
+        or any(leftover.reason not in ("later", "upstream") for leftover in ending.left)
     )
     return int(undone or ending.backfill.conflicts > 0 or ending.backfill.cancelled)
 

@@ -25,8 +25,8 @@ _REASONS = {
     "partner": "held for a partner that is down",
     "workers": "whose lane cannot start a worker. The log says why",
     "later": "not due yet",
-    "parts": "waiting for parts",
-    "blocked": "blocked by a part that ended badly",
+    "upstream": "waiting for upstream jobs",
+    "blocked": "blocked by a job upstream",
 }
 
 

@@ -51,9 +51,9 @@ class Queue:
         send = self._sender(conn)
         sending: asyncio.Task[Answers] | None = None
 
-        def start(chunk: list[Job], report_new: bool) -> asyncio.Task[Answers]:
+        def start(chunk: list[Job], sent: set[int] | None) -> asyncio.Task[Answers]:
             nonlocal sending
-            sending = asyncio.create_task(send(chunk, report_new))
+            sending = asyncio.create_task(send(chunk, sent))
             return sending
 
         # An async source may be a cursor on `conn`, which takes one statement at a time.
@@ -75,7 +75,9 @@ class Queue:
         """Waits for the job's end. Raises `JobFailed` unless it is done, and `TimeoutError` after `timeout`."""
         return await results.wait_for_result(self._pool, self._window, job, timeout)
 
-    def _sender(self, conn: Connection | None) -> Callable[[list[Job], bool], Coroutine[Any, Any, Answers]]:
+    def _sender(
+        self, conn: Connection | None
+    ) -> Callable[[list[Job], set[int] | None], Coroutine[Any, Any, Answers]]:
         if conn is None:
             return self._pool.send
         if not isinstance(conn, asyncpg.Connection):

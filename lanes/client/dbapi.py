@@ -1,6 +1,7 @@
 """A caller's DB-API connection: psycopg 2, psycopg 3, or a wrapper such as Django's."""
 
 import inspect
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import closing
@@ -14,8 +15,6 @@ class DbApiConnection(Protocol):
 
 
 class DbApiSession:
-    placeholders = ("%s", "%s")
-
     def __init__(self, connection: DbApiConnection) -> None:
         if not hasattr(connection, "cursor") or inspect.iscoroutinefunction(
             getattr(connection, "close", None)
@@ -29,7 +28,7 @@ class DbApiSession:
     async def fetch(self, statement: str, *parameters: object) -> Sequence[Sequence[Any]]:
         """Blocks, in the caller's thread, which is the only one that Django allows."""
         with closing(self._plain_cursor()) as cursor:
-            cursor.execute(statement, parameters)
+            cursor.execute(re.sub(r"\$\d+", "%s", statement), parameters)
             return [tuple(row.values() if isinstance(row, Mapping) else row) for row in cursor.fetchall()]
 
     def _plain_cursor(self) -> Any:

@@ -5,19 +5,23 @@ import threading
 from collections import deque
 from collections.abc import Awaitable, Callable
 from time import monotonic
-from typing import cast
+from typing import TypeAlias, cast
 
 from lanes.model.job import Enqueued, EnqueueReport, Job
 
 _LONGEST_WAIT_SECONDS = 1.0
 
+# See `producing.insert`.
+Send: TypeAlias = Callable[[list[Job], set[int] | None], Awaitable[list[Enqueued]]]
+
 
 class Outbox:
-    def __init__(self, start: Callable[[list[Job], bool], Awaitable[list[Enqueued]]]) -> None:
+    def __init__(self, start: Send) -> None:
         self.report = EnqueueReport()
         self.jobs: deque[Job] = deque()
         self.due = monotonic() + _LONGEST_WAIT_SECONDS
         self._start = start
+        self._graphs: set[int] = set()
         self._sent: deque[tuple[int, Awaitable[list[Enqueued]]]] = deque()
         # `watch` may run in another thread.
         self._lock = threading.Lock()
@@ -50,7 +54,7 @@ class Outbox:
 
     def _start_chunk(self) -> None:
         if chunk := [self.jobs.popleft() for _ in range(len(self.jobs))]:
-            self._sent.append((len(chunk), self._start(chunk, False)))
+            self._sent.append((len(chunk), self._start(chunk, self._graphs)))
 
 
 def _arrived(sent: Awaitable[list[Enqueued]]) -> bool:

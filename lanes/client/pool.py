@@ -32,8 +32,6 @@ _GREETED_SECONDS, _ANSWERED_SECONDS = 30.0, 1.0
 
 
 class AsyncpgSession:
-    placeholders = ("$1", "$2")
-
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
 
@@ -100,7 +98,7 @@ class ClientPool:
     def in_use(self) -> bool:
         return bool(self._shelves)
 
-    async def send(self, jobs: list[Job], report_new: bool) -> producing.Answers:
+    async def send(self, jobs: list[Job], sent: set[int] | None) -> producing.Answers:
         shelf = self._shelf()
         async with shelf.turns:
             session, now = await self._take(shelf, "Nothing was enqueued")
@@ -108,7 +106,7 @@ class ClientPool:
             try:
                 with _bounded(session.connection, INSERT_SECONDS):
                     answers = await despite_deadlocks(
-                        lambda: producing.insert(session, jobs, window, now, report_new)
+                        lambda: producing.insert(session, jobs, window, now, sent)
                     )
             except DATABASE_ERRORS as error:
                 # Not sent again from here: it may have committed, and a second `replace` would count twice.

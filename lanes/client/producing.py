@@ -12,12 +12,13 @@ from typing import Any, Protocol, TypeAlias
 
 import msgspec
 
-from lanes.client.outbox import Outbox
+from lanes.client.outbox import Outbox, Send
 from lanes.db import schema
 from lanes.model.errors import InvalidJob, SchemaMismatch
 from lanes.model.job import Conflict, Enqueued, EnqueueOptions, EnqueueReport, Job, option_fields
 from lanes.model.window import Window
-from lanes.queue.enqueue import batch_text, read_answers, statement_for
+from lanes.queue.enqueue import ENQUEUE, batch_text, read_answers
+from lanes.queue.enqueue_graph import dating, enqueue_with_upstream
 
 CHUNK_JOBS = 5_000
 CHUNK_BYTES = 4 * 2**20
@@ -37,8 +38,6 @@ Answers: TypeAlias = list[Enqueued]
 
 class Session(Protocol):
     """A connection of any driver."""
-
-    placeholders: tuple[str, str]
 
     async def fetch(self, statement: str, *parameters: object) -> Sequence[Sequence[Any]]: ...
 
@@ -60,29 +59,31 @@ async def greet(session: Session) -> datetime:
 
 
 async def insert(
-    session: Session, jobs: list[Job], window: Window, now: datetime, report_new: bool
+    session: Session, jobs: list[Job], window: Window, now: datetime, sent: set[int] | None
 ) -> Answers:
+    """`sent` is a stream's record of its graphs. A stream gets no answer for a job that is new."""
+    if any(job.declared_by or job.needs_graph for job in jobs):
+        dated = dating(window, now)
+        answers = await enqueue_with_upstream(session.fetch, jobs, dated, set() if sent is None else sent)
+        return [answer for answer in answers if sent is None or answer.outcome != "new"]
     jobs = [job.in_night(window, now) if job.once_per_window else job for job in jobs]
-    rows = await session.fetch(statement_for(session.placeholders), batch_text(jobs), report_new)
-    return read_answers(jobs, rows)
+    return read_answers(jobs, await session.fetch(ENQUEUE, batch_text(jobs), sent is None))
 
 
-async def send_on(session: Session, window: Window, jobs: list[Job], report_new: bool) -> Answers:
+async def send_on(session: Session, window: Window, jobs: list[Job], sent: set[int] | None) -> Answers:
     """Enqueues on the caller's connection. Its errors stay the driver's, for the caller's own handling."""
-    return await insert(session, jobs, window, await greet(session), report_new)
+    return await insert(session, jobs, window, await greet(session), sent)
 
 
-async def enqueue_one(
-    send: Callable[[list[Job], bool], Awaitable[Answers]], job: Job, options: EnqueueOptions
-) -> Enqueued:
-    (answer,) = await send([_with_fields(job, option_fields(options))], True)
+async def enqueue_one(send: Send, job: Job, options: EnqueueOptions) -> Enqueued:
+    (answer,) = await send([_with_fields(job, option_fields(options))], None)
     if answer.outcome == "conflict":
         raise Conflict(answer)
     return answer
 
 
 async def enqueue_stream(
-    start: Callable[[list[Job], bool], Awaitable[Answers]],
+    start: Send,
     jobs: Jobs,
     options: EnqueueOptions,
     *,

@@ -78,9 +78,9 @@ class SyncQueue:
 
     def _sender(
         self, conn: DbApiConnection | None
-    ) -> Callable[[list[Job], bool], Awaitable[producing.Answers]]:
+    ) -> Callable[[list[Job], set[int] | None], Awaitable[producing.Answers]]:
         if conn is None:
-            return lambda jobs, report_new: _Blocking(_background.submit(self._pool.send(jobs, report_new)))
+            return lambda jobs, sent: _Blocking(_background.submit(self._pool.send(jobs, sent)))
         return partial(producing.send_on, DbApiSession(conn), self._window)
 
 

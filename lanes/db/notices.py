@@ -10,10 +10,11 @@ from lanes.db.types import Connection
 from lanes.model.errors import DatabaseUnavailable
 
 # Each of these is followed by a colon and a task: see `lanes.announce`.
-PLAIN, READY, URGENT = "plain", "ready", "urgent"
+PLAIN, ORDERED, READY, URGENT = "plain", "ordered", "ready", "urgent"
 # This one by a partner.
 PARTNER = "partner"
 DELAYED = "delayed"
+GRAPH = "graph"
 REVOKED = "revoked"
 RESCAN = "rescan"
 

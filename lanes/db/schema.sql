@@ -5,11 +5,14 @@
 -- `history` is final. The view `jobs` puts the three together.
 --
 --   from                          to                                       function
---   (new key)                     waiting                                  enqueue_jobs
+--   (new key)                     waiting                                  enqueue_jobs, also by way of enqueue_graph
 --   waiting, for a place          running                                  claim
 --   waiting, for a place          waiting, for a lock; and back            claim_with_locks; unblock
 --   waiting, for its time         waiting, for a place                     release_due
---   waiting, for upstream jobs    waiting, for a place or its time         release_joins
+--   waiting, for its `after=`     waiting, for upstream jobs               queue/declared.py
+--   waiting, for upstream jobs    blocked, or free of them; and back       propagate, or release_due at `at_latest`
+--   waiting, for a place          waiting, for the next night              planning/queries/deferring.py
+--   waiting, in a cycle           failed                                   end_waiting
 --   running                       done, failed, uncertain or waiting       end_attempts, also by way of take_back
 --   waiting or running            cancelled, or uncertain                  cancel
 --   failed, cancelled, uncertain  waiting                                  retry
@@ -66,7 +69,10 @@ where stopped_at is null and heartbeat_at + lease > now() and not draining;
 create table lanes.tasks (
     name text collate "C" primary key,
     lane text not null,
-    tags text[] not null default '{}'
+    tags text[] not null default '{}',
+    -- It has `after=` or `deadline=`.
+    declares     boolean not null default false,
+    at_most_once boolean not null default false
 );
 
 -- For jobs from SQL and for pruning: each task's signature, as the node that started last has it.
@@ -99,8 +105,11 @@ create type lanes.job_state as enum ('waiting', 'running', 'done', 'failed', 'ca
 
 create type lanes.enqueued as (id bigint, outcome text, state lanes.job_state, finished_at timestamptz);
 
--- What a waiting job lacks: only a place in its lane, its run_at, its lock, or the end of other jobs.
-create type lanes.wait_reason as enum ('place', 'time', 'lock', 'upstream');
+-- What a waiting job lacks: only a place in its lane, its run_at, its lock, a node to call its task's `after=`, or the
+-- end of upstream jobs. It is `blocked` if one of those cannot be done until a person steps in.
+create type lanes.wait_reason as enum ('place', 'time', 'lock', 'after', 'upstream', 'blocked');
+
+create type lanes.answer as (place integer, id bigint, outcome text, state lanes.job_state, finished_at timestamptz);
 
 create type lanes.ending as (state lanes.job_state, finished_at timestamptz, attempt integer, failures integer);
 
@@ -108,18 +117,20 @@ create type lanes.ending as (state lanes.job_state, finished_at timestamptz, att
 create type lanes.new_job as (
     task text, key text, args jsonb, size float8, estimate float8, priority integer, urgent boolean,
     run_at timestamptz, delay float8, replace boolean, night date, rerun_id bigint, node text, backfill bigint,
-    yields boolean, signature text
+    yields boolean, signature text, upstream jsonb, has_upstream boolean, after_known boolean, allow_failed boolean,
+    at_latest timestamptz, deadline timestamptz
 );
 
 -- Neighbours mostly differ only in the first three. Times are seconds: since 1970, and since it was due.
 create type lanes.claimed_job as (
     id bigint, key text, args text, claim bigint, task text, generation integer, attempt integer, failures integer,
     rank bigint, size float8, estimate float8, rerun_id bigint, backfill bigint, yields boolean, night date,
-    run_at float8, queued float8, killed_at bigint, suspect boolean, is_join boolean
+    run_at float8, queued float8, killed_at bigint, suspect boolean, has_upstream boolean, path float8,
+    after_known boolean
 );
 
 -- A job's identity, and what was last asked of it. Pruning empties a row but keeps it, so that one unique
--- index guards every key.
+-- index guards every key. A row of generation 0 is no job yet: it keeps a key that an edge names.
 create table lanes.operations (
     id          bigint primary key,
     enqueued_at timestamptz not null,
@@ -132,6 +143,10 @@ create table lanes.operations (
     urgent      boolean not null default false,
     -- Only a backfill wants it, so it comes after all of the night's jobs.
     yields      boolean not null default false,
+    -- What its task declares with `after=` and `deadline=` has been applied to it.
+    after_known boolean not null default false,
+    has_upstream boolean not null default false,
+    allow_failed boolean not null default false,
     task        text collate "C" not null,
     key         text collate "C" not null,
     args        jsonb,
@@ -141,11 +156,13 @@ create table lanes.operations (
     -- The only node that may run it.
     node        text collate "C",
     backfill    bigint,
+    at_latest   timestamptz,
+    deadline    timestamptz,
     -- All that is left of a pruned job's arguments and history.
     args_hash   bytea,
     pruned      lanes.ending,
     constraint operations_key unique (task, key),
-    constraint pruned_is_emptied check (num_nulls(args_hash, pruned) = 2 * num_nonnulls(args))
+    constraint pruned_is_emptied check (generation = 0 or num_nulls(args_hash, pruned) = 2 * num_nonnulls(args))
 );
 create index operations_backfill on lanes.operations (backfill) where backfill is not null;
 
@@ -158,7 +175,7 @@ create table lanes.unfinished (
     rank       bigint not null generated always as
                    (yields::int * 1099511627776
                     - (((urgent or sampled)::int * 4194304 + priority)::bigint * 65536 + overdue)) stored,
-    shortness  float8 not null generated always as (-coalesce(estimate, size, 'infinity')) stored,
+    shortness  float8 not null generated always as (-coalesce(path, estimate, size, 'infinity')) stored,
     -- While it runs, this is what it would wait for if it came back now.
     waits_for  lanes.wait_reason not null,
     generation integer not null default 1,
@@ -179,12 +196,15 @@ create table lanes.unfinished (
     replaced   boolean not null default false,
     -- It was on a node that died, and has not run to an end since.
     suspect    boolean not null default false,
-    is_join    boolean not null default false,
+    has_upstream boolean not null default false,
+    allow_failed boolean not null default false,
+    -- It may have dependents, so its commit looks for them.
+    awaited    boolean not null default false,
     task       text collate "C" not null,
     -- Equal for the jobs of a task that the same nodes may take at the same times, and that `shortness` can compare.
     stream     text collate "C" not null generated always as
                    (case when urgent then 'u' when overdue > 0 then 'o' else '' end || case when sampled then 's' else '' end
-                    || case when estimate is null then '' else 'e' end
+                    || case when path is not null then 'p' when estimate is null then '' else 'e' end
                     || coalesce('b' || backfill::text, '')
                     || coalesce(case when pinned then '=' else '~' end || node, '')) stored,
     -- The fence. Only a statement that names this token may end the running attempt.
@@ -198,6 +218,11 @@ create table lanes.unfinished (
     -- The most memory that has been too little for it.
     killed_at  bigint,
     night      date,
+    -- For a job in a graph: how many seconds before the window's deadline it must start, and the first deadline that
+    -- needs it. Its priority, urgent and yields then take in those of all that is downstream.
+    path       float8,
+    needed_by  timestamptz,
+    at_latest  timestamptz,
     -- Committed before a start that must leave a trace: what the node's death would make of the job.
     if_cut_off lanes.job_state,
     node       text collate "C",
@@ -208,6 +233,7 @@ create table lanes.unfinished (
 ) with (fillfactor = 45, autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_threshold = 2000);
 create index unfinished_order on lanes.unfinished (task, stream, rank, shortness, id) where waits_for = 'place';
 create index unfinished_waits on lanes.unfinished (waits_for, run_at) where waits_for <> 'place';
+create index unfinished_latest on lanes.unfinished (at_latest) where waits_for = 'upstream' and at_latest is not null;
 create index unfinished_locks on lanes.unfinished (lock, task, stream, rank, shortness, id) where waits_for = 'lock';
 
 -- A row for each attempt, written when it ends, and one with no outcome for a job that was cancelled while it
@@ -276,11 +302,13 @@ select o.id, o.task, o.key,
        coalesce(h.ended_at, (o.pruned).finished_at) as finished_at,
        coalesce((select name from lanes.nodes where id = u.node_id), h.node,
                 (select node from lanes.attempts where job_id = o.id order by claim desc limit 1)) as node,
-       o.node as for_node, o.backfill, o.yields, coalesce(u.replaced, false) as replaced
+       o.node as for_node, o.backfill, o.yields, coalesce(u.replaced, false) as replaced,
+       o.deadline, o.at_latest
 from lanes.operations o
 left join lanes.unfinished u on u.id = o.id
 -- coalesce keeps a plan from reading all of history_final, which stale statistics would favour.
-left join lanes.history h on h.job_id = o.id and coalesce(h.is_final, false);
+left join lanes.history h on h.job_id = o.id and coalesce(h.is_final, false)
+where o.generation > 0;
 
 -- One way to write arguments down. A null leaves that kind of value as it was given.
 create type lanes.spelling as (
@@ -318,23 +346,53 @@ create table lanes.locks (
     task    text collate "C" not null
 ) with (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 2000);
 
--- A join is a job that waits for parts. Ending a part touches none of these tables: a node looks at the
--- waiting joins instead, so parts that end together on different sessions have nothing to race for.
-create table lanes.joins (
-    job_id       bigint primary key,
-    allow_failed boolean not null,
-    -- The parts before this place had ended when they were last looked at.
-    checked      integer not null default 0
-);
+-- An upstream job is `stuck` if it is failed, cancelled, uncertain, missing or blocked.
+create type lanes.standing as enum ('met', 'open', 'stuck');
 
-create table lanes.parts (
-    join_id bigint not null,
-    place   integer not null,
-    job_id  bigint not null,
-    primary key (join_id, place)
-);
+-- Whether a task's `after=` made an edge, or `job.after`. A rerun adds some that only keep its jobs in order.
+create type lanes.edge_kind as enum ('task', 'job', 'rerun');
 
-create index parts_job on lanes.parts (job_id, join_id);
+-- See functions/dependencies.sql. Edges outlive pruning, so that a pruned job can still become stale.
+create table lanes.edges (
+    downstream      bigint not null,
+    kind            lanes.edge_kind not null,
+    place           integer not null,
+    upstream        bigint not null,
+    -- As of the last look: how the upstream job stood, and whose result there was.
+    standing        lanes.standing not null default 'open',
+    done_job        bigint,
+    done_generation integer,
+    -- A person has said that the dependent need not wait while the upstream job is stuck.
+    waived          boolean not null default false,
+    primary key (downstream, kind, place)
+);
+create index edges_upstream on lanes.edges (upstream);
+create index edges_unmet on lanes.edges (downstream, standing) where standing <> 'met';
+
+-- What nodes have yet to pass on: the ends of jobs, and jobs that have joined the line or have new edges.
+create table lanes.graph_changes (
+    id       bigint generated always as identity primary key,
+    ended    bigint[] not null,
+    linked   bigint[] not null,
+    taken_by bigint
+) with (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 200);
+
+-- An attempt that began before the present result of `cause`. See functions/stale.sql.
+create table lanes.outdated (
+    job_id     bigint not null,
+    generation integer not null,
+    attempt    integer not null,
+    cause      bigint not null
+);
+alter table lanes.outdated replica identity full;
+create index outdated_job on lanes.outdated (job_id);
+
+-- The jobs that each job returned when it was last done.
+create table lanes.children (
+    parent bigint not null,
+    child  bigint not null,
+    primary key (parent, child)
+);
 
 -- A job that split, and the join that stands for it from then on.
 create table lanes.splits (

@@ -1,6 +1,7 @@
 """asyncpg's classes are generic only in its stubs."""
 
-from typing import TYPE_CHECKING, TypeAlias
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import asyncpg
 
@@ -11,3 +12,6 @@ if TYPE_CHECKING:
 else:
     Connection = DirectConnection = asyncpg.Connection
     Pool = asyncpg.Pool
+
+# Runs a statement on a connection of any driver. Its parameters are $1, $2 and so on, each used once and in order.
+Fetch: TypeAlias = Callable[..., Awaitable[Sequence[Any]]]

@@ -12,6 +12,7 @@ from lanes.db.link import Link
 from lanes.execution.back_pressure import BackPressure, Writer
 from lanes.execution.budget.admission import Admission
 from lanes.execution.budget.allocator import Allocator
+from lanes.execution.kept_places import KeptPlaces
 from lanes.execution.learning import Learner
 from lanes.execution.locks import Locks
 from lanes.execution.node import Node
@@ -61,6 +62,7 @@ class Lane(ABC):
         # Those that the node is ending from outside, each with the outcome that it is to have.
         self.stopped_as: dict[ClaimedJob, Outcome] = {}
         self.room_changed, self.work_arrived = Flag(), Flag()
+        self.kept_places = KeptPlaces(self.room_changed)
         self.back_pressure = BackPressure(self.writer.sessions)
         self.locks = Locks(self.node, self.name, self.tasks)
         self.permits = Permits(self.partners, self.tasks)
@@ -72,8 +74,12 @@ class Lane(ABC):
 
     @property
     def places(self) -> int:
-        """How many jobs it can run at once just now."""
-        return 0 if self.quarantine.isolated or self.admission.short_of_memory else self.open_places
+        """How many jobs it can claim places for just now."""
+        return (
+            0
+            if self.quarantine.isolated or self.admission.short_of_memory
+            else max(0, self.open_places - len(self.kept_places))
+        )
 
     @property
     @abstractmethod
@@ -165,6 +171,7 @@ class Lane(ABC):
         self._count(jobs, list(map(self.unfinished.pop, jobs)), -1)
         for job in jobs if self.stopped_as else ():
             self.stopped_as.pop(job, None)
+        self.kept_places.keep(jobs)
         self.snoozes.pace(attempts, self.offer)
         self.learner.observe(attempts)
         self.writer.submit(attempts)
@@ -175,6 +182,7 @@ class Lane(ABC):
         """The writer has committed them, or found that their claims were gone."""
         jobs, was_backed_up = [attempt.job for attempt in attempts], self.back_pressure.on
         self.held.difference_update(jobs)
+        self.kept_places.free(jobs)
         self.locks.spend(jobs)
         self.snoozes.note_committed(jobs)
         self.back_pressure.count(attempts, -1)

@@ -22,6 +22,8 @@ class Learner:
         # Sums of jobs, sizes and seconds that the database does not have yet.
         self._recent: dict[str, dict[int, list[float]]] = {}
         self._fits: dict[str, Fit] = {}
+        # By what all nodes know, so that they agree on the order of a graph.
+        self._shared_fits: dict[str, Fit] = {}
         self._shared_at = monotonic()
 
     def observe(self, attempts: list[FinishedAttempt]) -> None:
@@ -45,6 +47,14 @@ class Learner:
         if task.name not in self._fits:
             self._fits[task.name] = Fit(self._bands(task.name).values(), task.rules.estimate)
         return self._fits[task.name]
+
+    def estimate(self, name: str, task: AnyTask | None, size: float | None) -> float:
+        """Also for a task that only other nodes have. It may be called from another thread."""
+        if (fit := self._shared_fits.get(name)) is None:
+            fit = self._shared_fits[name] = Fit(
+                self._stored.get(name, {}).values(), task.rules.estimate if task else None
+            )
+        return fit.estimate(size)
 
     async def share(self, connection: Connection) -> float:
         """Returns the seconds until it should be called again."""
@@ -71,7 +81,7 @@ class Learner:
         stored: dict[str, dict[int, Band]] = {}
         for task, band, jobs, size, seconds in await durations.load_bands(connection):
             stored.setdefault(task, {})[band] = Band(jobs, size, seconds)
-        self._stored, self._fits = stored, {}
+        self._stored, self._fits, self._shared_fits = stored, {}, {}
         await self.footprints.exchange(connection)
 
     def _bands(self, task: str) -> dict[int, Band]:

@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import PurePath
 from typing import Any, get_type_hints
 
@@ -59,6 +59,16 @@ class Signature:
             if name in self._always_checked or value != values[name]:
                 self._check(name, value, values[name])
         return values, canonical_json(values)
+
+    def bind_some(self, names: Collection[str], named: Mapping[str, Any]) -> dict[str, Any]:
+        """Converts only these arguments. Any other that is given must at least be one of the task's."""
+        for name in named:
+            if name not in self.types:
+                raise self._unknown(name)
+        given = {**self.defaults, **named}
+        if missing := [name for name in names if name not in given]:
+            raise InvalidJob(f"{self._task}.ref needs {', '.join(missing)}, which its key is made from.")
+        return {name: self.read(name, self._encode(given[name])) for name in names}
 
     def load(self, stored: bytes | str) -> dict[str, Any]:
         """The values to call the task with."""

@@ -73,11 +73,11 @@ class Context:
 
     @property
     def parts(self) -> "Sequence[Part]":
-        """For the `then` of a split: how each part ended, in the order given."""
+        """How each upstream job ended, in the order given. Those of the task's `after=` come first."""
         if self._parts is None:
             raise Fail(
-                "This job has no parts: it is not the `then` of a split, or its split was pruned. "
-                "Enqueue the job that splits, with replace if it has run."
+                "This job has no parts: it was not enqueued with after, and is not the `then` of a split. "
+                "Enqueue it that way, with replace if it has run."
             )
         return self._parts
 
@@ -87,7 +87,7 @@ class Context:
 
     @property
     def results(self) -> list[Any]:
-        """What the parts that are done returned, in the order given."""
+        """What the upstream jobs that are done returned, in the order given."""
         return [part.result for part in self.parts if part.state == "done"]
 
     def partner(self, name: str) -> Partner:

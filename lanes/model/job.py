@@ -1,7 +1,9 @@
 """A job before it is enqueued, and what became of enqueuing it."""
 
+import reprlib
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, time, timedelta
 from typing import Any, Literal, TypeAlias, TypedDict, Unpack, get_args
 
 import msgspec
@@ -9,7 +11,7 @@ import msgspec
 from lanes.model import limits
 from lanes.model.errors import InvalidJob, suggest
 from lanes.model.units import Duration, to_seconds
-from lanes.model.window import Window
+from lanes.model.window import Window, night_time
 
 State: TypeAlias = Literal["waiting", "running", "done", "failed", "cancelled", "uncertain"]
 STATES: tuple[State, ...] = get_args(State)
@@ -23,6 +25,21 @@ class EnqueueOptions(TypedDict, total=False):
     urgent: bool
     replace: bool
     node: str | None
+    deadline: str | time | datetime | None
+
+
+class Ref(msgspec.Struct, frozen=True):
+    """Made by `task.ref(...)`. It names a job by its key, and never enqueues it."""
+
+    task: str
+    key: str
+    once_per_window: bool = False
+
+    def __repr__(self) -> str:
+        return f"<Ref {self.task} {self.key!r}>"
+
+    def in_night(self, night: date) -> "Ref":
+        return Ref(self.task, f"{self.key}@{night}") if self.once_per_window else self
 
 
 class Job(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -47,6 +64,18 @@ class Job(msgspec.Struct, frozen=True, omit_defaults=True):
     yields: bool = False
     # See signature_json.py.
     signature: str | None = None
+    # Its task, if that has `after=` or `deadline=`. A node applies them where the sender has not.
+    declared_by: Any = None
+    after_known: bool = False
+    # Jobs and refs. A graph empties it, and keeps the edges apart.
+    upstream: tuple[Any, ...] | None = None
+    has_upstream: bool = False
+    allow_failed: bool = False
+    at_latest: datetime | None = None
+    deadline: datetime | None = None
+    # The same two as times of day, until its night is fixed.
+    at_latest_clock: time | None = None
+    deadline_clock: time | None = None
 
     def __repr__(self) -> str:
         return f"<Job {self.task} {self.key!r} {bytes(self.args).decode()}>"
@@ -60,6 +89,32 @@ class Job(msgspec.Struct, frozen=True, omit_defaults=True):
         """This job with other enqueue options, for a follow-up or one job among many."""
         return msgspec.structs.replace(self, **option_fields(options))
 
+    def after(
+        self,
+        *upstream: "Job | Ref",
+        allow_failed: bool = False,
+        at_latest: str | time | datetime | None = None,
+    ) -> "Job":
+        """This job, waiting for these too. Those that are jobs are enqueued with it, unless their keys are taken."""
+        check_upstream(upstream, f"{self.task}: after")
+        if not isinstance(allow_failed, bool):
+            raise InvalidJob(f"{self.task}: allow_failed must be True or False, not {allow_failed!r:.60}.")
+        try:
+            latest = {} if at_latest is None else _moment_fields("at_latest", at_latest)
+        except ValueError as error:
+            raise InvalidJob(f"{self.task}: at_latest: {error}") from None
+        return msgspec.structs.replace(
+            self,
+            upstream=(*(self.upstream or ()), *upstream),
+            has_upstream=True,
+            allow_failed=self.allow_failed or allow_failed,
+            **latest,
+        )
+
+    @property
+    def needs_graph(self) -> bool:
+        return bool(self.has_upstream or self.deadline or self.deadline_clock)
+
     def in_night(self, window: Window, now: datetime, inherited: date | None = None) -> "Job":
         """Fixes the night that the job belongs to, which a `once_per="window"` key ends in."""
         if self.run_at or self.delay:
@@ -67,7 +122,30 @@ class Job(msgspec.Struct, frozen=True, omit_defaults=True):
         else:
             night = inherited or window.night_of(now)
         key = f"{self.key}@{night}" if self.once_per_window else self.key
-        return msgspec.structs.replace(self, key=key, night=night, once_per_window=False)
+        job = msgspec.structs.replace(self, key=key, night=night, once_per_window=False)
+        if self.deadline_clock:
+            job = job.options(deadline=window.moment_in(night, self.deadline_clock))
+        if self.at_latest_clock:
+            job = job.after(at_latest=window.moment_in(night, self.at_latest_clock))
+        return job
+
+
+# A job's task is the one thing in it that JSON cannot hold, and no reader needs it.
+encode_jobs = msgspec.json.Encoder(enc_hook=lambda _task: None).encode
+
+
+def check_upstream(upstream: Iterable[object], source: str) -> None:
+    for job in upstream:
+        if not isinstance(job, Job | Ref):
+            several = isinstance(job, Iterable) and not isinstance(job, str)
+            mend = "Unpack several with *." if several else "Make each with task.job(...) or task.ref(...)."
+            raise InvalidJob(f"{source} takes jobs, not {reprlib.repr(job)}. {mend}")
+
+
+def _moment_fields(name: str, value: object) -> dict[str, Any]:
+    moment = None if value is None else night_time(value)
+    is_clock = isinstance(moment, time)
+    return {name: None if is_clock else moment, f"{name}_clock": moment if is_clock else None}
 
 
 def option_fields(options: EnqueueOptions) -> dict[str, Any]:
@@ -99,6 +177,8 @@ def _option(name: str, value: Any) -> dict[str, Any]:
             return {name: value}
         case "urgent" | "replace", _:
             raise ValueError(f"must be True or False, not {value!r}.")
+        case "deadline", _:
+            return _moment_fields(name, value)
         case "node", None:
             return {name: None}
         case "node", str() if 0 < len(value) <= _NODE_NAME_CHARACTERS and value.isprintable():
@@ -118,8 +198,15 @@ class Enqueued:
     outcome: Literal["new", "duplicate", "conflict", "replaced"]
     state: State
     finished_at: datetime | None
+    # The conflict is not in its arguments: it has begun, and was now given more to wait for.
+    has_begun: bool = field(default=False, repr=False)
 
     def describe_conflict(self) -> str:
+        if self.has_begun:
+            return (
+                f"{self.task} {self.key!r} is job {self.id} ({self.state}), which has already run without "
+                "waiting for all of these jobs. Put what differs into the key, or enqueue it with replace."
+            )
         return (
             f"{self.task} {self.key!r} is already job {self.id} ({self.state}) with other arguments. "
             "Put what differs into the key, or enqueue it with replace."
@@ -127,7 +214,7 @@ class Enqueued:
 
 
 class Conflict(Exception):
-    """The key is taken by a job with other arguments, so nothing was enqueued."""
+    """A key is taken by a job with other arguments, or by one that has begun and cannot wait. Nothing was enqueued."""
 
     def __init__(self, existing: Enqueued) -> None:
         super().__init__(existing)

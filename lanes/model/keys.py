@@ -42,6 +42,16 @@ def key_maker(task: str, spec: KeySpec, parameters: Collection[str], option: str
     return make
 
 
+def key_fields(task: str, spec: KeySpec, parameters: Collection[str]) -> list[str]:
+    """The arguments that a key is made from."""
+    if isinstance(spec, str):
+        named = {re.split(r"[.\[]", field)[0] for field, _ in _split(task, spec, "key")[1]}
+        return [name for name in parameters if name in named]
+    wanted = inspect.signature(spec).parameters if spec else {}
+    takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in wanted.values())
+    return [name for name in parameters if takes_all or name in wanted]
+
+
 def of_arguments(
     task: str, option: str, function: Callable[..., object], parameters: Collection[str]
 ) -> OfArguments:

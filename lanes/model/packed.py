@@ -54,16 +54,15 @@ class PackedJobs(msgspec.Struct, tag=2, array_like=True, gc=False):
         return len(self.jobs)
 
 
-class PackedSplit(msgspec.Struct, tag=3, array_like=True, gc=False):
-    """Its parts in chunks, and its join, each as a JSON array."""
+class PackedGraph(msgspec.Struct, tag=3, array_like=True, gc=False):
+    """Follow-up jobs with the edges between them: a `FlatGraph` as JSON. `join` is the place of a split's join."""
 
-    parts: list[bytes]
-    then: bytes
-    allow_failed: bool
+    graph: bytes
+    join: int | None = None
 
     @property
     def weight(self) -> int:
-        return sum(map(len, self.parts)) + len(self.then)
+        return len(self.graph)
 
 
-Packed: TypeAlias = PackedRows | PackedSql | PackedJobs | PackedSplit
+Packed: TypeAlias = PackedRows | PackedSql | PackedJobs | PackedGraph

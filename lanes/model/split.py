@@ -1,8 +1,8 @@
-"""Splitting a job into parts, and what the job that joins them can read."""
+"""Splitting a job into parts, and what a job can read of those that it waited for."""
 
 import reprlib
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -11,6 +11,11 @@ from lanes.model.job import Job, State
 from lanes.model.json_text import from_jsonb
 
 JOINED_RESULT_BYTES = 64 * 2**20
+_WITHHELD = {
+    "pruned": "was pruned before this job could read it. Enqueue that job with replace, then retry this one.",
+    "too-large": f"is withheld, because the upstream jobs' results are over {JOINED_RESULT_BYTES // 2**20} MiB "
+    "together. Let them write to a table, and read that.",
+}
 
 
 class Split:
@@ -40,11 +45,11 @@ class Split:
 
 
 class Part(msgspec.Struct, frozen=True, array_like=True):
-    """How one part ended. A part that split again ends as its own join did."""
+    """How one upstream job ended, or stands. One that split ends as its own join did."""
 
     task: str
     key: str
-    state: State = "done"
+    state: Literal[State, "missing"] = "done"
     error: str | None = None
     value: Any = None
     # Why the result cannot be had, if it cannot.
@@ -54,12 +59,12 @@ class Part(msgspec.Struct, frozen=True, array_like=True):
     def result(self) -> Any:
         """What the part returned, or None if it returned writes or is not done."""
         if self.withheld:
-            raise Fail(f"The result of the part {self.task} {self.key!r} {self.withheld}")
+            raise Fail(f"The result of {self.task} {self.key!r} {_WITHHELD[self.withheld]}")
         return self.value
 
 
 def attach_parts(args: str, parts: str) -> str:
-    """A join's parts travel to its worker behind its arguments. Stored JSON holds no line break."""
+    """A job's parts travel to its worker behind its arguments. Stored JSON holds no line break."""
     return f"{args}\n{parts}"
 
 

@@ -15,8 +15,8 @@ class Stream(NamedTuple):
 
     task: str
     key: str = ""
-    # Its jobs are in the order of the estimates that they were enqueued with, and not of their sizes.
-    estimated: bool = False
+    # Its jobs are in the order of their paths through a graph.
+    in_graph: bool = False
     urgent: bool = False
     overdue: bool = False
     sampled: bool = False

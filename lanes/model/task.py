@@ -3,10 +3,12 @@
 import functools
 import inspect
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime, time
 from decimal import Decimal
+from itertools import islice
 from typing import Annotated, Any, Generic, Literal, ParamSpec, TypedDict, TypeVar
 
 import msgspec
@@ -14,16 +16,17 @@ import msgspec
 from lanes.model import limits, parsing
 from lanes.model.arguments import Signature
 from lanes.model.errors import ConfigError, InvalidJob, suggest
-from lanes.model.job import Job
-from lanes.model.keys import KeySpec, OfArguments, check_key, key_maker, of_arguments
+from lanes.model.job import Job, Ref, check_upstream
+from lanes.model.keys import KeySpec, OfArguments, check_key, key_fields, key_maker, of_arguments
 from lanes.model.tags import tag_set
 from lanes.model.units import Duration, to_seconds
+from lanes.model.window import night_time
 
 Call = ParamSpec("Call")
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-_NOT_RULES = ("name", "size", "lock", "shard")
+_NOT_RULES = ("name", "size", "lock", "shard", "after")
 _NIGHT_SUFFIX_BYTES = len("@2000-01-01")
 
 
@@ -54,6 +57,8 @@ class TaskOptions(TypedDict, total=False):
     placement: Literal["pull", "shard", "least-loaded"]
     shard: str | Callable[..., object]
     tags: str | Collection[str]
+    after: Callable[..., Iterable[Job | Ref] | Job | Ref | None]
+    deadline: str | time | datetime
 
 
 def _backoff(value: Duration | Backoff) -> Backoff:
@@ -82,6 +87,7 @@ class Rules:
     partner: Annotated[str | None, parsing.text] = None
     placement: Annotated[str, parsing.choice("pull", "shard", "least-loaded")] = "pull"
     tags: Annotated[frozenset[str], tag_set] = frozenset()
+    deadline: Annotated[time | datetime | None, night_time] = None
 
 
 class Task(Generic[Call, Arguments, Result]):
@@ -106,12 +112,15 @@ class Task(Generic[Call, Arguments, Result]):
         self.signature = Signature(self.name, function)
         self.keyless = key is None
         self._key = key_maker(self.name, key, self.signature.types)
+        self._key_fields = key_fields(self.name, key, self.signature.types)
         self._key_room = limits.KEY_BYTES - (_NIGHT_SUFFIX_BYTES if self.rules.once_per else 0)
         self._size = self._size_reader(options.get("size"))
         self.lock = self._name_maker("lock", options.get("lock"))
         self.shard = self._name_maker("shard", options.get("shard"))
         if self.shard and self.rules.placement != "shard":
             raise ConfigError(f'Task {self.name}: shard has no effect by itself. Add placement="shard".')
+        self.after = self._after_reader(options.get("after"))
+        self.declares = bool(self.after or self.rules.deadline)
 
     def __call__(self, *args: Call.args, **kwargs: Call.kwargs) -> Result:
         return self.function(*args, **kwargs)
@@ -141,7 +150,41 @@ class Task(Generic[Call, Arguments, Result]):
         check_key(self.name, key, self._key_room)
         size = None if size is None else float(size)
         nightly = self.rules.once_per is not None
-        return Job(self.name, key, msgspec.Raw(stored), size, nightly, signature=self.signature.json)
+        signature, declared_by = self.signature.json, self if self.declares else None
+        return Job(
+            self.name, key, msgspec.Raw(stored), size, nightly, signature=signature, declared_by=declared_by
+        )
+
+    def ref(self, /, **key_fields: Any) -> Ref:
+        """Names a job by the arguments of its key, for another to wait for. It never enqueues that job."""
+        if self.keyless:
+            raise InvalidJob(f"{self.name} has key=None, so ref cannot name its jobs. Pass the job itself.")
+        values = self.signature.bind_some(self._key_fields, key_fields)
+        try:
+            key = self._key(values)
+        except InvalidJob:
+            raise
+        except Exception as error:
+            raise InvalidJob(f"{self.name}: its key cannot be worked out: {error!r}.") from error
+        check_key(self.name, key, self._key_room)
+        return Ref(self.name, key, self.rules.once_per is not None)
+
+    def upstream_of(self, job: Job) -> list[Job | Ref]:
+        """What its `after=` gives for one of its jobs."""
+        if not self.after:
+            return []
+        source = f"{self.name} {job.key!r}: its after="
+        try:
+            found = self.after(self.signature.load(bytes(job.args)))
+            many = isinstance(found, Iterable) and not isinstance(found, str)
+            upstream = (
+                list(islice(found, limits.DECLARED_JOBS + 1)) if many else [] if found is None else [found]
+            )
+        except Exception as error:
+            cause = error if isinstance(error, InvalidJob) else f"{error!r}."
+            raise InvalidJob(f"{source} cannot be worked out: {cause}") from error
+        check_upstream(upstream, source)
+        return upstream
 
     def lock_of(self, args: str) -> str:
         """The lock of a stored job. Raises InvalidJob if its arguments give none."""
@@ -189,6 +232,16 @@ class Task(Generic[Call, Arguments, Result]):
             return parsing.build(Rules, {"timeout": "10m" if self.is_async else "8h"} | given, "")
         except ConfigError as error:
             raise ConfigError(f"Task {self.name}: {error}") from None
+
+    def _after_reader(self, after: Callable[..., object] | None) -> OfArguments | None:
+        if after is None:
+            return None
+        if not callable(after) or isinstance(after, Task):
+            raise ConfigError(
+                f"Task {self.name}: after must be a function of the arguments that gives jobs, "
+                f"such as after=lambda day: [feed.job(day)], not {after!r:.60}."
+            )
+        return of_arguments(self.name, "after", after, self.signature.types)
 
     def _size_reader(self, size: str | Callable[..., float] | None) -> OfArguments | None:
         if size is None:

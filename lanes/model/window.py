@@ -19,6 +19,17 @@ def clock_time(value: object) -> time:
     return time(int(found[1]), int(found[2]), int(found[3] or 0))
 
 
+def night_time(value: object) -> time | datetime:
+    """A time of day within a job's night, or a moment."""
+    if isinstance(value, datetime):
+        if value.tzinfo and 1970 < value.year < 9000:
+            return value
+        raise ValueError(f"a datetime needs a time zone, and a year from 1971 to 8999, unlike {value!r}.")
+    if isinstance(value, time) and not value.tzinfo:
+        return value
+    return clock_time(value)
+
+
 def time_zone(value: object) -> tzinfo:
     try:
         return ZoneInfo(parsing.text(value))
@@ -61,6 +72,12 @@ class Window:
         while self.deadline_of(night) <= moment:
             night += _DAY
         return night
+
+    def moment_in(self, night: date, clock: time) -> datetime:
+        """That time of day within the night's window, or else as near to it as can be."""
+        opening, deadline = self.opening_of(night), self.deadline_of(night)
+        moments = (self._moment(night + days * _DAY, clock) for days in (1, 0, 2, -1))
+        return min(moments, key=lambda moment: max(opening - moment, moment - deadline, timedelta()))
 
     def is_open(self, moment: datetime) -> bool:
         return moment >= self.opening_of(self.night_of(moment))

@@ -23,7 +23,7 @@ class Summary:
 
     @property
     def fell_short(self) -> bool:
-        stuck = any(leftover.reason not in ("later", "parts", "elsewhere") for leftover in self.left)
+        stuck = any(leftover.reason not in ("later", "upstream", "elsewhere") for leftover in self.left)
         return stuck or not self.drained or self.failed + self.uncertain > 0
 
 

@@ -13,7 +13,7 @@ from lanes.model.app import App
 from lanes.model.errors import LanesError
 from lanes.node.maintenance.takeover import log_suspects
 from lanes.partners import permit_table
-from lanes.queue import nodes, signatures
+from lanes.queue import nodes, tasks
 
 log = logging.getLogger("lanes.node")
 
@@ -49,7 +49,7 @@ async def join(connection: DirectConnection, name: str, settings: NodeConfig, ap
             raise _taken(name, other.host.partition("/")[0])
         else:
             await asyncio.sleep(0.2)
-    await signatures.publish(connection, app)
+    await tasks.publish(connection, app)
     await permit_table.outlive(connection, name, host)
     if await nodes.is_draining(connection, node_id):
         log.warning("This node is drained, and takes no jobs until `lanes nodes --resume %s`.", name)

@@ -22,5 +22,5 @@ class Listener:
     async def _subscribe(self, connection: DirectConnection) -> None:
         connection.add_termination_listener(lambda _: self._closed.set())
         await notices.listen(connection, self._hear)
-        for missed in (notices.RESCAN, notices.REVOKED, notices.DELAYED):
+        for missed in (notices.RESCAN, notices.REVOKED, notices.DELAYED, notices.GRAPH):
             self._hear(missed)

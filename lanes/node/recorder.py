@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from lanes.db.types import Connection
-from lanes.model.packed import PackedJobs, PackedSplit
+from lanes.model.packed import PackedGraph, PackedJobs
 from lanes.planning.queries import timings
 from lanes.planning.snapshot import Ended, Habit, HabitKind, Sample, Timing, bucket_of
 from lanes.policy.estimates import band_of
@@ -24,7 +24,12 @@ class _Child(msgspec.Struct, gc=False):
     size: float | None = None
 
 
+class _Graph(msgspec.Struct, gc=False):
+    jobs: list[_Child]
+
+
 _children = msgspec.json.Decoder(list[_Child]).decode
+_graph = msgspec.json.Decoder(_Graph).decode
 
 
 class Recorder:
@@ -105,9 +110,11 @@ def _ended(attempt: FinishedAttempt) -> Ended:
 
 def _returned(attempt: FinishedAttempt) -> Iterator[tuple[HabitKind, _Child]]:
     for write in attempt.writes:
-        if isinstance(write, PackedJobs | PackedSplit):
-            for chunk in write.parts if isinstance(write, PackedSplit) else [write.jobs]:
-                for child in _children(chunk):
-                    yield "follow-up" if child.size is None else "sized-follow-up", child
-        if isinstance(write, PackedSplit):
-            yield "join", _children(write.then)[0]
+        if isinstance(write, PackedJobs | PackedGraph):
+            children = _graph(write.graph).jobs if isinstance(write, PackedGraph) else _children(write.jobs)
+            join = write.join if isinstance(write, PackedGraph) else None
+            for place, child in enumerate(children):
+                yield (
+                    "join" if place == join else "follow-up" if child.size is None else "sized-follow-up",
+                    child,
+                )

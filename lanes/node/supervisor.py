@@ -44,7 +44,7 @@ from lanes.node.load import measure_load
 from lanes.node.loop_watch import watch_loop
 from lanes.node.maintenance.due_jobs import release_due_jobs
 from lanes.node.maintenance.forecaster import Forecaster
-from lanes.node.maintenance.joins import release_joins
+from lanes.node.maintenance.graphs import GraphKeeper
 from lanes.node.maintenance.lock_sweep import sweep_locks
 from lanes.node.maintenance.overdue import mark_overdue
 from lanes.node.maintenance.pruning import prune, sum_counts
@@ -82,7 +82,7 @@ class Supervisor:
         self.started = asyncio.Event()
         self._mode = mode
         self.reload_asked = Flag()
-        self._job_delayed, self._join_announced = Flag(), Flag()
+        self._job_delayed, self._graph_changed = Flag(), Flag()
         self._notifier = Notifier()
         self._summary = Summary()
         self._stop_asked = asyncio.Event()
@@ -151,6 +151,7 @@ class Supervisor:
         self._timing_saver = TimingSaver(self._quick, self.executor, writer.recorder)
         resources.push_async_callback(self._save_timings)
         read_load = partial(measure_load, self.executor, IdleCores())
+        self._graphs = GraphKeeper(node, learner)
         self._heartbeat = Heartbeat(node, read_load, self.executor.recover, self._leave_to_namesake)
         self._heartbeat.start()
         resources.callback(self._heartbeat.stop)
@@ -200,14 +201,15 @@ class Supervisor:
 
     def _start_maintenance(self, duties: Duties) -> None:
         node, config, mode, quick, slow = self.node, self.config, self._mode, self._quick, self._slow
-        poll, count_ended = config.node.poll, self._writer.states.total
+        poll, graphs = config.node.poll, self._graphs
         duties.repeat("Releasing due jobs", quick, release_due_jobs, poll, sooner=self._job_delayed)
         duties.repeat("Taking over dead nodes' jobs", quick, take_over, node, self._heartbeat, count())
         duties.repeat("Marking overdue jobs", slow, mark_overdue, config.window)
         duties.repeat("Pruning", slow, prune, config.database.keep_finished)
         duties.repeat("Summing the counts", slow, sum_counts)
         duties.repeat("Sweeping locks", slow, sweep_locks, node)
-        duties.start("Releasing joins", release_joins, slow, poll, count_ended, self._join_announced)
+        duties.repeat("Linking graphs", quick, graphs.link, sooner=self._graph_changed)
+        duties.repeat("Ordering graphs", slow, graphs.reorder)
         if config.schedules and not (mode.drain or mode.measure):
             duties.repeat("Firing schedules", quick, Scheduler(node, self._heartbeat).fire)
         if mode.serves_the_night:
@@ -218,17 +220,19 @@ class Supervisor:
 
     async def _claim(self, feeder: Feeder) -> None:
         await wait_for_backfill(self.node, self.executor.claims, feeder.lane.name)
+        await self._graphs.has_looked.wait()
         await feeder.serve()
 
     def _hear(self, notice: str) -> None:
         kind, _, name = notice.partition(":")
-        if kind in (notices.PLAIN, notices.READY, notices.URGENT):
+        if kind in (notices.PLAIN, notices.ORDERED, notices.READY, notices.URGENT):
             self.executor.hear_of(name, kind)
         elif kind == notices.PARTNER:
             self._sharing.hear(name)
         elif notice == notices.DELAYED:
             self._job_delayed.set()
-            self._join_announced.set()  # a new join is announced as a delayed job
+        elif notice == notices.GRAPH:
+            self._graph_changed.set()
         elif notice == notices.REVOKED:
             self.executor.reconcile()
         elif notice == notices.RESCAN:

@@ -85,7 +85,5 @@ FORGET = Action(
     "forget",
     ("done", "failed", "cancelled", "uncertain"),
     takes_pruned=True,
-    spares="""case when exists (select from lanes.parts where job_id = jobs.id)
-                     or exists (select from lanes.splits where join_id = jobs.id)
-                   then lanes.is_awaited(id) else false end""",
+    spares="""exists (select from lanes.edges_from(array[jobs.id]) e join lanes.unfinished u on u.id = e.downstream)""",
 )

@@ -9,7 +9,7 @@ from lanes.db.types import Connection
 from lanes.model.job import STATES
 from lanes.model.json_text import from_jsonb
 from lanes.operations.selection import Selection
-from lanes.queue.joins import relations
+from lanes.queue.blocked import relations
 
 Row: TypeAlias = dict[str, Any]
 
@@ -17,7 +17,7 @@ _SUMMARY = """
     id, task, key, state::text, (select lane from lanes.tasks t where t.name = task) as lane, node, priority, urgent,
     size, estimate, generation, attempt, failures, enqueued_at, run_at, finished_at, error, args is null as pruned,
     waits_for::text, state = 'waiting' and run_at > now() as delayed,
-    waits_for is not distinct from 'upstream' as awaits_parts, backfill, for_node, lock as blocked_by
+    coalesce(waits_for in ('upstream', 'blocked'), false) as awaits_parts, backfill, for_node, lock as blocked_by
 """
 # Through numeric, a real keeps the digits that it was stored with.
 _TIMINGS = ", ".join(

@@ -11,8 +11,8 @@ from lanes.model.job import STATES, State
 from lanes.operations import gauges
 from lanes.operations.node_list import Member, members
 from lanes.planning.queries.forecasts import StoredForecast
-from lanes.queue import joins, pauses, schedule_ticks, suspects
-from lanes.queue.joins import Blocked
+from lanes.queue import blocked, pauses, schedule_ticks, suspects
+from lanes.queue.blocked import Blocked
 from lanes.queue.suspects import Suspects
 
 _COUNTS = """
@@ -20,7 +20,8 @@ _COUNTS = """
            count(*) filter (where claim is null and run_at > now()) as delayed,
            min(run_at) filter (where claim is null and run_at > now()) as next_due,
            count(*) filter (where waits_for = 'lock') as behind_locks,
-           date_part('epoch', now() - min(run_at) filter (where claim is null and waits_for <> 'upstream')) as age,
+           date_part('epoch', now() - min(run_at) filter (
+               where claim is null and waits_for not in ('upstream', 'blocked'))) as age,
            min(run_at) filter (where claim is null and waits_for = 'place') as due_since,
            case when pinned and claim is null then node end as for_node
     from lanes.unfinished group by 1, 2, for_node
@@ -102,8 +103,8 @@ async def read_status(connection: Connection, configured_lanes: Iterable[str] = 
         tasks = await connection.fetch("select name, lane, tags from lanes.tasks")
         paused = await pauses.paused(connection)
         status.nodes = [node for node in await members(connection) if node.state not in ("silent", "stopped")]
-        status.joins = await joins.count_waiting(connection)
-        status.blocked = await joins.blocked(connection) if status.joins else []
+        status.joins = await blocked.count_waiting(connection)
+        status.blocked = await blocked.blocked(connection) if status.joins else []
         status.held_ticks = await schedule_ticks.held_ticks(connection)
         status.suspects = await suspects.groups(connection)
         gauged = await gauges.live_nodes(connection)

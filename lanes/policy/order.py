@@ -22,9 +22,16 @@ _LEAST_COST = 1e-5
 OrderKey: TypeAlias = tuple[int, float, float, int]
 
 
-def order_key(rank: int, estimate: float, size: float | None, job_id: int) -> OrderKey:
-    """Sorts jobs in starting order. `rank` holds urgency, priority and being overdue, the first lowest."""
-    return rank, -estimate, -(math.inf if size is None else size), job_id
+def order_key(
+    rank: int, estimate: float, size: float | None, job_id: int, path: float | None = None
+) -> OrderKey:
+    """Sorts jobs in starting order. `rank` holds urgency, priority and being overdue, the first lowest.
+
+    A job in a graph has a `path`: see critical_path.py. Any other job's path is its own estimate.
+    """
+    if path is None:
+        return rank, -estimate, -(math.inf if size is None else size), job_id
+    return rank, -(estimate if estimate == math.inf else path), -path, job_id
 
 
 class Head(NamedTuple):

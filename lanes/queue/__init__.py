@@ -1,1 +1,1 @@
-"""A job's life: enqueue, claim, commit, joins and locks."""
+"""A job's life: enqueue, claim, commit, dependencies and locks."""

@@ -33,7 +33,9 @@ class ClaimedJob(msgspec.Struct, frozen=True, eq=False, gc=False):
     killed_at: int | None = None
     backfill: int | None = None
     yields: bool = False
-    is_join: bool = False
+    has_upstream: bool = False
+    in_graph: bool = False
+    after_known: bool = False
 
     def context(self, services: Services | None = None) -> Context:
         task, once = self.task.name, self.task.rules.at_most_once

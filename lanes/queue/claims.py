@@ -15,14 +15,14 @@ ANY_RANK = 2**63 - 1
 
 _UNCLAIMED = "from lanes.unfinished u where u.waits_for = 'place' and u.claim is null"
 _FIRST = f"""
-    select u.task, stream, estimate is not null, urgent, overdue > 0 and not urgent, sampled, backfill, node, pinned,
-           rank, shortness, id, greatest(claimed_at, run_at)
+    select u.task, stream, path is not null, urgent, overdue > 0 and not urgent, sampled, backfill, node, pinned,
+           rank, shortness, id, size, estimate, greatest(claimed_at, run_at)
     {_UNCLAIMED} and {{}} order by stream, rank, shortness, id limit 1
 """
 # One probe of the index for each task, and one for each stream.
 _STREAMS = f"""
-    with recursive found (task, stream, estimated, urgent, overdue, sampled, backfill, node, pinned, rank, shortness,
-                          id, since) as (
+    with recursive found (task, stream, in_graph, urgent, overdue, sampled, backfill, node, pinned, rank, shortness,
+                          id, size, estimate, since) as (
         select first.* from unnest($1::text[]) given, lateral ({_FIRST.format('u.task = given collate "C"')}) first
         where not exists (select from lanes.pauses where (kind, name) in (('lane', $2), ('task', given)))
         union all
@@ -41,7 +41,7 @@ _FROM_CURSORS = f"""
     ) u
 """
 _PEEK = f"""
-    select s.place::int, u.rank, u.shortness, min(u.id), max(u.id), count(*)::int
+    select s.place::int, u.rank, u.shortness, min(u.id), max(u.id), count(*)::int, max(u.size), max(u.estimate)
     from {_FROM_CURSORS} group by 1, 2, 3 order by 1, 2, 3
 """
 _READ_FRONT = f"""
@@ -58,6 +58,8 @@ class Found(NamedTuple):
 
     cursor: Cursor
     waited: float
+    size: float | None = None
+    estimate: float | None = None
 
 
 class Alike(NamedTuple):
@@ -68,6 +70,8 @@ class Alike(NamedTuple):
     first_id: int
     last_id: int
     jobs: int
+    size: float | None
+    estimate: float | None
 
 
 class Waiting(NamedTuple):
@@ -92,7 +96,7 @@ class Want(NamedTuple):
 async def find_streams(connection: Connection, lane: str, tasks: Collection[str]) -> dict[Stream, Found]:
     """Those that have a job to claim, and are not paused."""
     rows = await connection.fetch(_STREAMS, list(tasks), lane)
-    return {Stream(*row[:9]): Found(row[9:12], row[13]) for row in rows}
+    return {Stream(*row[:9]): Found(row[9:12], row[15], *row[12:14]) for row in rows}
 
 
 async def peek(

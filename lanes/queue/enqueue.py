@@ -3,22 +3,15 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import msgspec
-
 from lanes.db.types import Connection
-from lanes.model.job import Enqueued, Job
+from lanes.model.job import Enqueued, Job, encode_jobs
 from lanes.model.json_text import for_jsonb
 
-_encode = msgspec.json.Encoder().encode
-
-
-def statement_for(placeholders: tuple[str, str] = ("$1", "$2")) -> str:
-    call = "lanes.enqueue_jobs({}::text::jsonb, {})".format(*placeholders)
-    return f"select place, id, outcome, state::text, finished_at from {call}"
+ENQUEUE = "select place, id, outcome, state::text, finished_at from lanes.enqueue_jobs($1::text::jsonb, $2)"
 
 
 def batch_text(jobs: Sequence[Job]) -> str:
-    return for_jsonb(_encode(jobs).decode())
+    return for_jsonb(encode_jobs(jobs).decode())
 
 
 def read_answers(jobs: Sequence[Job], rows: Iterable[Iterable[Any]]) -> list[Enqueued]:
@@ -31,9 +24,8 @@ def read_answers(jobs: Sequence[Job], rows: Iterable[Iterable[Any]]) -> list[Enq
 async def enqueue_batch(
     connection: Connection, jobs: Sequence[Job], report_new: bool = False
 ) -> list[Enqueued]:
-    """Answers for each job whose key was taken, and with `report_new` for all."""
-    rows = await connection.fetch(statement_for(), batch_text(jobs), report_new)
-    return read_answers(jobs, rows)
+    """For jobs with no edges. Answers for each job whose key was taken, and with `report_new` for all."""
+    return read_answers(jobs, await connection.fetch(ENQUEUE, batch_text(jobs), report_new))
 
 
 async def stored_args(connection: Connection, job_id: int) -> str | None:

@@ -55,17 +55,10 @@ async def join(
     connection: Connection, name: str, host: str, settings: NodeConfig, app: App, app_version: str
 ) -> int | None:
     """Returns the new node's id, or None if the name is in use."""
-    tasks = [(task.name, task.lane, sorted(task.rules.tags)) for task in (app.tasks | app.elsewhere).values()]
     node_id: int | None = await connection.fetchval(
         """
-        with placed as (
-            insert into lanes.tasks
-            select t ->> 0, t ->> 1, array(select jsonb_array_elements_text(t -> 2))
-            from jsonb_array_elements($7::text::jsonb) t order by 1
-            on conflict (name) do update set lane = excluded.lane, tags = excluded.tags
-        )
         insert into lanes.nodes (name, host, pid, version, lease, tasks, tags, app_version, draining)
-        values ($1, $2, $3, $4, make_interval(secs => $5), $6, $8, $9,
+        values ($1, $2, $3, $4, make_interval(secs => $5), $6, $7, $8,
                 coalesce((select draining from lanes.nodes where name = $1 order by id desc limit 1), false))
         on conflict do nothing returning id
         """,
@@ -75,7 +68,6 @@ async def join(
         VERSION,
         settings.lease,
         list(app.tasks),
-        msgspec.json.encode(tasks).decode(),
         sorted(settings.tags),
         app_version,
     )

@@ -4,10 +4,15 @@ from lanes.db.types import Connection
 
 _SHORTEST_NODE_KEEP_SECONDS = 86_400
 
-# A part is kept for as long as its join, and a join for as long as the job that split.
+# A job is kept while a dependent may still read it: one that is not done, or has not been done for that long.
+# A join is also kept for as long as the job that split.
 _DUE = """
     is_final and state = $2::text::lanes.job_state and ended_at < now() - make_interval(secs => $1)
-      and not exists (select from lanes.parts where job_id = h.job_id offset 0)
+      and not exists (
+          select from lanes.edges_from(array[h.job_id]) e,
+                      lateral (select * from lanes.jobs where id = e.downstream offset 0) d
+          where (d.state in ('done', 'cancelled') and d.finished_at < now() - make_interval(secs => $1)) is not true
+          offset 0)
       and not exists (select from lanes.splits s join lanes.operations parent on parent.id = s.job_id
                       where s.join_id = h.job_id and parent.args is not null
                         and parent.generation = s.generation offset 0)
@@ -23,6 +28,14 @@ _PRUNE = f"""
     select cardinality(ids), lanes.prune(ids)::text from (
         select array(select job_id from lanes.history h where job_id = any($3::bigint[]) and coalesce({_DUE}, false))
     ) still_due (ids)
+"""
+_DROP_MARKS = """
+    delete from lanes.outdated where ctid = any(array(
+        select ctid from lanes.outdated o
+        where not exists (select from lanes.if_begun(job_id) j
+                          where (j.generation, j.attempt) = (o.generation, o.attempt))
+        for update skip locked
+    ))
 """
 _DROP_NODES = """
     delete from lanes.nodes where id = any(array(
@@ -59,5 +72,6 @@ async def prune(connection: Connection, keep_seconds: float, batch: int = 1000) 
             if ids := await connection.fetchval(_LOCK, keep_seconds, state, batch - pruned):
                 pruned += await connection.fetchval(_PRUNE, keep_seconds, state, ids)
         if pruned < batch:
+            await connection.execute(_DROP_MARKS)
             await connection.execute(_DROP_NODES, max(keep_seconds, _SHORTEST_NODE_KEEP_SECONDS), batch)
     return pruned

@@ -50,7 +50,7 @@ async def mark_overdue(
             update lanes.unfinished set overdue = {windows}
             where id = any(array(
                 select id from lanes.unfinished
-                where coalesce(waits_for in ('place', 'lock'), false) and claim is null and overdue < {windows}
+                where coalesce(waits_for not in ('time', 'blocked'), false) and claim is null and overdue < {windows}
                 limit {10 * BATCH} for update skip locked
             ))
             returning task

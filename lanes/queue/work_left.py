@@ -6,18 +6,20 @@ from typing import Literal, NamedTuple
 
 from lanes.db.types import Connection
 from lanes.model.window import Window
-from lanes.queue import joins
+from lanes.queue import blocked
 
 Reason = Literal[
-    "due", "running", "paused", "later", "unknown", "partner", "workers", "blocked", "parts", "elsewhere", "untaken"
+    "due", "running", "paused", "later", "unknown", "partner", "workers", "blocked", "upstream", "elsewhere", "untaken"
 ]  # fmt: skip
+
+_UNSETTLED = "exists (select from lanes.graph_changes)"
 
 
 class Leftover(NamedTuple):
     task: str
     reason: Reason
     jobs: int
-    # For blocked joins, what blocks the first of them.
+    # For blocked jobs, what blocks the first of them.
     cause: str | None = None
 
 
@@ -29,7 +31,7 @@ async def leftovers(
     node: str | None = None,
     ruled_out: Collection[str] = (),
 ) -> list[Leftover]:
-    """Of the whole queue, or of one backfill. A join is `blocked`, waits for `parts`, or is due.
+    """Of the whole queue, or of one backfill. A job is due while a node has yet to pass on a change to its graph.
 
     Jobs that `node` may not take, as those of the tasks that its tags rule out, wait for a node `elsewhere`.
     They are `untaken` if there is none.
@@ -38,10 +40,12 @@ async def leftovers(
     rows = await connection.fetch(
         f"""
         with unfinished as (
-            select task, for_node, outlook as reason, count(*) from lanes.outlook where {whose} group by 1, 2, 3
+            select task, for_node, count(*), case when outlook in ('blocked', 'upstream') and {_UNSETTLED} then 'due'
+                                                  else outlook end as reason
+            from lanes.outlook where {whose} group by 1, 2, 4
         )
         select u.task,
-               case when u.reason in ('later', 'blocked', 'parts') then u.reason
+               case when u.reason in ('later', 'blocked', 'upstream') then u.reason
                     when known.task is null and u.task <> all($4) then 'unknown'
                     when u.reason = 'running' then u.reason
                     when exists (
@@ -63,7 +67,7 @@ async def leftovers(
     left = [Leftover(*row) for row in rows]
     reasons = {leftover.reason for leftover in left}
     if "blocked" in reasons and not reasons & {"due", "running"}:
-        causes = {join.task: join.describe() for join in reversed(await joins.blocked(connection))}
+        causes = {join.task: join.describe() for join in reversed(await blocked.blocked(connection))}
         left = [
             each._replace(cause=causes.get(each.task)) if each.reason == "blocked" else each for each in left
         ]
@@ -93,7 +97,7 @@ async def night_has_drained(connection: Connection, window: Window, past_night: 
     goes_on = "overdue > 0 or run_at < $2 or night <= $1" if window.overflow == "run" else "false"
     return not await connection.fetchval(
         f"""
-        select exists (select from lanes.outlook where not yields and case outlook
+        select {_UNSETTLED} or exists (select from lanes.outlook where not yields and case outlook
             when 'running' then true
             when 'due' then ($1::date is null or $2::timestamptz is null or urgent or {goes_on})
                 and (for_node is null or for_node in (select name from lanes.serving_nodes)) and task in (

@@ -9,6 +9,8 @@ from datetime import UTC, datetime
 from time import monotonic
 from typing import Any
 
+from lanes.client import producing
+from lanes.client.pool import AsyncpgSession
 from lanes.db import schema
 from lanes.db.connect import connected
 from lanes.db.link import Database
@@ -21,12 +23,11 @@ from lanes.model.context import Context
 from lanes.model.errors import InvalidJob
 from lanes.model.job import Conflict, Job, State
 from lanes.model.outcome import Outcome
-from lanes.model.split import attach_parts
 from lanes.partners.call_record import CallRecord
+from lanes.policy.estimates import UNKNOWN
 from lanes.policy.order import order_key
-from lanes.queue import joins, signatures
+from lanes.queue import fence, ordering, resolving, tasks, upstream
 from lanes.queue.claimed_job import ClaimedJob
-from lanes.queue.enqueue import enqueue_batch
 from lanes.queue.finished_attempt import finish_attempt
 from lanes.testing import queries
 from lanes.testing.database import configured_for, empty_database
@@ -81,7 +82,7 @@ class Engine:
             self.connection = await resources.enter_async_context(connected(self.url, "sandbox"))
             await schema.migrate(self.connection)
             await decode_json(self.connection)
-            await signatures.publish(self.connection, self._app)
+            await tasks.publish(self.connection, self._app)
             self._writes = await resources.enter_async_context(connected(self.url, "sandbox"))
             self._committer = Committer("sandbox", None, config.window)
             await self._committer.prepare(self._writes)
@@ -106,8 +107,9 @@ class Engine:
                 f"A sandbox runs a job, not a {type(job).__name__}. Make one with task.job(...)."
             )
         self._app.find(job.task)
-        dated = job.in_night(self._window, datetime.now(UTC))
-        (answer,) = await enqueue_batch(self.connection, [dated], report_new=True)
+        (answer,) = await producing.insert(
+            AsyncpgSession(self.connection), [job], self._window, datetime.now(UTC), None
+        )
         if answer.outcome == "conflict":
             raise Conflict(answer)
         return answer.id
@@ -117,18 +119,21 @@ class Engine:
         return [JobView(**row, exception=self._raised.get(row["id"])) for row in rows]
 
     async def claim(self, turn: Round) -> ClaimedJob | None:
-        await joins.release(self.connection)
+        while await resolving.resolve(self.connection, self._app.tasks, self._window):
+            pass
+        while await ordering.pass_on_changes(self.connection, 0, self._window, lambda _task, _size: UNKNOWN):
+            pass
         if row := await queries.claim_next(self.connection, turn.first, turn.others, turn.passed_over):
             job_id, now = row["id"], monotonic()
             self._raised.pop(job_id, None)
             turn.attempts[job_id] += 1
             if not turn.retries or turn.attempts[job_id] >= MOST_ATTEMPTS:
                 turn.passed_over.add(job_id)
-            stored = ("id", "claim", "key", "generation", "attempt", "failures", "size", "rerun_id")
-            parts = await joins.read_parts(self.connection, [job_id]) if row["is_join"] else {}
-            return ClaimedJob(
+            stored = ("id", "claim", "key", "generation", "attempt", "failures", "size", "rerun_id", "args")
+            job = ClaimedJob(
                 **{name: row[name] for name in stored},
-                args=attach_parts(row["args"], parts[job_id]) if parts else row["args"],
+                has_upstream=row["has_upstream"],
+                after_known=row["after_known"],
                 task=self._app.find(row["task"]),
                 night=row["night"] or self._window.night_of(datetime.fromtimestamp(row["run_at"], UTC)),
                 suspect=False,
@@ -137,6 +142,10 @@ class Engine:
                 due_at=now,
                 claimed_at=now,
             )
+            if not await upstream.check(self.connection, [job], self._app.hooks):
+                return job
+            await fence.give_back(self.connection, [(job.id, job.claim)])
+            return await self.claim(turn)
         return None
 
     def call_plain(self, job: ClaimedJob) -> Outcome:

@@ -15,15 +15,21 @@ from lanes.queue import claims
 async def claim_next(
     connection: Connection, first: int | None, others: bool, passed_over: Collection[int]
 ) -> asyncpg.Record | None:
-    """Takes the job `first`, else with `others` any that is due. A retry or a snooze is due at once."""
+    """Takes the job `first`, else with `others` any that is due. A retry or a snooze is due at once.
+
+    A job's `at_latest` comes when nothing else is left to run.
+    """
     cursor = await connection.fetchrow(
         """
-        update lanes.unfinished set waits_for = 'place'
+        update lanes.unfinished set waits_for = 'place', at_latest = case when waits_for = 'upstream' then now() end
         where id = (
             select id from lanes.unfinished
-            where claim is null and waits_for <> 'upstream' and id <> all($3::bigint[])
+            where claim is null and id <> all($3::bigint[])
+              and (waits_for not in ('after', 'upstream', 'blocked')
+                   or (waits_for = 'upstream' and at_latest is not null))
               and (id = $1 or $2 and (run_at <= now() or attempt > 0))
-            order by id is distinct from $1, attempt, rank, shortness, id limit 1
+            order by waits_for = 'upstream', case when waits_for = 'upstream' then at_latest end,
+                     id is distinct from $1, attempt, rank, shortness, id limit 1
         )
         returning task, stream, rank, shortness, id
         """,

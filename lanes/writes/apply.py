@@ -9,13 +9,13 @@ from collections.abc import Iterator, Sequence
 from typing import Protocol, cast
 
 from lanes.db.types import Connection
-from lanes.model.packed import Packed, PackedJobs, PackedRows, PackedSplit, PackedSql
+from lanes.model.packed import Packed, PackedGraph, PackedJobs, PackedRows, PackedSql
 from lanes.model.window import Window
 from lanes.writes.catalog import Catalog, Table
 from lanes.writes.follow_ups import Parent, enqueue_follow_ups
+from lanes.writes.graphs import enqueue_returned_graph
 from lanes.writes.rows import read_target, write_rows
 from lanes.writes.session_changers import SessionChangers
-from lanes.writes.splits import enqueue_split
 from lanes.writes.sql_parameters import json_text
 from lanes.writes.user_sql import SqlRunner, session_kept
 
@@ -76,7 +76,7 @@ def _step(write: Packed) -> str:
         return write.target
     if isinstance(write, PackedSql):
         return write.statement
-    return "\0split" if isinstance(write, PackedSplit) else ""
+    return "\0graph" if isinstance(write, PackedGraph) else ""
 
 
 def _texts(writes: Sequence[Packed]) -> Iterator[str]:
@@ -155,11 +155,11 @@ class _Run:
                 await self._jobs(pairs)
 
     async def _jobs(self, pairs: list[tuple[HasWrites, Packed]]) -> None:
-        """Either all are splits, or all are follow-ups."""
+        """Either all are graphs, or none is."""
         follow_ups = []
         for job, write in pairs:
-            if isinstance(write, PackedSplit):
-                await enqueue_split(self._connection, self._window, write, job)
+            if isinstance(write, PackedGraph):
+                await enqueue_returned_graph(self._connection, self._window, write, job)
             else:
                 follow_ups.append((cast(PackedJobs, write), job))
         await enqueue_follow_ups(self._connection, self._window, follow_ups)

@@ -6,13 +6,12 @@ import reprlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import msgspec
-
 from lanes.model import limits
-from lanes.model.errors import InvalidResult
-from lanes.model.job import Job
+from lanes.model.errors import InvalidJob, InvalidResult
+from lanes.model.graph import Graph
+from lanes.model.job import Job, Ref, encode_jobs
 from lanes.model.json_text import for_jsonb, storable_json
-from lanes.model.packed import Packed, PackedJobs, PackedSplit, PackedSql
+from lanes.model.packed import Packed, PackedGraph, PackedJobs, PackedSql
 from lanes.model.split import Split
 from lanes.model.task import Task
 from lanes.model.writes import RowWrite, Sql, named_fields
@@ -22,7 +21,6 @@ from lanes.writes.sql_text import examine
 CHUNK_JOBS = 2_000
 
 _WRITES = (RowWrite, Sql, Job, Split)
-_encode = msgspec.json.Encoder().encode
 
 
 def pack(returned: object) -> tuple[str | None, list[Packed]]:
@@ -77,10 +75,10 @@ def _leaves(value: object, depth: int) -> Iterator[RowWrite | Sql | Job | Split]
 
 def _pack_all(writes: Iterable[RowWrite | Sql | Job | Split]) -> Iterator[Packed]:
     jobs: list[Job] = []
-    size, has_split = 0, False
+    size, has_split, sent = 0, False, set[int]()
     for write in writes:
         if jobs and (not isinstance(write, Job) or len(jobs) >= CHUNK_JOBS or size >= CHUNK_BYTES):
-            yield PackedJobs(_encode(jobs))
+            yield _pack_jobs(jobs, sent)
             jobs, size = [], 0
         if isinstance(write, Job):
             jobs.append(write)
@@ -91,12 +89,26 @@ def _pack_all(writes: Iterable[RowWrite | Sql | Job | Split]) -> Iterator[Packed
             if has_split:
                 raise InvalidResult("The task returned two Splits. Return one, and let a part split again.")
             has_split = True
-            chunks = [chunk.jobs for chunk in _pack_all(write.parts) if isinstance(chunk, PackedJobs)]
-            yield PackedSplit(chunks, _encode([write.then]), write.allow_failed)
+            join = write.then.after(*write.parts, allow_failed=write.allow_failed)
+            yield _pack_graph([*write.parts, join], sent, join)
         else:
             yield from pack_rows(write)
     if jobs:
-        yield PackedJobs(_encode(jobs))
+        yield _pack_jobs(jobs, sent)
+
+
+def _pack_jobs(jobs: list[Job], sent: set[int]) -> Packed:
+    return _pack_graph(jobs, sent) if any(job.needs_graph for job in jobs) else PackedJobs(encode_jobs(jobs))
+
+
+def _pack_graph(jobs: list[Job], sent: set[int], join: Job | None = None) -> PackedGraph:
+    graph = Graph()
+    try:
+        graph.add(jobs, sent)
+    except InvalidJob as error:
+        raise InvalidResult(str(error)) from None
+    sent |= graph.fingerprints
+    return PackedGraph(encode_jobs(graph.flat()), graph.find(join) if join else None)
 
 
 def _pack_sql(write: Sql) -> PackedSql:
@@ -118,8 +130,8 @@ def _result(value: object) -> str:
         raise InvalidResult(
             f"The task returned {error}. Return a smaller or plainer value, or write it to a table."
         ) from None
-    # A Job is the one write that the encoder accepts.
-    if '"args":' in text:
+    # The encoder accepts a Job and a Ref.
+    if '"args":' in text or '"once_per_window":' in text:
         _refuse_hidden(value, 0, set())
     return for_jsonb(text)
 
@@ -144,6 +156,10 @@ def _refuse_hidden(value: Any, depth: int, seen: set[int]) -> None:
 def _refuse_mistake(value: object) -> None:
     if isinstance(value, Task):
         raise InvalidResult(f"The task returned the task {value.name}. Return {value.name}.job(...) instead.")
+    if isinstance(value, Ref):
+        raise InvalidResult(
+            f"The task returned a ref to {value.task}, which enqueues nothing. Pass it to after."
+        )
     if inspect.isawaitable(value):
         if inspect.iscoroutine(value):
             value.close()

@@ -12,7 +12,7 @@ import pytest
 
 import lanes
 from lanes.backfill import records
-from lanes.queue import signatures
+from lanes.queue import tasks as task_table
 from lanes.queue.enqueue import enqueue_batch
 from lanes.testing import AsyncSandbox
 from tests.support.jobs import finish
@@ -112,7 +112,7 @@ async def prune(db, hashed="lanes.pruned_hash(task, args)"):
 async def test_equal_values_are_duplicates_and_others_conflicts(db, pruned):
     app = lanes.App()
     tasks = [taking(case[0], f"t{n}", app) for n, case in enumerate(CASES)]
-    await signatures.publish(db, app)
+    await task_table.publish(db, app)
     for task, (_, first, second, _) in zip(tasks, CASES, strict=True):
         await enqueue_batch(db, [task.job(1, first), task.job(2, second)])
     if pruned:
@@ -128,7 +128,7 @@ async def test_equal_values_are_duplicates_and_others_conflicts(db, pruned):
 async def test_sql_and_python_agree_once_the_signature_is_published(db):
     app = lanes.App()
     tasks = [taking(case[0], f"t{n}", app) for n, case in enumerate(FROM_SQL)]
-    await signatures.publish(db, app)
+    await task_table.publish(db, app)
     for task, (hint, text, value) in zip(tasks, FROM_SQL, strict=True):
 
         async def from_sql(n, text=text, task=task):
@@ -180,11 +180,11 @@ async def test_a_parameter_that_was_added_with_a_default(db, hashed):
     @after.task(lane="light", key="{store}", name="close")
     def new(store: int, dry: bool = False, currency: str = "EUR", fee: Decimal = LONG): ...
 
-    await signatures.publish(db, before)
+    await task_table.publish(db, before)
     await enqueue_batch(db, [old.job(1), old.job(2, dry=True)])
     if hashed:
         await prune(db, hashed)
-    await signatures.publish(db, after)
+    await task_table.publish(db, after)
     jobs = new.job(1), new.job(1, fee=SHORT), new.job(2, dry=True), new.job(2), new.job(1, currency="USD")
     assert [await outcome(db, job) for job in jobs] == ["duplicate"] * 3 + ["conflict"] * 2
     await enqueue_batch(db, [new.job(3), new.job(4, currency="USD")])

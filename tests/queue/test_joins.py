@@ -63,7 +63,7 @@ async def test_nested_repeated_finished_and_missing_parts(sandbox):
 async def test_a_join_that_would_wait_for_itself_fails_the_split(sandbox):
     await sandbox.run(whole.job("a", [98, 99]))
     for key in ("98", "99"):
-        assert "would wait for itself" in (await job(sandbox, key, "part")).error
+        assert "form a cycle" in (await job(sandbox, key, "part")).error
 
 
 async def test_parts_outlive_pruning_and_forget_until_their_join_is_pruned(sandbox):
@@ -72,7 +72,9 @@ async def test_parts_outlive_pruning_and_forget_until_their_join_is_pruned(sandb
         assert await pruning.prune(connection, 0) == 1
         assert await pruning.prune(connection, 0) == 0
         await actions.apply(connection, actions.FORGET, Selection(tasks=["gather"]))
-        await connection.execute("update lanes.joins set allow_failed = true")
+        await connection.execute(
+            "update lanes.unfinished set allow_failed = true returning lanes.relink(array[id])"
+        )
         await sandbox.drain()
         assert (await job(sandbox, "a")).result == [[2, 1]]
         while await pruning.prune(connection, 0):

@@ -7,14 +7,26 @@ begin
     if exists (select from lanes.unfinished where id = any(ids) and claim is not null) then
         perform lanes.cut_off(ids, 'cancelled', 'Cancelled while it was running.'), pg_notify('lanes', 'revoked');
     end if;
-    with cancelled as (
+    perform lanes.end_waiting(ids, 'cancelled');
+end $$;
+
+-- Ends jobs that are not running, with no attempt. The caller has locked their rows in the line.
+create or replace function lanes.end_waiting(ids bigint[], ending lanes.job_state, reason text default null) returns void
+language plpgsql as $$
+declare
+    awaited_ids bigint[];
+begin
+    with ended as (
         delete from lanes.unfinished where id = any(ids) returning *
     ), recorded as (
         insert into lanes.history (job_id, claim, ended_at, run_at, state, generation, number, failures, is_final,
                                    charged, yields, task, night, error)
-        select id, nextval('lanes.claim_tokens'), clock_timestamp(), run_at, 'cancelled', generation, attempt, failures,
-               true, false, yields, task, night, error
-        from cancelled
+        select id, nextval('lanes.claim_tokens'), clock_timestamp(), run_at, ending, generation, attempt, failures,
+               true, false, yields, task, night, coalesce(reason, error)
+        from ended
+    ), counted as (
+        insert into lanes.finished_counts select task, ending, count(*) from ended group by task
     )
-    insert into lanes.finished_counts select task, 'cancelled', count(*) from cancelled group by task;
+    select array(select id from ended where awaited) into awaited_ids;
+    perform lanes.propagate(awaited_ids, most => 5000);
 end $$;

@@ -19,6 +19,8 @@ as $$
 declare
     moment constant timestamptz := clock_timestamp();
     accepted integer[];
+    awaited_ids bigint[];
+    held_ids bigint[];
 begin
     with given (place, id, claim, state, outcome, charged, delay, result, error, traceback, night, age, queued, elapsed,
                 compute, stalled, write, peak, worker) as not materialized (
@@ -31,7 +33,7 @@ begin
         delete from lanes.unfinished u using given g
         where u.id = g.id and u.claim = g.claim and g.state <> 'waiting' and not u.replaced
         returning g.*, true as is_final, u.task, u.generation, u.attempt, u.failures + (g.charged is true)::int as failures,
-                  u.run_at, coalesce(u.night, g.night) as its_night, u.yields, u.waits_for, u.stream
+                  u.run_at, coalesce(u.night, g.night) as its_night, u.yields, u.waits_for, u.awaited
     ), returned as (
         update lanes.unfinished u
         set claim = null, node_id = null, if_cut_off = null, replaced = false,
@@ -39,7 +41,7 @@ begin
             attempt = case when u.replaced then 0 else u.attempt - (g.outcome is null)::int end,
             failures = case when u.replaced then 0 else u.failures + (g.charged is true)::int end,
             run_at = case when u.replaced or g.delay is null then u.run_at else moment + make_interval(secs => g.delay) end,
-            waits_for = case when u.waits_for = 'upstream' then u.waits_for
+            waits_for = case when u.waits_for in ('after', 'upstream') then u.waits_for
                              when u.replaced then lanes.reason_at(u.run_at, moment)
                              when g.delay > 0 then 'time' else 'place' end,
             suspect = g.outcome is not distinct from 'lost'
@@ -50,7 +52,7 @@ begin
         from given g, lanes.unfinished was
         where u.id = g.id and u.claim = g.claim and was.id = g.id and (select count(*) from finished) < cardinality(ids)
         returning g.*, false, u.task, was.generation, was.attempt, u.failures, was.run_at, u.night, u.yields,
-                  u.waits_for, u.stream
+                  u.waits_for, u.awaited
     ), recorded as (
         insert into lanes.history (job_id, claim, ended_at, run_at, started_at, peak_memory, state, generation, number,
                                    failures, queued, elapsed, compute, wait, stalled, write, worker, is_final, charged,
@@ -64,8 +66,12 @@ begin
         insert into lanes.finished_counts select task, state, count(*) from finished group by 1, 2
     )
     select array(select place from finished union all select place from returned),
+           array(select id from finished where awaited), array(select id from returned where waits_for = 'upstream'),
            (select count(lanes.announce(task, waits_for)::text) from (select distinct task, waits_for from returned) kinds)
-    into accepted;
+    into accepted, awaited_ids, held_ids;
+    if awaited_ids || held_ids <> '{}' then
+        perform lanes.propagate(awaited_ids, most => 5000), lanes.note_change('{}', held_ids);
+    end if;
     if cardinality(accepted) = cardinality(ids) then
         return '{}';
     end if;

@@ -19,19 +19,29 @@ begin
     set args = given.args, args_hash = null, pruned = null, size = given.size, estimate = given.estimate,
         night = given.night, priority = coalesce(given.priority, 0), urgent = coalesce(given.urgent, false),
         enqueued_at = statement_timestamp(), run_at = due, generation = coalesce(was.generation, generation) + 1,
-        rerun_id = case when given.replace then nextval('lanes.rerun_ids') else given.rerun_id end
+        rerun_id = case when given.replace then nextval('lanes.rerun_ids') else coalesce(given.rerun_id, 0) end,
+        after_known = given.after_known is true, has_upstream = has_upstream or given.has_upstream is true,
+        allow_failed = case when given.upstream is null then allow_failed else given.allow_failed is true end,
+        at_latest = given.at_latest, deadline = given.deadline
     where id = job returning * into asked;
+    -- It keeps the upstream jobs that were named for it, unless others are named now.
+    if asked.has_upstream then
+        delete from lanes.edges where downstream = job and (kind = 'task' or (kind = 'job' and given.upstream is not null));
+    end if;
 
     insert into lanes.unfinished as u (id, task, generation, run_at, args_bytes, priority, urgent, size, estimate, night,
-                                       backfill, yields, node, pinned, is_join, waits_for)
-    select job, asked.task, asked.generation, due, pg_column_size(given.args), asked.priority, asked.urgent, asked.size,
-           asked.estimate, asked.night, asked.backfill, asked.yields, asked.node, asked.node is not null, is_join,
-           case when is_join then 'upstream' else lanes.reason_at(due, statement_timestamp()) end
-    from (select exists (select from lanes.joins where job_id = job) as is_join) kind
+                                       backfill, yields, node, pinned, has_upstream, allow_failed, at_latest, awaited,
+                                       waits_for)
+    values (job, asked.task, asked.generation, due, pg_column_size(given.args), asked.priority, asked.urgent, asked.size,
+            asked.estimate, asked.night, asked.backfill, asked.yields, asked.node, asked.node is not null,
+            asked.has_upstream, asked.allow_failed, asked.at_latest, true,
+            lanes.first_wait(asked.task, asked.after_known, asked.has_upstream, due, statement_timestamp()))
     on conflict (id) do update
     set (run_at, args_bytes, priority, urgent, size, estimate, night, node, waits_for) =
         (due, excluded.args_bytes, asked.priority, asked.urgent, asked.size, asked.estimate, asked.night, asked.node,
          excluded.waits_for),
+        (has_upstream, allow_failed, at_latest, awaited, yields) =
+        (asked.has_upstream, asked.allow_failed, asked.at_latest, true, asked.yields), path = null, needed_by = null,
         overdue = 0, sampled = false, error = null, failures = 0, suspect = false, lock = null, killed_at = null,
         replaced = u.claim is not null,
         generation = case when u.claim is null then asked.generation else u.generation end,

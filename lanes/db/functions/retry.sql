@@ -10,19 +10,21 @@ begin
     where job_id = any(array(select id from lanes.jobs where id = any(ids) and coalesce(state = 'uncertain', false)));
     with lined_up as (
         insert into lanes.unfinished (id, task, generation, attempt, run_at, args_bytes, priority, urgent, size, estimate,
-                                      night, backfill, yields, node, pinned, killed_at, is_join, waits_for)
+                                      night, backfill, yields, node, pinned, killed_at, has_upstream, allow_failed,
+                                      at_latest, awaited, waits_for)
         select id, task, generation, attempt, due, pg_column_size(args), priority, urgent, size, estimate, night, backfill,
                yields, for_node, for_node is not null,
                (select max(peak_memory) from lanes.history h
                 where (h.job_id, h.generation, h.outcome) = (j.id, j.generation, 'memory')),
-               is_join, case when is_join then 'upstream' else lanes.reason_at(due, now()) end
+               o.has_upstream, o.allow_failed, o.at_latest, true,
+               lanes.first_wait(task, o.after_known, o.has_upstream, due, now())
         from lanes.jobs j, greatest(now(), case when attempt = 0 then run_at end) due,
-             lateral (select exists (select from lanes.joins where job_id = j.id) as is_join) kind
+             lateral (select after_known, has_upstream, allow_failed, at_latest from lanes.operations where id = j.id) o
         where id = any(ids)
         returning task, waits_for
     )
     select count(lanes.announce(task, waits_for)::text) into announced from (select distinct * from lined_up) kinds;
-    perform lanes.reopen(ids);
+    perform lanes.reopen(ids), lanes.relink(ids);
     -- A producer whose snapshot is older would change the operation and miss its new row in the line. Now it fails.
     update lanes.operations set yields = yields where id = any(ids) and yields;
 end $$;

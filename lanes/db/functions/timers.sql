@@ -8,10 +8,19 @@ language sql as $$
             order by run_at limit batch for update skip locked
         ))
         returning task
+    ), given_up as (
+        update lanes.unfinished set waits_for = lanes.reason_at(run_at, now()), run_at = greatest(run_at, now())
+        where id = any(array(
+            select id from lanes.unfinished where waits_for = 'upstream' and at_latest <= now() and claim is null
+            order by at_latest limit batch for update skip locked
+        ))
+        returning task
     )
-    select case when (select count(*) from released) = batch then 0
-                else (select date_part('epoch', min(run_at) - now()) from lanes.unfinished
-                      where waits_for = 'time' and run_at > now()) end
-    from (select count(lanes.announce(task)::text) as announced from (select distinct task from released) tasks) notices
+    select case when (select count(*) from released) = batch or exists (table given_up) then 0
+                else date_part('epoch', least(
+                    (select min(run_at) from lanes.unfinished where waits_for = 'time' and run_at > now()),
+                    (select min(at_latest) from lanes.unfinished where waits_for = 'upstream' and at_latest > now())
+                ) - now()) end
+    from (select count(lanes.announce(task)::text) as announced from (table released union table given_up) tasks) notices
     where announced is not null
 $$;

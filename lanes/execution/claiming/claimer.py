@@ -1,16 +1,17 @@
 """Claims the jobs that a feeder has chosen, and hands them to the lane."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from operator import attrgetter
 from typing import Any
 
 from lanes.db.types import DirectConnection
 from lanes.execution.claiming.front import Front
-from lanes.execution.claiming.job_reader import JobReader, with_parts
+from lanes.execution.claiming.job_reader import JobReader
 from lanes.execution.claiming.placement import Placement
 from lanes.execution.lane import Lane
+from lanes.model.outcome import UNSTARTED
 from lanes.model.streams import Stream
-from lanes.queue import claims
+from lanes.queue import claims, upstream
 from lanes.queue.claims import Want
 
 # How many jobs are read at a time to find their locks or their nodes.
@@ -18,13 +19,11 @@ _LEAST_READ, _MOST_READ = 16, 1000
 
 
 class Claimer:
-    """`reconcile` is called when the database may hold a claim or a lock that the lane does not."""
-
-    def __init__(self, lane: Lane, front: Front, placement: Placement, reconcile: Callable[[], None]) -> None:
+    def __init__(self, lane: Lane, front: Front, placement: Placement) -> None:
         # Tasks that sit out one round, so that others need not wait while a long run of theirs is set aside.
         self.sitting_out: set[str] = set()
         self._lane = lane
-        self._front, self._placement, self._reconcile = front, placement, reconcile
+        self._front, self._placement = front, placement
         self._reader = JobReader(lane)
         # For streams whose jobs are read before the claim: the front that last gave this node too little.
         self._passed_over: dict[Stream, list[int]] = {}
@@ -82,12 +81,10 @@ class Claimer:
 
     async def _hand_over(self, connection: DirectConnection, rows: list[Any]) -> None:
         jobs, quarantine = self._reader.jobs_of(rows), self._lane.quarantine
-        unusual = [job for job in jobs if job.is_join or job.suspect]
-        if claimed_joins := {job.id for job in unusual if job.is_join}:
-            jobs = await with_parts(connection, jobs, claimed_joins)
-            if len(jobs) < len(rows):
-                self._reconcile()  # a join that went back may have left its lock
-        if self._lane.locks.tasks and (refused := self._lane.locks.assign(jobs)):
+        unusual = [job for job in jobs if job.has_upstream or job.suspect or job.task.declares]
+        early = await upstream.check(connection, unusual, self._lane.node.app.hooks) if unusual else []
+        refused = self._lane.locks.assign(jobs) if self._lane.locks.tasks else {}
+        if refused := refused | dict.fromkeys(early, UNSTARTED):
             for job, outcome in refused.items():
                 self._lane.refuse(job, outcome)
             jobs = [job for job in jobs if job not in refused]

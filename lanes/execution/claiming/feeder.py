@@ -34,9 +34,9 @@ class Feeder:
         self.lane = lane
         self._node, self._link, self._reconcile = lane.node, link, reconcile
         self._front, self._placement = Front(lane), Placement(lane)
-        self._claimer = Claimer(lane, self._front, self._placement, reconcile)
-        # The tasks that have new jobs, all of them enqueued with no option that puts them in another stream.
-        self._plain_news: set[str] = set()
+        self._claimer = Claimer(lane, self._front, self._placement)
+        # The streams that are known to have new jobs, where no other stream of their task has.
+        self._news: set[Stream] = set()
         self._urgent_news = False
         self._passing: Passing | None = None
         self._window_changes_at = (
@@ -47,7 +47,10 @@ class Feeder:
     def hear_of(self, task: str, kind: str) -> None:
         """`kind` is that of the notice."""
         self._urgent_news |= kind == notices.URGENT
-        (self._plain_news if kind == notices.PLAIN else self._front.stale).add(task)
+        if kind in (notices.PLAIN, notices.ORDERED):
+            self._news.add(Stream(task) if kind == notices.PLAIN else Stream(task, "p", in_graph=True))
+        else:
+            self._front.stale.add(task)
         self.lane.room_changed.set()
 
     def look_again(self, tasks: Iterable[str]) -> None:
@@ -94,7 +97,7 @@ class Feeder:
         if (
             self._node.stopping
             or lane.back_pressure.on
-            or not (self._front.streams or self._front.stale or self._plain_news)
+            or not (self._front.streams or self._front.stale or self._news)
         ):
             return False
         top_up = lane.load.runs_low(lane.places) and not self._front_needs_a_place
@@ -103,8 +106,11 @@ class Feeder:
     async def _feed(self, connection: DirectConnection) -> bool:
         """False if nothing can be claimed until something changes."""
         front, free = self._front, self.lane.load.free(self.lane.places)
-        news, self._plain_news = self._plain_news, set()
-        sole = Stream(min(news)) if len(news) == 1 and free and not front.stale else None
+        if self.lane.kept_places.may_have_news and front.streams:
+            front.stale.update(self.lane.tasks)
+        self.lane.kept_places.may_have_news = False
+        news, self._news = self._news, set()
+        sole = min(news) if len(news) == 1 and free and not front.stale else None
         if sole and self._is_plain(sole) and not self._open_streams():
             # With one stream there is nothing to choose, and an idle lane saves a round trip.
             if await self._take(connection, {sole: claims.Want(claims.FRONT, claims.ANY_RANK, free)}) == free:
@@ -113,7 +119,7 @@ class Feeder:
                 front.forget(sole)
             await asyncio.sleep(0)  # so that they start before this loop goes on
             return True
-        if stale := front.stale | news:
+        if stale := front.stale | {stream.task for stream in news}:
             front.stale = set()
             found = await claims.find_streams(connection, self.lane.name, stale)
             front.update(stale, await self._placement.ours(connection, stale, found))

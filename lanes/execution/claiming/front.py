@@ -4,7 +4,6 @@ Other nodes claim from the same streams, so the counts may be too high. That cos
 short. Each poll compares them with the database.
 """
 
-import math
 from collections import deque
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -58,14 +57,14 @@ class Front:
         """`found` has the first job of every stream of these tasks."""
         for stream in [stream for stream in self._known if stream.task in tasks and stream not in found]:
             del self._known[stream]
-        for stream, ((rank, shortness, job_id), _) in found.items():
+        for stream, ((rank, shortness, job_id), _, size, given) in found.items():
             known = self._known.setdefault(stream, _Known())
             first = known.groups[0] if known.groups else None
             if first and first[:2] == (rank, shortness) and first.first_id <= job_id <= first.last_id:
                 known.groups[0] = first._replace(first_id=job_id)
             else:
                 known = self._known[stream] = _Known(last_taken=known.last_taken)
-                known.add([Alike(rank, shortness, job_id, job_id, 1)])
+                known.add([Alike(rank, shortness, job_id, job_id, 1, size, given)])
             known.rest = known.end
 
     async def read_on(self, connection: Connection, streams: Collection[Stream], places: int) -> None:
@@ -87,17 +86,16 @@ class Front:
         known, task = self._known[stream], self._lane.tasks[stream.task]
         if (fit := self._lane.learner.fit(task)) is not known.fit:
             known.heads, known.fit = [], fit
-            for rank, shortness, first_id, _, jobs in known.groups:
-                measure = None if shortness == -math.inf else -shortness
-                size, given = (None, measure) if stream.estimated else (measure, None)
+            for rank, shortness, first_id, _, jobs, size, given in known.groups:
                 estimate, cost = weigh(task, fit, size, given)
+                key = order_key(rank, estimate, size, first_id, -shortness if stream.in_graph else None)
                 if estimate == UNKNOWN:
                     if not known.heads and not known.last_taken:
                         # One job of each new task goes first, and tells how long the others will take.
-                        known.heads.append(Head(order_key(rank, estimate, size, first_id), stream, 1, cost))
+                        known.heads.append(Head(key, stream, 1, cost))
                         jobs -= 1
-                    first_id += _AFTER_ALL_IDS
-                known.heads.append(Head(order_key(rank, estimate, size, first_id), stream, jobs, cost))
+                    key = *key[:3], first_id + _AFTER_ALL_IDS
+                known.heads.append(Head(key, stream, jobs, cost))
         return known.heads
 
     def goes_on(self, stream: Stream) -> bool:

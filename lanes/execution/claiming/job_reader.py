@@ -5,15 +5,10 @@ from datetime import UTC, date, datetime
 from time import monotonic
 from typing import Any
 
-import msgspec
-
-from lanes.db.types import DirectConnection
 from lanes.execution.lane import Lane
-from lanes.model.split import attach_parts
 from lanes.model.task import AnyTask
 from lanes.policy.estimates import Fit
 from lanes.policy.order import cost_ahead, order_key
-from lanes.queue import fence, joins
 from lanes.queue.claimed_job import ClaimedJob
 
 
@@ -34,11 +29,11 @@ class JobReader:
             if (traits := row[3:]) != alike:
                 (
                     token, name, generation, attempt, failures, rank, size, given, rerun_id, backfill, yields, night,
-                    run_at, queued, killed_at, suspect, is_join,
+                    run_at, queued, killed_at, suspect, has_upstream, path, after_known,
                 ) = alike = traits  # fmt: skip
                 task = self._lane.tasks[name]
                 estimate, cost = weigh(task, self._lane.learner.fit(task), size, given)
-                _, soonest, largest, _ = order_key(rank, estimate, size, 0)
+                _, soonest, largest, _ = order_key(rank, estimate, size, 0, path)
                 night, cost, due_at = (
                     night or self._night_of(run_at),
                     None if killed_at else cost,
@@ -47,23 +42,11 @@ class JobReader:
             job_id = row[0]
             job = ClaimedJob(
                 job_id, token, task, row[1], row[2], generation, attempt, failures, size, suspect, rerun_id, night,
-                (rank, soonest, largest, job_id), cost, due_at, now, killed_at, backfill, yields, is_join,
+                (rank, soonest, largest, job_id), cost, due_at, now, killed_at, backfill, yields,
+                has_upstream, path is not None, after_known,
             )  # fmt: skip
             jobs.append(job)
         return jobs
 
     def _find_night(self, timestamp: float) -> date:
         return self._lane.node.config.window.night_of(datetime.fromtimestamp(timestamp, UTC))
-
-
-async def with_parts(
-    connection: DirectConnection, jobs: list[ClaimedJob], claimed_joins: set[int]
-) -> list[ClaimedJob]:
-    parts = await joins.read_parts(connection, list(claimed_joins))
-    if early := claimed_joins - parts.keys():
-        await fence.give_back(connection, [(job.id, job.claim) for job in jobs if job.id in early])
-    return [
-        msgspec.structs.replace(job, args=attach_parts(job.args, parts[job.id])) if job.id in parts else job
-        for job in jobs
-        if job.id not in early
-    ]

@@ -8,7 +8,7 @@ from lanes.db.types import Connection
 async def defer(connection: Connection, task: str, jobs: int, night: date, until: datetime) -> int:
     """Takes them from the end of the task's order. They keep their night, and come back as overdue.
 
-    The joins that wait for them go with them, and are not counted.
+    It spares what a deadline needs. Their dependents go with them, and are not counted.
     """
     put_off = "run_at = $4, night = coalesce(night, $3), overdue = least(overdue + 1, 32767)"
     moved = await connection.fetchval(
@@ -18,6 +18,7 @@ async def defer(connection: Connection, task: str, jobs: int, night: date, until
             where id = any(array(
                 select id from lanes.unfinished
                 where waits_for = 'place' and claim is null and task = $1 and not urgent and failures = 0 and not yields
+                  and (needed_by < $4) is not true
                 order by rank desc, shortness desc, id desc limit $2 for update skip locked
             ))
             returning id
@@ -25,11 +26,9 @@ async def defer(connection: Connection, task: str, jobs: int, night: date, until
             select id from moved
             union
             select next.id from held_up h, lateral (
-                select join_id from lanes.parts where job_id = h.id
-                union all
-                select job_id from lanes.splits where join_id = h.id
+                select downstream from lanes.edges_from(array[h.id])
             ) next (id)
-        ), joins as (
+        ), dependents as (
             update lanes.unfinished set {put_off}
             where id = any(array(
                 select id from lanes.unfinished

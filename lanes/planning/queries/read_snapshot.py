@@ -61,11 +61,13 @@ _JOINS = f"""
     select {_ALIKE}, parts.tasks as after, coalesce(parts.blocked, false) as blocked
     from lanes.unfinished j, lateral (
         select array_agg(distinct task) filter (where not ended) as tasks, bool_or(ended) as blocked
-        from (select task, ended from lanes.part_ends
-              where join_id = j.id and holds and place >= (select checked from lanes.joins where job_id = j.id)
-              order by place limit {_PARTS_LOOKED_AT}) first
+        from (select (select task from lanes.operations where id = up.id),
+                     up.standing = 'stuck' and not j.allow_failed as ended
+              from lanes.edges e, lanes.upstream_of(e.upstream, e.kind, e.waived) up
+              where downstream = j.id and e.standing <> 'met'
+              limit {_PARTS_LOOKED_AT}) first
     ) parts
-    where j.waits_for = 'upstream' and j.claim is null and j.run_at < $1
+    where j.waits_for in ('upstream', 'blocked') and j.claim is null and j.run_at < $1
     group by task, yields, parts.tasks, parts.blocked order by max(j.id) desc
 """
 _SAMPLES = f"""

@@ -5,7 +5,8 @@ drop view lanes.part_ends;
 drop function lanes.announce, lanes.is_soon, lanes.replace_job, lanes.rows_of, lanes.settle, lanes.take_back,
     lanes.take_back_running, lanes.backfill_of, lanes.backfill_jobs, lanes.share_job, lanes.take_locks, lanes.reserved,
     lanes.reserved_among, lanes.unreserve, lanes.finish, lanes.firm_up, lanes.firm_up_jobs, lanes.firm_up_node,
-    lanes.enqueue_lone;
+    lanes.enqueue_lone, lanes.enqueue, lanes.first_holdup, lanes.join_status, lanes.record_split, lanes.release_joins,
+    lanes.is_awaited;
 -- Its successor has another name, so that a producer of an earlier release fails, and does not lose its `route` unseen.
 drop function lanes.enqueue_batch;
 drop type lanes.new_job;
@@ -16,24 +17,29 @@ alter table lanes.attempts rename to attempts_before_3;
 alter sequence lanes.waves rename to rerun_ids;
 alter table lanes.backfills rename wave to rerun_id;
 alter table lanes.migrations add oldest_producer integer;
+alter table lanes.tasks add declares boolean not null default false, add at_most_once boolean not null default false;
 alter table lanes.nodes add app_version text;
 alter table lanes.permits add served_at timestamptz;
 alter table lanes.forecast_turn replica identity full;
 
-create type lanes.wait_reason as enum ('place', 'time', 'lock', 'upstream');
+create type lanes.wait_reason as enum ('place', 'time', 'lock', 'after', 'upstream', 'blocked');
+
+create type lanes.answer as (place integer, id bigint, outcome text, state lanes.job_state, finished_at timestamptz);
 
 create type lanes.ending as (state lanes.job_state, finished_at timestamptz, attempt integer, failures integer);
 
 create type lanes.new_job as (
     task text, key text, args jsonb, size float8, estimate float8, priority integer, urgent boolean,
     run_at timestamptz, delay float8, replace boolean, night date, rerun_id bigint, node text, backfill bigint,
-    yields boolean, signature text
+    yields boolean, signature text, upstream jsonb, has_upstream boolean, after_known boolean, allow_failed boolean,
+    at_latest timestamptz, deadline timestamptz
 );
 
 create type lanes.claimed_job as (
     id bigint, key text, args text, claim bigint, task text, generation integer, attempt integer, failures integer,
     rank bigint, size float8, estimate float8, rerun_id bigint, backfill bigint, yields boolean, night date,
-    run_at float8, queued float8, killed_at bigint, suspect boolean, is_join boolean
+    run_at float8, queued float8, killed_at bigint, suspect boolean, has_upstream boolean, path float8,
+    after_known boolean
 );
 
 create table lanes.operations (
@@ -45,6 +51,9 @@ create table lanes.operations (
     priority    integer not null default 0,
     urgent      boolean not null default false,
     yields      boolean not null default false,
+    after_known boolean not null default false,
+    has_upstream boolean not null default false,
+    allow_failed boolean not null default false,
     task        text collate "C" not null,
     key         text collate "C" not null,
     args        jsonb,
@@ -53,10 +62,12 @@ create table lanes.operations (
     night       date,
     node        text collate "C",
     backfill    bigint,
+    at_latest   timestamptz,
+    deadline    timestamptz,
     args_hash   bytea,
     pruned      lanes.ending,
     constraint operations_key unique (task, key),
-    constraint pruned_is_emptied check (num_nulls(args_hash, pruned) = 2 * num_nonnulls(args))
+    constraint pruned_is_emptied check (generation = 0 or num_nulls(args_hash, pruned) = 2 * num_nonnulls(args))
 );
 create index operations_backfill on lanes.operations (backfill) where backfill is not null;
 
@@ -66,7 +77,7 @@ create table lanes.unfinished (
     rank       bigint not null generated always as
                    (yields::int * 1099511627776
                     - (((urgent or sampled)::int * 4194304 + priority)::bigint * 65536 + overdue)) stored,
-    shortness  float8 not null generated always as (-coalesce(estimate, size, 'infinity')) stored,
+    shortness  float8 not null generated always as (-coalesce(path, estimate, size, 'infinity')) stored,
     waits_for  lanes.wait_reason not null,
     generation integer not null default 1,
     attempt    integer not null default 0,
@@ -80,11 +91,13 @@ create table lanes.unfinished (
     pinned     boolean not null default false,
     replaced   boolean not null default false,
     suspect    boolean not null default false,
-    is_join    boolean not null default false,
+    has_upstream boolean not null default false,
+    allow_failed boolean not null default false,
+    awaited    boolean not null default false,
     task       text collate "C" not null,
     stream     text collate "C" not null generated always as
                    (case when urgent then 'u' when overdue > 0 then 'o' else '' end || case when sampled then 's' else '' end
-                    || case when estimate is null then '' else 'e' end
+                    || case when path is not null then 'p' when estimate is null then '' else 'e' end
                     || coalesce('b' || backfill::text, '')
                     || coalesce(case when pinned then '=' else '~' end || node, '')) stored,
     claim      bigint,
@@ -95,6 +108,9 @@ create table lanes.unfinished (
     backfill   bigint,
     killed_at  bigint,
     night      date,
+    path       float8,
+    needed_by  timestamptz,
+    at_latest  timestamptz,
     if_cut_off lanes.job_state,
     node       text collate "C",
     lock       text collate "C",
@@ -103,6 +119,7 @@ create table lanes.unfinished (
 ) with (fillfactor = 45, autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_threshold = 2000);
 create index unfinished_order on lanes.unfinished (task, stream, rank, shortness, id) where waits_for = 'place';
 create index unfinished_waits on lanes.unfinished (waits_for, run_at) where waits_for <> 'place';
+create index unfinished_latest on lanes.unfinished (at_latest) where waits_for = 'upstream' and at_latest is not null;
 create index unfinished_locks on lanes.unfinished (lock, task, stream, rank, shortness, id) where waits_for = 'lock';
 
 create table lanes.history (
@@ -166,10 +183,12 @@ select o.id, o.task, o.key,
        coalesce(h.ended_at, (o.pruned).finished_at) as finished_at,
        coalesce((select name from lanes.nodes where id = u.node_id), h.node,
                 (select node from lanes.attempts where job_id = o.id order by claim desc limit 1)) as node,
-       o.node as for_node, o.backfill, o.yields, coalesce(u.replaced, false) as replaced
+       o.node as for_node, o.backfill, o.yields, coalesce(u.replaced, false) as replaced,
+       o.deadline, o.at_latest
 from lanes.operations o
 left join lanes.unfinished u on u.id = o.id
-left join lanes.history h on h.job_id = o.id and coalesce(h.is_final, false);
+left join lanes.history h on h.job_id = o.id and coalesce(h.is_final, false)
+where o.generation > 0;
 
 create type lanes.spelling as (
     decimal_places integer,
@@ -191,4 +210,44 @@ create table lanes.suspects (
     probation float8 not null,
     claim     bigint,
     backoff   float8
+);
+
+create type lanes.standing as enum ('met', 'open', 'stuck');
+
+create type lanes.edge_kind as enum ('task', 'job', 'rerun');
+
+create table lanes.edges (
+    downstream      bigint not null,
+    kind            lanes.edge_kind not null,
+    place           integer not null,
+    upstream        bigint not null,
+    standing        lanes.standing not null default 'open',
+    done_job        bigint,
+    done_generation integer,
+    waived          boolean not null default false,
+    primary key (downstream, kind, place)
+);
+create index edges_upstream on lanes.edges (upstream);
+create index edges_unmet on lanes.edges (downstream, standing) where standing <> 'met';
+
+create table lanes.graph_changes (
+    id       bigint generated always as identity primary key,
+    ended    bigint[] not null,
+    linked   bigint[] not null,
+    taken_by bigint
+) with (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 200);
+
+create table lanes.outdated (
+    job_id     bigint not null,
+    generation integer not null,
+    attempt    integer not null,
+    cause      bigint not null
+);
+alter table lanes.outdated replica identity full;
+create index outdated_job on lanes.outdated (job_id);
+
+create table lanes.children (
+    parent bigint not null,
+    child  bigint not null,
+    primary key (parent, child)
 );

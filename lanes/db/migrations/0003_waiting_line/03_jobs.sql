@@ -5,15 +5,17 @@ select *, substring(route from '^(?:backfill|shared):([0-9]+)$')::bigint as back
 from lanes.jobs_before_3;
 
 insert into lanes.operations (id, enqueued_at, run_at, rerun_id, generation, priority, urgent, yields, task, key, args,
-                              size, estimate, night, node, backfill, args_hash, pruned)
+                              size, estimate, night, node, backfill, args_hash, pruned, has_upstream, allow_failed)
 select id, enqueued_at, run_at, wave, generation + replaced::int, priority, urgent, yields, task, key, args, size,
        estimate, night, case when pinned then node end, backfill, case when args is null then args_hash end,
-       case when args is null then (state, finished_at, attempt, failures)::lanes.ending end
-from lanes.routed order by id;
+       case when args is null then (state, finished_at, attempt, failures)::lanes.ending end,
+       n.job_id is not null, n.allow_failed is true
+from lanes.routed left join lanes.joins n on n.job_id = id order by id;
 
 insert into lanes.unfinished (id, run_at, generation, attempt, failures, args_bytes, priority, overdue, urgent, yields,
-                              pinned, replaced, suspect, is_join, task, claim, claimed_at, size, estimate, backfill,
-                              night, if_cut_off, node, error, sampled, node_id, waits_for, lock, killed_at)
+                              pinned, replaced, suspect, has_upstream, task, claim, claimed_at, size, estimate, backfill,
+                              night, if_cut_off, node, error, sampled, node_id, waits_for, lock, killed_at,
+                              allow_failed)
 select id, run_at, generation, attempt, failures, args_bytes, priority, overdue, urgent, yields, pinned, replaced,
        suspect, is_join, task, claim, claimed_at, size, estimate, backfill, night, if_cut_off, node, error,
        route = 'measure', case when claim is not null then node_id end,
@@ -21,7 +23,8 @@ select id, run_at, generation, attempt, failures, args_bytes, priority, overdue,
             else 'time' end::lanes.wait_reason,
        case when not awaits then nullif(blocked_by, '') end,
        (select max(peak_memory) from lanes.attempts_before_3 a
-        where (a.job_id, a.generation, a.outcome) = (j.id, j.generation, 'memory') and not j.replaced)
+        where (a.job_id, a.generation, a.outcome) = (j.id, j.generation, 'memory') and not j.replaced),
+       exists (select from lanes.joins where job_id = j.id and allow_failed)
 from lanes.routed j where finished_at is null order by id;
 
 insert into lanes.history (job_id, claim, started_at, peak_memory, generation, number, queued, elapsed, compute, wait,
@@ -53,5 +56,26 @@ where finished_at is not null and args is not null
 
 insert into lanes.finished_counts select task, state, count(*) from lanes.history where is_final group by 1, 2;
 drop view lanes.routed;
+
+-- A part that was forgotten has left no key to wait for, so its join stays blocked.
+insert into lanes.edges (downstream, kind, place, upstream) select join_id, 'job', place, job_id from lanes.parts;
+insert into lanes.children
+select s.job_id, child from lanes.splits s join lanes.operations o on (o.id, o.generation) = (s.job_id, s.generation),
+     lateral (select s.join_id union select job_id from lanes.parts where join_id = s.join_id) returned (child)
+where o.args is not null;
+drop table lanes.parts, lanes.joins;
+-- What a join has read is taken to be the results that there are now.
+with recursive stand_in (upstream, job) as (
+    select distinct upstream, upstream from lanes.edges
+    union
+    select upstream, join_id from stand_in join lanes.splits on job_id = job
+    join lanes.operations o on (o.id, o.generation) = (job_id, splits.generation)
+)
+update lanes.edges e set standing = 'met', done_job = j.id, done_generation = j.generation
+from stand_in s join lanes.jobs j on j.id = s.job
+where e.upstream = s.upstream and j.state = 'done'
+  and not exists (select from lanes.splits where (job_id, generation) = (j.id, j.generation));
+insert into lanes.graph_changes (ended, linked)
+select '{}', array_agg(id) from lanes.unfinished where has_upstream having count(*) > 0;
 
 analyze lanes.operations, lanes.history;

@@ -1,5 +1,4 @@
--- These get their columns with the functions, and need their grants now.
-create view lanes.part_ends as select;
+-- It gets its columns with the functions, and needs its grants now.
 create view lanes.outlook as select;
 
 -- Whoever could use the queue before can still do so.
@@ -24,13 +23,16 @@ begin
                    case when on_jobs then 'lanes.jobs' else 'lanes.attempts' end
             union all
             select privilege_type, 'lanes.operations, lanes.unfinished, lanes.history, lanes.finished_counts,
-                                    lanes.signatures, lanes.suspects, lanes.calls, lanes.part_ends, lanes.outlook'
+                                    lanes.signatures, lanes.suspects, lanes.calls, lanes.outlook, lanes.edges,
+                                    lanes.graph_changes, lanes.outdated, lanes.children'
             where on_jobs and of_column is null
             union all
             -- What an update of a job used to do now takes these too.
-            select * from (values ('delete', 'lanes.unfinished, lanes.finished_counts, lanes.suspects'),
-                                  ('select', 'lanes.joins')) more
+            select * from (values ('delete', 'lanes.unfinished, lanes.finished_counts, lanes.suspects, lanes.edges'),
+                                  ('select', 'lanes.splits')) more
             where on_jobs and of_column is null and privilege_type = 'UPDATE'
+            union all
+            select 'select', 'lanes.tasks' where on_jobs and of_column is null and privilege_type = 'INSERT'
         ) needed (privilege, tables)
     loop
         execute format('grant %s on %s to %s %s', given.privilege, given.tables, given.role,

@@ -1,0 +1,50 @@
+-- A job is stale if it began before the present result of a job upstream, at any depth.
+
+-- The job, if it has read its upstream jobs and is not already due to run again.
+create or replace function lanes.if_begun(job bigint) returns table (id bigint, generation integer, attempt integer)
+language sql stable as $$
+    select id, generation, attempt from (select * from lanes.jobs where id = job offset 0) j
+    where state = 'done' or (state = 'running' and not replaced)
+$$;
+
+-- For jobs that have just been given a new generation.
+create or replace function lanes.outdate_dependents(jobs bigint[]) returns void
+language plpgsql
+set enable_seqscan = off set enable_hashjoin = off set enable_mergejoin = off set enable_bitmapscan = off set jit = off
+as $$
+begin
+    insert into lanes.outdated
+    select j.id, j.generation, j.attempt, cause
+    from (select downstream, min(job) from unnest(jobs) job, lateral (
+              select downstream from lanes.edges where upstream = job and kind <> 'rerun' and done_job is not null
+              union all
+              -- Those that read it as the join of a split.
+              select e.downstream from lanes.splits s, lanes.edges_from(array[s.job_id]) e
+              where s.join_id = job and e.done_job is not null and e.kind <> 'rerun'
+                and s.generation = (select generation from lanes.operations where id = s.job_id)
+          ) e group by 1) d (id, cause), lanes.if_begun(d.id) j;
+end $$;
+
+create or replace function lanes.stale_jobs() returns setof bigint
+language plpgsql stable
+set enable_seqscan = off set enable_hashjoin = off set enable_mergejoin = off set enable_bitmapscan = off set jit = off
+as $$
+begin
+    return query
+    -- A job that split is passed through, to its dependents, when its join is stale.
+    with recursive found (id, is_stale) as (
+        select job_id, true from lanes.outdated o, lanes.if_begun(job_id) j
+        where (o.generation, o.attempt) = (j.generation, j.attempt)
+        union
+        select next.* from found f, lateral (
+            select j.id, true from lanes.edges e, lanes.if_begun(e.downstream) j where upstream = f.id and kind <> 'rerun'
+            union all
+            select j.id, true from lanes.children c, lanes.if_begun(c.child) j where parent = f.id and f.is_stale
+            union all
+            select job_id, false from lanes.splits s
+            where join_id = f.id and generation = (select generation from lanes.operations where id = s.job_id)
+            offset 0
+        ) next
+    )
+    select id from found where is_stale;
+end $$;

@@ -1,0 +1,11 @@
+-- The one answer to "is work left?". A delayed job is `due` if it is worth waiting for: any retry, a snooze of
+-- under an hour, or a minute's delay.
+create or replace view lanes.outlook as
+select id, task, run_at, night, urgent, overdue, yields, backfill, case when pinned then node end as for_node,
+       case when claim is not null then 'running'
+            when waits_for = 'blocked' then 'blocked'
+            when waits_for = 'upstream' and coalesce(at_latest > now() + interval '1 minute', true) then 'upstream'
+            when waits_for <> 'time' or failures > 0
+                 or run_at < now() + case when attempt > 0 then interval '1 hour' else '1 minute' end then 'due'
+            else 'later' end as outlook
+from lanes.unfinished;

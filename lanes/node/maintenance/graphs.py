@@ -1,0 +1,41 @@
+"""A node's share of the work on graphs. The usual step, from a job's end to its dependents, is part of the commit."""
+
+import asyncio
+from time import monotonic
+
+from lanes.db.types import DirectConnection
+from lanes.execution.learning import Learner
+from lanes.execution.node import Node
+from lanes.queue import ordering, resolving
+
+_BUSY_SECONDS = 0.05
+# The pause after working out every path is this many times what that took.
+_REST = 30
+
+
+class GraphKeeper:
+    def __init__(self, node: Node, learner: Learner) -> None:
+        self._node, self._learner = node, learner
+        # Until then, the graphs that were enqueued while no node ran have no place in the order.
+        self.has_looked = asyncio.Event()
+        self._tasks = node.app.tasks | node.app.elsewhere
+
+    async def link(self, connection: DirectConnection) -> float:
+        """Returns the seconds until it should be called again."""
+        config = self._node.config
+        try:
+            more = await resolving.resolve(connection, self._tasks, config.window)
+            left = await ordering.pass_on_changes(connection, self._node.id, config.window, self._estimate)
+        finally:
+            self.has_looked.set()
+        if left:
+            await asyncio.sleep(_BUSY_SECONDS)  # it has told itself to come back
+        return 0 if more else config.node.poll
+
+    async def reorder(self, connection: DirectConnection) -> float:
+        began, config = monotonic(), self._node.config
+        await ordering.reorder(connection, config.window, self._estimate)
+        return max(_REST * (monotonic() - began), 1.0)
+
+    def _estimate(self, name: str, size: float | None) -> float:
+        return self._learner.estimate(name, self._tasks.get(name), size)

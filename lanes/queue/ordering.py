@@ -1,0 +1,145 @@
+"""Puts the jobs of graphs in order, lets them go, and fails those that form a cycle."""
+
+import asyncio
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from lanes.db.types import Connection
+from lanes.model.graph import describe_cycle
+from lanes.model.window import Window
+from lanes.policy.critical_path import Need, flow_upstream, seconds_on_path
+from lanes.queue import nodes
+
+# The seconds that a job of this task and size is expected to take.
+Estimator: TypeAlias = Callable[[str, float | None], float]
+
+_BATCH = 5_000
+# A smaller change of a path is not worth a write.
+_NOTABLE_CHANGE = 0.02
+# A change stays with the node that took it for as long as that node lives.
+_TAKE = """
+    update lanes.graph_changes set taken_by = $1
+    where id = any(array(
+        select id from lanes.graph_changes c
+        where taken_by is null or taken_by = $1
+           or not exists (select from lanes.nodes where id = taken_by and stopped_at is null)
+        for update skip locked
+    ))
+    returning id, ended, linked
+"""
+_READ = """
+    select c.id, c.upstream, u.task, u.size, u.estimate, u.awaited, u.claim is not null, u.path, {}
+    from lanes.upstream_closure({}) c, lateral (select * from lanes.unfinished where id = c.id offset 0) u,
+         lateral (select priority, urgent, yields, deadline from lanes.operations where id = c.id offset 0) o
+"""
+_NOW = "u.priority, u.urgent, u.yields, date_part('epoch', u.needed_by)"
+_OWN = "o.priority, o.urgent, o.yields, date_part('epoch', o.deadline)"
+_AROUND = _READ.format(
+    f"{_NOW}, {_OWN}", "$1::bigint[] || array(select downstream from lanes.edges_from($1))"
+)
+_EVERY = _READ.format(
+    f"{_NOW}, {_OWN}", "array(select id from lanes.unfinished where path is not null or has_upstream)"
+)
+_FAIL = """
+    select lanes.end_waiting(array(select id from lanes.unfinished where id = any($1) and claim is null
+                                   for update skip locked), 'failed', $2)
+"""
+
+
+async def pass_on_changes(connection: Connection, node_id: int, window: Window, estimate: Estimator) -> bool:
+    """Does what `lanes.graph_changes` holds. Returns whether something had to be left for later."""
+    if not (changes := await connection.fetch(_TAKE, node_id)):
+        return False
+    ended = list({job_id for change in changes for job_id in change["ended"]})
+    linked = {job_id for change in changes for job_id in change["linked"]}
+    left = bool(ended) and await connection.fetchval("select lanes.propagate($1)", ended)
+    if linked:
+        rows = await connection.fetch(_AROUND, list(linked))
+        ordered, busy = await _put_in_order(connection, rows, window, estimate, afresh=False)
+        # Only now, since a job that ends before it is `awaited` tells nobody. The most pressing go first.
+        ids = [*linked.difference(ordered), *filter(linked.__contains__, ordered)]
+        for start in range(0, len(ids), _BATCH):
+            left |= await connection.fetchval("select lanes.propagate('{}', $1)", ids[start : start + _BATCH])
+        left |= busy
+    await connection.execute("delete from lanes.graph_changes where id = any($1)", [c["id"] for c in changes])
+    return bool(left)
+
+
+async def reorder(connection: Connection, window: Window, estimate: Estimator) -> int:
+    """Works out every path afresh, by what has been learned since. Returns how many jobs that covered."""
+    if rows := await connection.fetch(_EVERY):
+        await _put_in_order(connection, rows, window, estimate, afresh=True)
+    return len(rows)
+
+
+async def _put_in_order(
+    connection: Connection, rows: Sequence[Any], window: Window, estimate: Estimator, afresh: bool
+) -> tuple[list[int], bool]:
+    """Returns the jobs, the longest path first, and whether any was locked by someone else."""
+    deadline = window.deadline_of(window.night_of(await nodes.clock(connection))).timestamp()
+    arguments = rows, deadline, estimate, afresh
+    # A thread, so that a large graph does not stop the node's other work.
+    ids, changes, cycles = (
+        await asyncio.to_thread(_plan, *arguments) if len(rows) > _BATCH else _plan(*arguments)
+    )
+    busy: list[int] = []
+    for start in range(0, len(changes), _BATCH):
+        columns = zip(*changes[start : start + _BATCH], strict=True)
+        busy += await connection.fetchval("select lanes.set_order($1, $2, $3, $4, $5, $6)", *columns)
+    for cycle in cycles:
+        names = await connection.fetch("select id, task, key from lanes.operations where id = any($1)", cycle)
+        name_of = {job_id: (task, key) for job_id, task, key in names}
+        await connection.execute(_FAIL, cycle, describe_cycle([name_of[job_id] for job_id in cycle]))
+    # What is upstream of a cycle gets its order once that has failed.
+    busy += {row[0] for row in rows}.difference(ids) if cycles else ()
+    if busy:
+        await connection.execute("select lanes.note_change('{}', $1)", busy)
+    return ids, bool(busy)
+
+
+def _plan(
+    rows: Sequence[Any], deadline: float, estimate: Estimator, afresh: bool
+) -> tuple[list[int], list[tuple[Any, ...]], list[list[int]]]:
+    """Unless `afresh`, the rows are a part of the graph, and what each has from its other dependents holds."""
+    places = {row[0]: place for place, row in enumerate(rows)}
+    jobs = []
+    for _, upstream, task, size, given, _, _, path, *needs in rows:
+        seconds = seconds_on_path(estimate(task, size) if given is None else given, size)
+        job = Need(seconds, [places[other] for other in upstream], *needs[4:])
+        if path is not None and not afresh:
+            job.priority, job.urgent, job.yields, job.needed_by = needs[:4]
+            job.path = path
+        jobs.append(job)
+    order = flow_upstream(jobs, deadline)
+    cycles = _cycles(jobs, set(range(len(jobs))).difference(order)) if len(order) < len(jobs) else []
+    order.sort(key=lambda place: -jobs[place].path)
+    changes = []
+    for place in order:
+        job, (job_id, _, _, _, _, awaited, running, path, *needs) = jobs[place], rows[place]
+        now = [job.priority, job.urgent, job.yields, job.needed_by]
+        is_same = (
+            path is not None and math.isclose(path, job.path, rel_tol=_NOTABLE_CHANGE) and now == needs[:4]
+        )
+        if not (awaited and (running or is_same)):
+            changes.append((job_id, job.path, *now))
+    return (
+        [rows[place][0] for place in order],
+        changes,
+        [[rows[place][0] for place in cycle] for cycle in cycles],
+    )
+
+
+def _cycles(jobs: Sequence[Need], left: set[int]) -> list[list[int]]:
+    """Cycles that share no job. Each of the jobs `left` has a dependent among them, so a walk downstream finds one."""
+    dependent = {above: place for place in left for above in jobs[place].upstream}
+    cycles, seen = [], set[int]()
+    for place in left:
+        walk: dict[int, int] = {}
+        while place not in seen:
+            seen.add(place)
+            walk[place] = len(walk)
+            place = dependent[place]
+        if place in walk:
+            cycles.append([place, *reversed(list(walk)[walk[place] :])])
+    return cycles

@@ -1,0 +1,114 @@
+"""Works out what their tasks declare for jobs that came without it: from SQL, follow-ups, schedules and backfills."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from itertools import groupby
+from typing import Any
+
+import msgspec
+
+from lanes.db.types import Connection
+from lanes.model.errors import InvalidJob
+from lanes.model.graph import Graph
+from lanes.model.job import Job, Ref
+from lanes.model.task import AnyTask
+from lanes.model.window import Window
+from lanes.queue.declared import expand
+from lanes.queue.enqueue_graph import dating, refuse_cycle, send
+
+_BATCH = 1_000
+# A backfill's jobs wait until all its rows are in, so that their order does not matter.
+_TAKE = f"""
+    select u.id, u.task, o.key, o.args::text, u.night, u.run_at, u.backfill, u.yields, o.deadline, now()
+    from lanes.unfinished u, lateral (select * from lanes.operations where id = u.id for no key update skip locked) o
+    where u.waits_for = 'after' and u.claim is null and u.task = any($1::text[]) and not exists (
+        select from lanes.backfills where id = u.backfill and loaded < total and not cancelled offset 0)
+    limit {_BATCH} for update of u skip locked
+"""
+_MARK = """
+    with known as (
+        update lanes.operations o
+        set after_known = true, has_upstream = o.has_upstream or g.waits, deadline = g.deadline
+        from unnest($1::bigint[], $2::bool[], $3::timestamptz[]) g (id, waits, deadline) where o.id = g.id
+        returning o.id, o.has_upstream
+    ), waiting as (
+        update lanes.unfinished u set waits_for = 'upstream', has_upstream = known.has_upstream, night = $4
+        from known where u.id = known.id
+    )
+    select lanes.note_change('{}', $1)
+"""
+_RECALL = """
+    with recalled as (
+        update lanes.unfinished set waits_for = 'after', lock = null
+        where id = any(array(
+            select id from lanes.unfinished u
+            where task = any($1::text[]) and claim is null
+              and not (select after_known from lanes.operations where id = u.id) for update skip locked
+        ))
+    )
+    select lanes.announce('', 'after')
+"""
+
+
+async def recall(connection: Connection, tasks: Sequence[str]) -> None:
+    """For jobs that were enqueued before any node had said what these tasks declare."""
+    if tasks:
+        await connection.execute(_RECALL, tasks)
+
+
+async def resolve(connection: Connection, tasks: Mapping[str, AnyTask], window: Window) -> bool:
+    """Resolves a batch, and fails the jobs for which that cannot be done. Returns whether there may be more."""
+    if not await connection.fetchval(
+        "select exists (select from lanes.unfinished where waits_for = 'after')"
+    ):
+        return False
+
+    def origin(row: Any) -> tuple[Any, ...]:
+        return row["night"] or window.night_of(row["run_at"]), row["backfill"] or 0, row["yields"]
+
+    async with connection.transaction():
+        rows = await connection.fetch(_TAKE, list(tasks))
+        for (night, *_), alike in groupby(sorted(rows, key=origin), origin):
+            await _resolve_or_fail(connection, tasks, window, night, list(alike))
+    return bool(rows)
+
+
+async def _resolve_or_fail(
+    connection: Connection, tasks: Mapping[str, AnyTask], window: Window, night: Any, rows: list[Any]
+) -> None:
+    try:
+        await _resolve(connection, tasks, window, night, rows)
+    except InvalidJob as error:
+        if len(rows) == 1:
+            await connection.execute(
+                "select lanes.end_waiting($1, 'failed', $2)", [rows[0]["id"]], f"InvalidJob: {error}"
+            )
+            return
+        for half in (rows[: len(rows) // 2], rows[len(rows) // 2 :]):
+            await _resolve_or_fail(connection, tasks, window, night, half)
+
+
+async def _resolve(
+    connection: Connection, tasks: Mapping[str, AnyTask], window: Window, night: Any, rows: list[Any]
+) -> None:
+    """The jobs that it brings in belong to the same night and backfill."""
+    now: datetime = rows[0]["now"]
+    backfill, yields, in_night = rows[0]["backfill"], rows[0]["yields"], dating(window, now, night)
+
+    def dated(node: Job | Ref) -> Any:
+        is_job = isinstance(node, Job)
+        return in_night(msgspec.structs.replace(node, backfill=backfill, yields=yields) if is_job else node)
+
+    graph = Graph(dated)
+    graph.add([
+        Job(task, key, msgspec.Raw(args), declared_by=tasks[task], deadline=deadline)
+        for _, task, key, args, *_, deadline, _ in rows
+    ])  # fmt: skip
+    await expand(connection.fetch, graph, existing=range(len(rows)))
+    known: list[Any] = graph.nodes[: len(rows)]
+    graph.nodes[: len(rows)] = [Ref(job.task, job.key) for job in known]
+    await refuse_cycle(connection.fetch, flat := graph.flat())
+    # After a conflict, a key has been taken meanwhile, and the next round stops at it.
+    if not (await send(connection.fetch, flat)).conflicts:
+        ids, waits = [row["id"] for row in rows], [job.has_upstream for job in known]
+        await connection.execute(_MARK, ids, waits, [job.deadline for job in known], night)
