@@ -5,8 +5,10 @@ import json
 
 import asyncpg
 
+from lanes.model.window import Window
 from lanes.operations import actions
 from lanes.operations.selection import Selection
+from lanes.queue import ordering
 
 # Each finds the jobs or counts that break a rule of the store.
 FAULTS = {
@@ -23,7 +25,8 @@ FAULTS = {
         group by task, state having sum(jobs) <> 0""",
     "not as its operation says": """
         select id from lanes.unfinished u join lanes.operations o using (id)
-        where (u.generation + replaced::int, u.priority, u.backfill, u.yields, case when pinned then u.node end)
+        where path is null and (u.generation + replaced::int, u.priority, u.backfill, u.yields,
+                                case when pinned then u.node end)
               is distinct from (o.generation, o.priority, o.backfill, o.yields, o.node)""",
     "half claimed": """
         select id from lanes.unfinished
@@ -76,6 +79,19 @@ class Session:
                 job["args"] if state == "done" else None,
             ),
         )
+
+    async def wait_for(self, key, *upstream):
+        """Enqueues a job of the task `dependent`, and returns its id."""
+        return await self.sql.fetchval(
+            "select id from lanes.enqueue('dependent', $1, after => $2)", key, upstream
+        )
+
+    async def link(self):
+        """A node's round of work on graphs."""
+        return await ordering.pass_on_changes(self.sql, self.node, Window(), lambda _task, _size: 1.0)
+
+    async def may_start(self, job):
+        return bool(await self.sql.fetch("select from lanes.read_upstream($1, '{f}', 1)", [job["id"]]))
 
     async def take_back(self, other):
         return await self.sql.fetchval("select lanes.take_back($1, 'It died.')", other.node)

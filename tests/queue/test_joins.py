@@ -66,10 +66,10 @@ async def test_a_join_that_would_wait_for_itself_fails_the_split(sandbox):
         assert "form a cycle" in (await job(sandbox, key, "part")).error
 
 
-async def test_parts_outlive_pruning_and_forget_until_their_join_is_pruned(sandbox):
+async def test_parts_outlive_pruning_and_forget_until_their_join_is_done(sandbox):
     await sandbox.run(whole.job("a", [21, 13]))
     async with connected(sandbox.url, "test") as connection:
-        assert await pruning.prune(connection, 0) == 1
+        assert await pruning.prune(connection, 0) == 3  # the job that split, and the inner join's parts
         assert await pruning.prune(connection, 0) == 0
         await actions.apply(connection, actions.FORGET, Selection(tasks=["gather"]))
         await connection.execute(

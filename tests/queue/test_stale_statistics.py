@@ -26,6 +26,9 @@ WAITING = """
     )
     insert into lanes.unfinished (id, run_at, waits_for, args_bytes, task)
     select id, now(), 'place', 1, 'work' from named"""
+# Among jobs that no step touches.
+EDGES = f"""insert into lanes.edges (downstream, kind, place, upstream)
+            select n, 'job', 1, n + 1 from generate_series({4 * JOBS}, {5 * JOBS}) n"""
 CLAIM = (
     """select * from lanes.claim($1, '', '{work}', '{""}', '{0}', '{-inf}', '{0}', '{0}', array[$2::int])"""
 )
@@ -55,10 +58,16 @@ def steps(store, is_node, done, failed, waiting):
             "select lanes.release_locks(array_agg(name), array_agg(claim)) from lanes.locks"
         )
 
-    async def split():
-        statement = "select lanes.record_split($1, $2, $3, false, true)"
-        await store.sql.execute(statement, waiting[0], waiting[1], done)
-        await store.sql.execute("select lanes.release_joins()")
+    async def graph():
+        await store.wait_for("last", await store.wait_for("first", *done, *waiting))
+        await store.link()
+        claim_in_graph = CLAIM.replace('{""}', "{p}")
+        for job in await store.sql.fetch(claim_in_graph, store.node, BATCH):
+            await store.end(job)
+        (first,) = await store.sql.fetch(claim_in_graph.replace("work", "dependent"), store.node, 1)
+        assert await store.may_start(first)
+        await enqueue(done, replace=True)
+        await store.sql.execute("select lanes.stale_jobs()")
 
     of_nodes = {
         "done": lambda: run("done"),
@@ -66,6 +75,7 @@ def steps(store, is_node, done, failed, waiting):
         "locks": claim_with_locks,
         "timers": lambda: store.sql.execute("select lanes.release_due(100)"),
         "cancel running": cancel_running,
+        "graph": graph,
     }
     return (of_nodes if is_node else {}) | {
         "duplicate": lambda: enqueue(done + waiting, backfill=1),
@@ -74,7 +84,7 @@ def steps(store, is_node, done, failed, waiting):
         "cancel": lambda: store.act("cancel", *waiting),
         "forget": lambda: store.act("forget", *done),
         "prune": lambda: pruning.prune(store.sql, 0, BATCH),
-        "split": split,
+        "edges": lambda: store.wait_for("first", *done, *waiting),
     }
 
 
@@ -98,7 +108,7 @@ async def test_no_step_reads_a_whole_table(database_url, seen, is_node):
     store = await Session.open(database_url)
     await store.sql.execute(INDEX_PLANS if is_node else "reset all")
     await store.sql.execute(f"select setval('lanes.job_ids', {3 * JOBS})")
-    for table in ("operations", "unfinished", "history"):
+    for table in ("operations", "unfinished", "history", "edges"):
         await store.sql.execute(f"alter table lanes.{table} set (autovacuum_enabled = off)")
     loads = {"finished": (FINISHED, 1, JOBS), "waiting": (WAITING, JOBS + 1, 2 * JOBS)}
     if seen in loads:
@@ -120,6 +130,7 @@ async def test_no_step_reads_a_whole_table(database_url, seen, is_node):
         await store.sql.reload_schema_state()
     for load in loads.values():
         await store.sql.execute(*load)
+    await store.sql.execute(EDGES)
     excess = {
         step: rows for step, rows in (await rows_read(store, is_node, JOBS)).items() if rows > 100 * BATCH
     }

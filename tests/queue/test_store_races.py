@@ -6,7 +6,7 @@ import itertools
 import asyncpg
 import pytest
 
-from lanes.queue import fence, joins, pruning
+from lanes.queue import fence, pruning
 from tests.queue.sessions import Session
 
 
@@ -182,24 +182,47 @@ async def test_an_open_transaction_that_met_a_duplicate_holds_no_job_up(sessions
         assert await node.end(held)
 
 
-@pytest.mark.parametrize("commits_first", [True, False])
-async def test_a_join_does_not_run_on_a_part_that_was_replaced(sessions, commits_first):
+@pytest.mark.parametrize("linked_between", [True, False])
+async def test_a_dependent_does_not_run_on_a_job_that_was_replaced(sessions, linked_between):
     node, producer, *_ = sessions
-    parent, part, join = [(await node.enqueue(task=task))["id"] for task in ("split", "work", "join")]
-    await node.sql.execute("select lanes.record_split($1, $2, $3, false, true)", parent, join, [part])
+    dependent = await node.wait_for("d", (await node.enqueue())["id"])
+    await node.link()
     await node.end((await node.claim())[0])
-    async with producer.sql.transaction():
-        await producer.enqueue(version=2, replace=True)
-        if not commits_first:
-            assert await joins.release(node.sql) == 0
-    if not commits_first:
-        (early,) = await node.claim("join")
-        assert await joins.read_parts(node.sql, [join]) == {}
-        await fence.give_back(node.sql, [(join, early["claim"])])
-    assert (await joins.release(node.sql), await node.claim("join")) == (1, [])
+    await producer.enqueue(version=2, replace=True)
+    if not linked_between:
+        (early,) = await node.claim("dependent")
+        assert not await node.may_start(early)
+        await fence.give_back(node.sql, [(dependent, early["claim"])])
+    await node.link()
+    assert await node.claim("dependent") == []
     await node.end((await node.claim())[0])
-    assert await joins.release(node.sql) == 0
-    assert [job["attempt"] for job in await node.claim("join")] == [1]
+    (job,) = await node.claim("dependent")
+    assert job["attempt"] == 1 and await node.may_start(job)
+
+
+async def test_an_edge_that_is_made_while_its_upstream_job_commits_is_not_missed(sessions):
+    node, other, producer, *_ = sessions
+    await node.enqueue()
+    (upstream,) = await node.claim()
+    async with node.sql.transaction():
+        await node.end(upstream)
+        await producer.wait_for("d", upstream["id"])
+        assert await other.link()
+        assert await other.claim("dependent") == []
+    assert not await other.link()
+    assert len(await other.claim("dependent")) == 1
+
+
+async def test_upstream_jobs_that_commit_at_once_let_their_dependent_go(sessions):
+    node, other, *_ = sessions
+    await node.wait_for("d", *[(await node.enqueue(key))["id"] for key in "ab"])
+    await node.link()
+    first, second = await node.claim(most=2)
+    async with node.sql.transaction():
+        await node.end(first)
+        await other.end(second)
+    await other.link()
+    assert len(await other.claim("dependent")) == 1
 
 
 async def test_a_node_that_may_not_claim_leaves_no_job_behind_a_free_lock(sessions):

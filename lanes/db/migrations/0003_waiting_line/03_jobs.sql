@@ -71,10 +71,15 @@ with recursive stand_in (upstream, job) as (
     select upstream, join_id from stand_in join lanes.splits on job_id = job
     join lanes.operations o on (o.id, o.generation) = (job_id, splits.generation)
 )
-update lanes.edges e set standing = 'met', done_job = j.id, done_generation = j.generation
-from stand_in s join lanes.jobs j on j.id = s.job
-where e.upstream = s.upstream and j.state = 'done'
+update lanes.edges e
+set standing = case when j.state = 'done' then 'met' else 'stuck' end::lanes.standing,
+    done_job = case when j.state = 'done' then j.id end, done_generation = case when j.state = 'done' then j.generation end
+from stand_in s left join lanes.jobs j on j.id = s.job
+where e.upstream = s.upstream and (j.id is null or j.finished_at is not null)
   and not exists (select from lanes.splits where (job_id, generation) = (j.id, j.generation));
+update lanes.unfinished set waits_for = 'blocked'
+where waits_for = 'upstream' and claim is null and not allow_failed
+  and id in (select downstream from lanes.edges where standing = 'stuck');
 insert into lanes.graph_changes (ended, linked)
 select '{}', array_agg(id) from lanes.unfinished where has_upstream having count(*) > 0;
 

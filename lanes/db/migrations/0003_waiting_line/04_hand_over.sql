@@ -28,7 +28,8 @@ begin
             where on_jobs and of_column is null
             union all
             -- What an update of a job used to do now takes these too.
-            select * from (values ('delete', 'lanes.unfinished, lanes.finished_counts, lanes.suspects, lanes.edges'),
+            select * from (values ('delete', 'lanes.unfinished, lanes.finished_counts, lanes.suspects, lanes.edges,
+                                             lanes.graph_changes, lanes.outdated, lanes.children'),
                                   ('select', 'lanes.splits')) more
             where on_jobs and of_column is null and privilege_type = 'UPDATE'
             union all
