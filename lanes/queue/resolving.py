@@ -29,11 +29,12 @@ _MARK = """
     with known as (
         update lanes.operations o
         set after_known = true, has_upstream = o.has_upstream or g.waits, deadline = g.deadline
-        from unnest($1::bigint[], $2::bool[], $3::timestamptz[]) g (id, waits, deadline) where o.id = g.id
+        from unnest($1::bigint[], $2::bool[], $3::timestamptz[]) g (id, waits, deadline)
+        where o.ctid = (select ctid from lanes.operations where id = g.id)
         returning o.id, o.has_upstream
     ), waiting as (
         update lanes.unfinished u set waits_for = 'upstream', has_upstream = known.has_upstream, night = $4
-        from known where u.id = known.id
+        from known where u.ctid = (select ctid from lanes.unfinished where id = known.id)
     )
     select lanes.note_change('{}', $1)
 """

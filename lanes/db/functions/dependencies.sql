@@ -4,6 +4,8 @@
 -- or lets go the dependents. Only one transaction does so at a time, under the advisory lock (1818324598, 0), and it
 -- waits for nothing: what it cannot do now goes into `graph_changes`, for a node to do. A dependent is checked once
 -- more after its claim, by `read_upstream`, so an edge that is out of date never lets a job start early.
+--
+-- Updates join by ctid, since a plan that was made while a table was small would otherwise read all of it.
 
 -- How the upstream job of an edge stands now. One that split is replaced by its join.
 create or replace function lanes.upstream_of(upstream bigint, kind lanes.edge_kind, waived boolean)
@@ -26,11 +28,12 @@ language sql stable as $$
 $$;
 
 -- What a job must wait for, given whether any upstream job is open or stuck. Null if it need not.
-create or replace function lanes.hold(job lanes.unfinished, any_open boolean, any_stuck boolean) returns lanes.wait_reason
+create or replace function lanes.hold(allow_failed boolean, at_latest timestamptz, any_open boolean, any_stuck boolean)
+returns lanes.wait_reason
 language sql as $$
-    select case when job.at_latest <= clock_timestamp() then null
-                when any_stuck and not job.allow_failed and job.at_latest is null then 'blocked'
-                when any_open or (any_stuck and not job.allow_failed) then 'upstream' end::lanes.wait_reason
+    select case when at_latest <= clock_timestamp() then null
+                when any_stuck and not allow_failed and at_latest is null then 'blocked'
+                when any_open or (any_stuck and not allow_failed) then 'upstream' end::lanes.wait_reason
 $$;
 
 create or replace function lanes.note_change(ended bigint[], linked bigint[]) returns void
@@ -73,11 +76,11 @@ begin
         postponed := postponed || busy;
 
         with seen as materialized (
-            select e.downstream, e.kind, e.place, now.*,
+            select e.ctid, e.downstream, e.kind, now.*,
                    (e.done_job, e.done_generation) is distinct from (now.done_job, now.done_generation) as other_result
-            from (select * from lanes.edges_from(changed)
+            from (select e.* from lanes.stood_for(changed) up, lateral (select ctid, * from lanes.edges where upstream = up offset 0) e
                   union
-                  select e.* from unnest(linked) d, lateral (select * from lanes.edges where downstream = d offset 0) e
+                  select e.* from unnest(linked) d, lateral (select ctid, * from lanes.edges where downstream = d offset 0) e
                  ) e, lanes.upstream_of(e.upstream, e.kind, e.waived) now
             where e.downstream not in (select unnest(busy))
               and (e.standing, e.done_job, e.done_generation) is distinct from (now.standing, now.done_job, now.done_generation)
@@ -88,22 +91,23 @@ begin
                  lanes.if_begun(d.id) j
         )
         update lanes.edges e set standing = s.standing, done_job = s.done_job, done_generation = s.done_generation
-        from seen s where (e.downstream, e.kind, e.place) = (s.downstream, s.kind, s.place);
+        from seen s where e.ctid = s.ctid;
 
         with judged as materialized (
-            select u.id, u.task, u.stream, u.at_latest, u.waits_for as was, coalesce(
-                lanes.hold(u, exists (select from lanes.edges where downstream = d and standing = 'open' offset 0),
+            select u.ctid, u.id, u.task, u.stream, u.at_latest, u.waits_for as was, coalesce(
+                lanes.hold(u.allow_failed, u.at_latest,
+                           exists (select from lanes.edges where downstream = d and standing = 'open' offset 0),
                            exists (select from lanes.edges where downstream = d and standing = 'stuck' offset 0)),
                 case when u.waits_for in ('upstream', 'blocked') then lanes.reason_at(u.run_at, clock_timestamp())
                      else u.waits_for end
             ) as reason
-            from unnest(dependents) d, lateral (select * from lanes.unfinished where id = d offset 0) u
+            from unnest(dependents) d, lateral (select ctid, * from lanes.unfinished where id = d offset 0) u
             where d not in (select unnest(busy)) and u.claim is null and u.waits_for <> 'after'
         ), moved as (
             update lanes.unfinished u
             set waits_for = j.reason, lock = null,
                 run_at = case when j.reason = 'place' then clock_timestamp() else u.run_at end
-            from judged j where u.id = j.id and j.reason <> j.was
+            from judged j where u.ctid = j.ctid and j.reason <> j.was
         )
         -- Also those that were ready before, since a claim may have passed over them while they were locked.
         select array(select id from judged where (was = 'blocked') <> (reason = 'blocked')),
@@ -168,11 +172,11 @@ begin
         perform from lanes.unfinished where id = job for no key update skip locked;
         continue when not found;
         with ends as materialized (
-            select e.kind, e.place, up.*,
+            select e.ctid, e.kind, e.place, up.*,
                    (e.standing, e.done_job, e.done_generation) is distinct from (up.standing, up.done_job, up.done_generation) as is_news
             from lanes.edges e, lanes.upstream_of(e.upstream, e.kind, e.waived) up where e.downstream = job
         ), verdict as materialized (
-            select lanes.hold(u, exists (select from ends where standing = 'open'),
+            select lanes.hold(allow_failed, at_latest, exists (select from ends where standing = 'open'),
                               exists (select from ends where standing = 'stuck')) is null as clear
             from lanes.unfinished u where id = job
         ), shown as materialized (
@@ -191,7 +195,7 @@ begin
         ), noted as (
             -- Only what changes after this look makes it stale.
             update lanes.edges e set standing = n.standing, done_job = n.done_job, done_generation = n.done_generation
-            from ends n where n.is_news and n.kind <> 'rerun' and (e.downstream, e.kind, e.place) = (job, n.kind, n.place)
+            from ends n where n.is_news and n.kind <> 'rerun' and e.ctid = n.ctid
         ), unmarked as (
             delete from lanes.outdated where job_id = job
         ), unordered as (

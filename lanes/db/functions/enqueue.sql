@@ -139,7 +139,7 @@ create or replace function lanes.enqueue(
     replace boolean default false, node text default null, after bigint[] default null,
     allow_failed boolean default false, at_latest timestamptz default null, deadline timestamptz default null
 ) returns lanes.enqueued
-language plpgsql as $$
+language plpgsql set enable_seqscan = off set jit = off as $$
 declare
     fault constant text := case
         when task is null or length(task) not between 1 and 128 then 'task must have 1 to 128 characters'

@@ -105,8 +105,9 @@ begin
     members := array(select id from unnest(ids, fresh) given (id, is_fresh) where is_fresh
                      union select ids[at] from unnest(growing) at);
     update lanes.unfinished u
-    set awaited = true, lock = null, waits_for = coalesce(
-        lanes.hold(u, true, exists (select from lanes.edges where downstream = u.id and standing = 'stuck' offset 0)), 'upstream')
+    set awaited = true, lock = null, waits_for = coalesce(lanes.hold(
+        allow_failed, at_latest, true, exists (select from lanes.edges where downstream = u.id and standing = 'stuck' offset 0)
+    ), 'upstream')
     where id = any(members) and claim is null and coalesce(waits_for <> 'after', false);
     perform lanes.note_change('{}', members);
     return query select * from unnest(told);

@@ -42,8 +42,8 @@ begin
         set awaited = true, path = g.path, priority = g.priority, urgent = g.urgent, yields = g.yields,
             needed_by = to_timestamp(g.needed_by)
         from unnest(ids, paths, priorities, urgents, yielding, needed) g (id, path, priority, urgent, yields, needed_by),
-             lateral (select id from lanes.unfinished where id = g.id for no key update skip locked) free
-        where u.id = free.id
+             lateral (select ctid from lanes.unfinished where id = g.id for no key update skip locked) free
+        where u.ctid = free.ctid
         returning u.id, u.task, u.stream, u.waits_for = 'place' and u.claim is null as ready
     )
     select array(select unnest(ids) except select id from ordered),
