@@ -1,6 +1,7 @@
 """Turns whatever a task raised into an outcome that can be stored."""
 
 import traceback
+from datetime import datetime
 from pathlib import Path
 
 from lanes.model import limits
@@ -21,7 +22,8 @@ def outcome_of(raised: BaseException) -> Outcome:
     while isinstance(error, BaseExceptionGroup) and _alike(error.exceptions):
         error = error.exceptions[0]  # a task group's wrapping must not change a job's fate
     if isinstance(error, Snooze):
-        return Outcome("snooze", delay=getattr(error, "seconds", 0.0))
+        last = error.give_up_at.timestamp() if isinstance(error.give_up_at, datetime) else error.give_up_at
+        return Outcome("snooze", delay=getattr(error, "seconds", 0.0), give_up_at=last)
     outcome = Outcome("error", error=describe(error), traceback=_trace(raised))
     if isinstance(error, Fail | Unfit | InvalidResult):
         outcome.kind, outcome.permanent = "fail", True

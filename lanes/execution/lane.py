@@ -67,7 +67,7 @@ class Lane(ABC):
         self.locks = Locks(self.node, self.name, self.tasks)
         self.permits = Permits(self.partners, self.tasks)
         self.start_checks = StartChecks(self.quarantine, self.permits, self.marks)
-        self.snoozes = Snoozes(self.locks, self.permits)
+        self.snoozes = Snoozes(self.locks, self.permits, self.node.config.window)
         self.admission = Admission(self)
         self.allocator.lanes.append(self)
         self.quarantine.lanes.append(self)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from lanes.db.types import Connection
 from lanes.execution.locks import Locks
 from lanes.execution.permits import Permits
+from lanes.model.window import Window
 from lanes.queue import timers
 from lanes.queue.claimed_job import ClaimedJob
 from lanes.queue.finished_attempt import FinishedAttempt
@@ -29,10 +30,10 @@ class _Stretched(NamedTuple):
 class Snoozes:
     """Each snooze waits until those before it have been paid for. That is waived if no other job waits."""
 
-    def __init__(self, locks: Locks, permits: Permits) -> None:
+    def __init__(self, locks: Locks, permits: Permits, window: Window) -> None:
         # How long the lane's last claim took, which for a short attempt is most of its cost.
         self.claim_seconds = 0.0
-        self._locks, self._permits = locks, permits
+        self._locks, self._permits, self._window = locks, permits, window
         # For the lane, and for each lock and partner that snoozing jobs have held.
         self._paid_at: dict[str, float] = {}
         self._uncommitted: dict[ClaimedJob, _Stretched] = {}
@@ -47,10 +48,16 @@ class Snoozes:
         return any(map(self._has_room, self._stretched))
 
     def pace(self, attempts: list[FinishedAttempt], lane_places: int) -> None:
-        """Lengthens the delays of those that snooze, before they are committed."""
+        """Lengthens the delays of those that snooze, before they are committed. None passes its `give_up_at`."""
         for attempt in attempts:
             if attempt.outcome.kind == "snooze" and attempt.next_state.state == "waiting":
-                self._pace(attempt, {"lane": lane_places})
+                job, last_look = attempt.job, attempt.last_look(self._window)
+                if job.database_time(job.claimed_at) >= last_look:
+                    attempt.give_up(self._window)
+                else:
+                    self._pace(
+                        attempt, {"lane": lane_places}, max(last_look - job.database_time(monotonic()), 0)
+                    )
 
     def note_committed(self, jobs: list[ClaimedJob]) -> None:
         if self._uncommitted:
@@ -64,9 +71,10 @@ class Snoozes:
             await timers.bring_forward(connection, [(*each.attempt, each.asked_for - now) for each in waived])
         self._stretched = deque(each for each in self._stretched if each not in waived)
 
-    def _pace(self, attempt: FinishedAttempt, places: dict[str, int]) -> None:
+    def _pace(self, attempt: FinishedAttempt, places: dict[str, int], longest: float) -> None:
         """`places` names what it held, each with how many jobs can hold that."""
-        job, now, asked = attempt.job, monotonic(), attempt.next_state.delay or 0.0
+        job, now, asked = attempt.job, monotonic(), min(attempt.next_state.delay or 0.0, longest)
+        attempt.next_state = attempt.next_state._replace(delay=asked)
         if lock := self._locks.held.get(job):
             places[f"lock {lock}"] = 1
         if partner := job.task.rules.partner:
@@ -81,7 +89,7 @@ class Snoozes:
         self._paid_at |= paid_at
         while self._stretched and self._stretched[0].until < now:
             self._stretched.popleft()
-        if (until := max(paid_at.values())) > now + asked:
+        if (until := min(max(paid_at.values()), now + longest)) > now + asked:
             attempt.next_state = attempt.next_state._replace(delay=until - now)
             identity = job.id, job.generation, job.attempt
             self._uncommitted[job] = _Stretched(identity, now + asked, until, lock, partner, tuple(places))

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from datetime import datetime, time
 
 from lanes.model.units import Duration, to_seconds
 
@@ -35,11 +36,22 @@ class Fail(Exception):
 
 
 class Snooze(Exception):
-    """Raised by a task to run again after `delay`, without spending an attempt."""
+    """Raised by a task to run again after `delay`, without spending an attempt.
 
-    def __init__(self, delay: Duration) -> None:
+    At `give_up_at`, a time of day within the job's night or a moment, it runs once more, and fails if it snoozes.
+    """
+
+    give_up_at: time | datetime | None = None
+
+    def __init__(self, delay: Duration, give_up_at: str | time | datetime | None = None) -> None:
+        from lanes.model.window import night_time  # which imports this module
+
         super().__init__(delay)
         self.seconds = to_seconds(delay)
+        try:
+            self.give_up_at = None if give_up_at is None else night_time(give_up_at)
+        except ValueError as error:
+            raise InvalidResult(f"Snooze: give_up_at: {error}") from None
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

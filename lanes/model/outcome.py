@@ -1,6 +1,7 @@
 """How one attempt ended."""
 
 from collections.abc import Sequence
+from datetime import time
 from typing import Literal, TypeAlias
 
 import msgspec
@@ -52,6 +53,8 @@ class Outcome(msgspec.Struct, array_like=True, gc=False):
     stalled: float = 0.0
     peak_memory: int | None = None
     calls: CallReport | None = None
+    # A snooze's last time: a moment in seconds since 1970, or a time of day within the job's night.
+    give_up_at: float | time | None = None
 
     @property
     def wait(self) -> float:

@@ -36,6 +36,11 @@ class ClaimedJob(msgspec.Struct, frozen=True, eq=False, gc=False):
     has_upstream: bool = False
     in_graph: bool = False
     after_known: bool = False
+    # `due_at` by the database's clock, in seconds since 1970.
+    run_at: float = 0.0
+
+    def database_time(self, moment: float) -> float:
+        return self.run_at + moment - self.due_at
 
     def context(self, services: Services | None = None) -> Context:
         task, once = self.task.name, self.task.rules.at_most_once

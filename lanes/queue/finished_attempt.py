@@ -1,12 +1,15 @@
 """An attempt that has ended, on its way from its lane to its commit."""
 
+import math
 import random
 from collections.abc import Sequence
+from datetime import datetime, time
 
 import msgspec
 
 from lanes.model.outcome import Outcome
 from lanes.model.packed import Packed
+from lanes.model.window import Window
 from lanes.policy.retry import DONE, NextState, next_state
 from lanes.queue.claimed_job import ClaimedJob
 
@@ -33,6 +36,19 @@ class FinishedAttempt(msgspec.Struct, eq=False, gc=False):
     rerun_id = property(lambda self: self.job.rerun_id)
     backfill = property(lambda self: self.job.backfill)
     yields = property(lambda self: self.job.yields)
+
+    def last_look(self, window: Window) -> float:
+        """When its snoozing is to end, in seconds since 1970."""
+        if isinstance(last := self.outcome.give_up_at, time):
+            return window.moment_in(self.job.night, last).timestamp()
+        return math.inf if last is None else last
+
+    def give_up(self, window: Window) -> None:
+        """Makes a snooze a failure."""
+        last = datetime.fromtimestamp(self.last_look(window), window.timezone)
+        error = f"Gave up waiting: it still snoozed after its give_up_at, {last:%Y-%m-%d %H:%M:%S %Z}."
+        self.outcome = msgspec.structs.replace(self.outcome, kind="fail", error=error, permanent=True)
+        self.next_state = _after_failure(self.job, self.outcome, began=True)
 
     def refuse_writes(self, fault: Outcome) -> None:
         """Makes it a failure, since the database would not take what it returned."""

@@ -1,5 +1,8 @@
+from datetime import UTC, datetime, timedelta
+
 import pytest
 
+from tests.planning.support import window
 from tests.support.project import ASYNC
 
 POLLING = """
@@ -51,3 +54,39 @@ def test_a_lane_with_nothing_else_to_do_keeps_to_the_snooze_that_was_asked_for(p
     assert project.states() == {"done": 3}
     gaps = "select min(gap) from (select max(started_at) - min(started_at) gap from lanes.attempts group by job_id) g"
     assert project.value(gaps).total_seconds() > 0.2
+
+
+def test_a_job_is_looked_at_once_more_at_give_up_at_and_then_fails(project):
+    tasks = """
+        from datetime import UTC, datetime, timedelta
+
+        @app.task(lane="heavy", key="k")
+        def by_moment(ctx: lanes.Context):
+            last = datetime.now(UTC) + timedelta(seconds=1 if ctx.attempt == 1 else -1)
+            raise lanes.Snooze("1d", give_up_at=last)
+
+        @app.task(lane="external", key="k")
+        async def by_clock(ctx: lanes.Context, clock: str, ready_at: int = 0):
+            if ctx.attempt != ready_at:
+                raise lanes.Snooze("1d", give_up_at=clock)
+
+        @app.task(lane="heavy", key="k")
+        def by_clock_in_a_worker(clock: str):
+            raise lanes.Snooze("1d", give_up_at=clock)
+    """
+    project.write(tasks, window=window(-3600, 3600))
+    project.start()
+    last = (datetime.now(UTC) + timedelta(seconds=3)).replace(microsecond=0)
+    clock = {"clock": f"{last:%H:%M:%S}"}
+    in_time = project.enqueue("by_clock", "in time", clock | {"ready_at": 2})
+    misspelt = project.enqueue("by_clock", "misspelt", {"clock": "5am"})
+    late = [project.enqueue(task, "k", clock) for task in ("by_clock", "by_clock_in_a_worker")]
+    moment = project.enqueue("by_moment")
+    project.wait_for(lambda: project.states() == {"done": 1, "failed": 4})
+    assert project.job(in_time).state == "done"
+    assert "give_up_at: '5am' is not a time of day" in project.job(misspelt).error
+    for job in late:
+        assert project.job(job).error.endswith(f"after its give_up_at, {last:%Y-%m-%d %H:%M:%S} UTC.")
+        assert project.attempts(job)[-1].started_at >= last - timedelta(seconds=0.05)
+    for job in (*late, moment):
+        assert [attempt.outcome for attempt in project.attempts(job)] == ["snooze", "fail"]
