@@ -26,7 +26,7 @@ from lanes.model.outcome import Outcome
 from lanes.partners.call_record import CallRecord
 from lanes.policy.estimates import UNKNOWN
 from lanes.policy.order import order_key
-from lanes.queue import fence, ordering, resolving, tasks, upstream
+from lanes.queue import blocked, fence, ordering, resolving, tasks, upstream
 from lanes.queue.claimed_job import ClaimedJob
 from lanes.queue.finished_attempt import finish_attempt
 from lanes.testing import queries
@@ -52,6 +52,10 @@ class JobView:
     error: str | None
     attempts: int
     exception: BaseException | None = field(repr=False)
+    # What upstream keeps it from running until a person steps in.
+    blocked: str | None = None
+    # If it split, the join that stands for it.
+    join: "JobView | None" = field(default=None, repr=False)
 
 
 @dataclass
@@ -116,7 +120,13 @@ class Engine:
 
     async def jobs(self, job_id: int | None = None) -> list[JobView]:
         rows = await queries.read_jobs(self.connection, job_id)
-        return [JobView(**row, exception=self._raised.get(row["id"])) for row in rows]
+        causes = {each.id: each.describe() for each in await blocked.blocked(self.connection, job_id)}
+        views = []
+        for row in rows:
+            join = row["join"] and (await self.jobs(row["join"]))[0]
+            raised, cause = self._raised.get(row["id"]), causes.get(row["id"])
+            views.append(JobView(**row | {"join": join}, exception=raised, blocked=cause))
+        return views
 
     async def claim(self, turn: Round) -> ClaimedJob | None:
         while await resolving.resolve(self.connection, self._app.tasks, self._window):
@@ -169,6 +179,13 @@ class Engine:
 
     async def commit(self, job: ClaimedJob, outcome: Outcome) -> None:
         attempt = finish_attempt(job, outcome, True, job.claimed_at)
+        if outcome.give_up_at is not None and attempt.next_state.state == "waiting":
+            # A time of day goes by no real clock, or a test would depend on when it runs.
+            is_past = (
+                isinstance(outcome.give_up_at, float) and outcome.give_up_at <= datetime.now(UTC).timestamp()
+            )
+            if is_past or job.attempt >= MOST_ATTEMPTS:
+                attempt.give_up(self._window)
         try:
             await self._committer.commit(self._writes, [attempt])
         except Exception as error:

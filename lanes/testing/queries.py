@@ -15,21 +15,25 @@ from lanes.queue import claims
 async def claim_next(
     connection: Connection, first: int | None, others: bool, passed_over: Collection[int]
 ) -> asyncpg.Record | None:
-    """Takes the job `first`, else with `others` any that is due. A retry or a snooze is due at once.
+    """Takes the job `first`, or one upstream of it, else with `others` any that is due.
 
-    A job's `at_latest` comes when nothing else is left to run.
+    A retry or a snooze is due at once. A job's `at_latest` comes when nothing else is left to run, whatever the time.
     """
     cursor = await connection.fetchrow(
         """
-        update lanes.unfinished set waits_for = 'place', at_latest = case when waits_for = 'upstream' then now() end
+        with wanted as materialized (select id from lanes.upstream_closure(array[$1::bigint]))
+        update lanes.unfinished
+        set waits_for = 'place', at_latest = case when waits_for = 'upstream' then now() else at_latest end
         where id = (
-            select id from lanes.unfinished
+            select id from lanes.unfinished u
             where claim is null and id <> all($3::bigint[])
               and (waits_for not in ('after', 'upstream', 'blocked')
                    or (waits_for = 'upstream' and at_latest is not null))
-              and (id = $1 or $2 and (run_at <= now() or attempt > 0))
-            order by waits_for = 'upstream', case when waits_for = 'upstream' then at_latest end,
-                     id is distinct from $1, attempt, rank, shortness, id limit 1
+              and (id in (table wanted) or $2 and (run_at <= now() or attempt > 0))
+            order by case when waits_for = 'upstream'
+                               or (at_latest is not null and exists (select from lanes.waited_for(u.id)))
+                          then at_latest end nulls first,
+                     id not in (table wanted), attempt, rank, shortness, id limit 1
         )
         returning task, stream, rank, shortness, id
         """,
@@ -49,7 +53,8 @@ async def claim_next(
 async def read_jobs(connection: Connection, job_id: int | None = None) -> list[dict[str, Any]]:
     rows = await connection.fetch(
         """
-        select id, task, key, args::text as arguments, state::text, result::text, error, attempt as attempts
+        select id, task, key, args::text as arguments, state::text, result::text, error, attempt as attempts,
+               nullif(lanes.final_job(id), id) as join
         from lanes.jobs where $1::bigint is null or id = $1 order by id
         """,
         job_id,

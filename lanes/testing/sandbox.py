@@ -61,7 +61,7 @@ class Sandbox(_Base):
         return self._runner.run(self._engine.jobs())
 
     def run(self, job: Job, *, follow_ups: bool = True, retries: bool = True) -> JobView:
-        """Enqueues the job, runs it and then whatever else is due, and returns what became of it."""
+        """Runs the job after its upstream jobs, then whatever else is due, and returns what became of it."""
         job_id = self._runner.run(self._engine.enqueue(job))
         self._work(Round(job_id, follow_ups, retries))
         return self._runner.run(self._engine.jobs(job_id))[0]

@@ -3,7 +3,7 @@ import os
 import subprocess
 import sys
 import threading
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -103,8 +103,38 @@ def test_a_delayed_follow_up_waits_and_an_outage_ends(box):
 
 
 def test_a_join_waits_for_its_parts(box):
-    box.run(fan_out.job())
+    assert box.run(fan_out.job()).join.result == 13
     assert [(job.result, job.attempts) for job in box.jobs() if job.task == "add_up"] == [(13, 1)]
+
+
+def test_upstream_jobs_run_without_follow_ups_and_through_a_split(box):
+    delayed = recalculate.job(1).options(run_at=timedelta(days=1))
+    last = box.run(square.job(9).after(fan_out.job(), delayed), follow_ups=False)
+    assert (last.result, last.blocked, last.join) == (81, None, None)
+    assert [job.task for job in box.jobs() if job.state != "done"] == ["export"]
+
+
+def test_times_come_last_whatever_the_clock_says():
+    own, past = lanes.App(), datetime(2020, 1, 1, tzinfo=UTC)
+
+    @own.task(lane="light", key="{name}")
+    def feed(ctx: lanes.Context, name: str, ready_at: int = 0, until: str = "05:00"):
+        if ctx.attempt != ready_at:
+            raise lanes.Snooze("10m", give_up_at={"past": past, "ever": None}.get(until, until))
+
+    @own.task(lane="light", key="{name}")
+    def summary(ctx: lanes.Context, name: str):
+        assert ctx.attempt > 1
+        return [part.state for part in ctx.parts]
+
+    with Sandbox(own) as box:
+        feeds = feed.job("slow", ready_at=3), feed.job("never"), feed.job("over", until="past")
+        early = box.run(summary.job("early").after(*feeds, at_latest=past))
+        assert early.result == ["done", "failed", "failed"]
+        assert [job.attempts for job in box.jobs()] == [2, 3, 50, 1]
+        late = box.run(summary.job("late").after(feed.job("endless", until="ever"), at_latest="06:30"))
+        assert late.result == ["waiting"]
+        assert "Gave up waiting" in box.run(summary.job("all").after(*feeds)).blocked
 
 
 def test_code_that_reads_the_config_finds_the_sandbox(monkeypatch):
