@@ -121,12 +121,12 @@ class Engine:
     async def jobs(self, job_id: int | None = None) -> list[JobView]:
         rows = await queries.read_jobs(self.connection, job_id)
         causes = {each.id: each.describe() for each in await blocked.blocked(self.connection, job_id)}
-        views = []
         for row in rows:
-            join = row["join"] and (await self.jobs(row["join"]))[0]
-            raised, cause = self._raised.get(row["id"]), causes.get(row["id"])
-            views.append(JobView(**row | {"join": join}, exception=raised, blocked=cause))
-        return views
+            row["join"] = row["join"] and (await self.jobs(row["join"]))[0]
+        return [
+            JobView(**row, exception=self._raised.get(row["id"]), blocked=causes.get(row["id"]))
+            for row in rows
+        ]
 
     async def claim(self, turn: Round) -> ClaimedJob | None:
         while await resolving.resolve(self.connection, self._app.tasks, self._window):
