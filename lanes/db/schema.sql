@@ -234,6 +234,7 @@ create table lanes.unfinished (
 create index unfinished_order on lanes.unfinished (task, stream, rank, shortness, id) where waits_for = 'place';
 create index unfinished_waits on lanes.unfinished (waits_for, run_at) where waits_for <> 'place';
 create index unfinished_latest on lanes.unfinished (at_latest) where waits_for = 'upstream' and at_latest is not null;
+create index unfinished_graph on lanes.unfinished (id) where path is not null;
 create index unfinished_locks on lanes.unfinished (lock, task, stream, rank, shortness, id) where waits_for = 'lock';
 
 -- A row for each attempt, written when it ends, and one with no outcome for a job that was cancelled while it

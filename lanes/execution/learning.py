@@ -18,6 +18,8 @@ _SHARE_SECONDS = 30
 class Learner:
     def __init__(self) -> None:
         self.footprints = Footprints()
+        # Counts the times that the shared estimates have changed.
+        self.lessons = 0
         self._stored: dict[str, dict[int, Band]] = {}
         # Sums of jobs, sizes and seconds that the database does not have yet.
         self._recent: dict[str, dict[int, list[float]]] = {}
@@ -70,6 +72,7 @@ class Learner:
             for task in self._recent
             for band, sums in self._recent[task].items()
         ]
+        before = dict(self._stored)
         self._stored |= {task: self._bands(task) for task in self._recent}
         sent, self._recent = self._recent, {}
         try:
@@ -82,6 +85,7 @@ class Learner:
         for task, band, jobs, size, seconds in await durations.load_bands(connection):
             stored.setdefault(task, {})[band] = Band(jobs, size, seconds)
         self._stored, self._fits, self._shared_fits = stored, {}, {}
+        self.lessons += bool(rows) or stored != before
         await self.footprints.exchange(connection)
 
     def _bands(self, task: str) -> dict[int, Band]:

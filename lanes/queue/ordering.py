@@ -39,7 +39,7 @@ _AROUND = _READ.format(
     f"{_NOW}, {_OWN}", "$1::bigint[] || array(select downstream from lanes.edges_from($1))"
 )
 _EVERY = _READ.format(
-    f"{_NOW}, {_OWN}", "array(select id from lanes.unfinished where path is not null or has_upstream)"
+    f"{_NOW}, {_OWN}", "array(select id from lanes.unfinished where path is not null)"
 )
 _FAIL = """
     select lanes.end_waiting(array(select id from lanes.unfinished where id = any($1) and claim is null

@@ -9,12 +9,14 @@ as $$
 #variable_conflict use_column
 begin
     return query
-    with recursive reached (id) as (
-        select id from lanes.unfinished where id = any(jobs)
+    with recursive given as materialized (
+        select u.id, array(select id from lanes.waited_for(u.id)) as upstream from lanes.unfinished u where id = any(jobs)
+    ), further (id) as (
+        select above from given, unnest(upstream) above where above not in (select id from given)
         union
-        select w.id from reached r, lanes.waited_for(r.id) w
+        select w.id from further f, lanes.waited_for(f.id) w where w.id not in (select id from given)
     )
-    select r.id, array(select id from lanes.waited_for(r.id)) from reached r;
+    table given union all select f.id, array(select id from lanes.waited_for(f.id)) from further f;
 end $$;
 
 create or replace function lanes.waited_for(job bigint) returns table (id bigint)

@@ -11,6 +11,8 @@ from lanes.queue import ordering, resolving
 _BUSY_SECONDS = 0.05
 # The pause after working out every path is this many times what that took.
 _REST = 30
+# With nothing newly learned it is still done this often, since a cancelled job no longer needs anything.
+_REORDER_SECONDS = 30
 
 
 class GraphKeeper:
@@ -18,6 +20,7 @@ class GraphKeeper:
         self._node, self._learner = node, learner
         # Until then, the graphs that were enqueued while no node ran have no place in the order.
         self.has_looked = asyncio.Event()
+        self._lessons, self._reordered_at = -1, 0.0
         self._tasks = node.app.tasks | node.app.elsewhere
 
     async def link(self, connection: DirectConnection) -> float:
@@ -33,8 +36,11 @@ class GraphKeeper:
         return 0 if more else config.node.poll
 
     async def reorder(self, connection: DirectConnection) -> float:
-        began, config = monotonic(), self._node.config
-        await ordering.reorder(connection, config.window, self._estimate)
+        began, lessons = monotonic(), self._learner.lessons
+        if lessons == self._lessons and began < self._reordered_at + _REORDER_SECONDS:
+            return 1.0
+        await ordering.reorder(connection, self._node.config.window, self._estimate)
+        self._lessons, self._reordered_at = lessons, began
         return max(_REST * (monotonic() - began), 1.0)
 
     def _estimate(self, name: str, size: float | None) -> float:
