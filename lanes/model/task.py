@@ -180,7 +180,7 @@ class Task(Generic[Call, Arguments, Result]):
             upstream = (
                 list(islice(found, limits.DECLARED_JOBS + 1)) if many else [] if found is None else [found]
             )
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             cause = error if isinstance(error, InvalidJob) else f"{error!r}."
             raise InvalidJob(f"{source} cannot be worked out: {cause}") from error
         check_upstream(upstream, source)

@@ -82,7 +82,7 @@ class Supervisor:
         self.started = asyncio.Event()
         self._mode = mode
         self.reload_asked = Flag()
-        self._job_delayed, self._graph_changed = Flag(), Flag()
+        self._job_delayed, self._graph_changed, self._large_graph_changed = Flag(), Flag(), Flag()
         self._notifier = Notifier()
         self._summary = Summary()
         self._stop_asked = asyncio.Event()
@@ -209,6 +209,7 @@ class Supervisor:
         duties.repeat("Summing the counts", slow, sum_counts)
         duties.repeat("Sweeping locks", slow, sweep_locks, node)
         duties.repeat("Linking graphs", quick, graphs.link, sooner=self._graph_changed)
+        duties.repeat("Linking large graphs", slow, graphs.link_large, sooner=self._large_graph_changed)
         duties.repeat("Ordering graphs", slow, graphs.reorder)
         if config.schedules and not (mode.drain or mode.measure):
             duties.repeat("Firing schedules", quick, Scheduler(node, self._heartbeat).fire)
@@ -233,6 +234,7 @@ class Supervisor:
             self._job_delayed.set()
         elif notice == notices.GRAPH:
             self._graph_changed.set()
+            self._large_graph_changed.set()
         elif notice == notices.REVOKED:
             self.executor.reconcile()
         elif notice == notices.RESCAN:

@@ -1,11 +1,11 @@
 """Puts the jobs of graphs in order, lets them go, and fails those that form a cycle."""
 
-import asyncio
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from lanes.db.types import Connection
+from lanes.host.threads import in_thread
 from lanes.model.graph import describe_cycle
 from lanes.model.window import Window
 from lanes.policy.critical_path import Need, flow_upstream, seconds_on_path
@@ -22,8 +22,9 @@ _TAKE = """
     update lanes.graph_changes set taken_by = $1
     where id = any(array(
         select id from lanes.graph_changes c
-        where taken_by is null or taken_by = $1
-           or not exists (select from lanes.nodes where id = taken_by and stopped_at is null)
+        where cardinality(linked) between $2 and $3 and (
+            taken_by is null or taken_by = $1
+            or not exists (select from lanes.nodes where id = taken_by and stopped_at is null))
         for update skip locked
     ))
     returning id, ended, linked
@@ -38,18 +39,18 @@ _OWN = "o.priority, o.urgent, o.yields, date_part('epoch', o.deadline)"
 _AROUND = _READ.format(
     f"{_NOW}, {_OWN}", "$1::bigint[] || array(select downstream from lanes.edges_from($1))"
 )
-_EVERY = _READ.format(
-    f"{_NOW}, {_OWN}", "array(select id from lanes.unfinished where path is not null)"
-)
+_EVERY = _READ.format(f"{_NOW}, {_OWN}", "array(select id from lanes.unfinished where path is not null)")
 _FAIL = """
     select lanes.end_waiting(array(select id from lanes.unfinished where id = any($1) and claim is null
                                    for update skip locked), 'failed', $2)
 """
 
 
-async def pass_on_changes(connection: Connection, node_id: int, window: Window, estimate: Estimator) -> bool:
-    """Does what `lanes.graph_changes` holds. Returns whether something had to be left for later."""
-    if not (changes := await connection.fetch(_TAKE, node_id)):
+async def pass_on_changes(
+    connection: Connection, node_id: int, window: Window, estimate: Estimator, sizes: range = range(2**31)
+) -> bool:
+    """Does the `lanes.graph_changes` that link so many jobs. Returns whether something had to be left for later."""
+    if not (changes := await connection.fetch(_TAKE, node_id, sizes[0], sizes[-1])):
         return False
     ended = list({job_id for change in changes for job_id in change["ended"]})
     linked = {job_id for change in changes for job_id in change["linked"]}
@@ -80,9 +81,7 @@ async def _put_in_order(
     deadline = window.deadline_of(window.night_of(await nodes.clock(connection))).timestamp()
     arguments = rows, deadline, estimate, afresh
     # A thread, so that a large graph does not stop the node's other work.
-    ids, changes, cycles = (
-        await asyncio.to_thread(_plan, *arguments) if len(rows) > _BATCH else _plan(*arguments)
-    )
+    ids, changes, cycles = await in_thread(_plan, *arguments) if len(rows) > _BATCH else _plan(*arguments)
     busy: list[int] = []
     for start in range(0, len(changes), _BATCH):
         columns = zip(*changes[start : start + _BATCH], strict=True)

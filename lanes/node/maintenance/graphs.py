@@ -9,6 +9,7 @@ from lanes.execution.node import Node
 from lanes.queue import ordering, resolving
 
 _BUSY_SECONDS = 0.05
+_LARGE = 2_000
 # The pause after working out every path is this many times what that took.
 _REST = 30
 # With nothing newly learned it is still done this often, since a cancelled job no longer needs anything.
@@ -24,16 +25,18 @@ class GraphKeeper:
         self._tasks = node.app.tasks | node.app.elsewhere
 
     async def link(self, connection: DirectConnection) -> float:
-        """Returns the seconds until it should be called again."""
-        config = self._node.config
+        """Each of these steps returns the seconds until it should be called again."""
         try:
-            more = await resolving.resolve(connection, self._tasks, config.window)
-            left = await ordering.pass_on_changes(connection, self._node.id, config.window, self._estimate)
+            more = await resolving.resolve(connection, self._tasks, self._node.config.window)
+            await self._pass_on(connection, range(_LARGE))
         finally:
             self.has_looked.set()
-        if left:
-            await asyncio.sleep(_BUSY_SECONDS)  # it has told itself to come back
-        return 0 if more else config.node.poll
+        return 0 if more else self._node.config.node.poll
+
+    async def link_large(self, connection: DirectConnection) -> float:
+        """On another session, so that a large graph holds up neither small ones nor the node's timers."""
+        await self._pass_on(connection, range(_LARGE, 2**31))
+        return self._node.config.node.lease
 
     async def reorder(self, connection: DirectConnection) -> float:
         began, lessons = monotonic(), self._learner.lessons
@@ -42,6 +45,12 @@ class GraphKeeper:
         await ordering.reorder(connection, self._node.config.window, self._estimate)
         self._lessons, self._reordered_at = lessons, began
         return max(_REST * (monotonic() - began), 1.0)
+
+    async def _pass_on(self, connection: DirectConnection, sizes: range) -> None:
+        if await ordering.pass_on_changes(
+            connection, self._node.id, self._node.config.window, self._estimate, sizes
+        ):
+            await asyncio.sleep(_BUSY_SECONDS)  # it has told itself to come back
 
     def _estimate(self, name: str, size: float | None) -> float:
         return self._learner.estimate(name, self._tasks.get(name), size)
