@@ -1,4 +1,4 @@
-"""The options that choose jobs, shared by `jobs`, `retry`, `cancel` and `forget`."""
+"""The options that choose jobs, shared by `jobs` and the commands that act on jobs."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -22,6 +22,11 @@ _OPTIONS = (
     click.option("--lane", "lanes", multiple=True, help="On this lane. May be repeated."),
     click.option("--state", "states", multiple=True, help="In this state. May be repeated."),
     click.option("--key", help="With exactly this key."),
+    click.option("--key-like", metavar="PATTERN", help="With a key like this, where * is any text."),
+    click.option(
+        "--arg", "args", metavar="NAME=VALUE", multiple=True, help="With this argument. May be repeated."
+    ),
+    click.option("--stale", is_flag=True, help="Whose inputs have changed since they ran."),
     click.option("--error", help="Whose last error holds this text."),
     click.option("--since", help="Finished, or else enqueued, within this time, such as 12h."),
     click.option("--older-than", help="Finished, or else enqueued, longer ago, such as 90d."),
@@ -36,10 +41,12 @@ def options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def select(since: str | None = None, older_than: str | None = None, **fields: Any) -> Selection:
+def select(
+    since: str | None = None, older_than: str | None = None, args: Sequence[str] = (), **fields: Any
+) -> Selection:
     """Refuses a filter that cannot be meant."""
     ages = seconds_of("--since", since), seconds_of("--older-than", older_than)
-    selection = Selection(newer_than=ages[0], older_than=ages[1], **fields)
+    selection = Selection(newer_than=ages[0], older_than=ages[1], args=tuple(map(_argument, args)), **fields)
     for job_id in selection.ids:
         if not 0 < job_id <= _LARGEST_ID:
             raise LanesError(f"{job_id} is not a job id. `lanes jobs` lists them.")
@@ -48,8 +55,17 @@ def select(since: str | None = None, older_than: str | None = None, **fields: An
             raise LanesError(f"--state: there is no state {state!r}. {suggest(state, STATES)}")
     if selection.error == "":
         raise LanesError("--error is empty, which every error would match. Give a part of the error's text.")
-    require_utf8(*selection.tasks, *selection.lanes, selection.key, selection.error)
+    require_utf8(
+        *selection.tasks, *selection.lanes, selection.key, selection.key_like, selection.error, *args
+    )
     return selection
+
+
+def _argument(typed: str) -> tuple[str, str]:
+    name, equals, value = typed.partition("=")
+    if not (name and equals):
+        raise LanesError(f"--arg takes a name and a value, such as store=7, not {typed!r:.80}.")
+    return name, value
 
 
 async def require_lanes(connection: Connection, config: Config, lanes: Iterable[str]) -> None:

@@ -2,6 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
+from psycopg.types.json import Jsonb
 
 from lanes.operations import actions
 from tests.support.jobs import act, add_jobs, finishing
@@ -95,6 +96,31 @@ def test_many_jobs_go_in_batches(lanes, database_url, monkeypatch):
     assert query(
         database_url, "select count(*), count(distinct xmin::text) from lanes.unfinished where error is null"
     ) == [(50, 8)]
+
+
+@pytest.mark.parametrize(
+    ("filters", "ids"),
+    [
+        (["--key-like", "7:*"], [1, 2]),
+        (["--key-like", "*%_\\"], [2]),
+        (["--key-like", "7"], []),
+        (["--arg", "store=7"], [1, 2]),
+        (["--arg", "store=7", "--arg", "day=2030-01-02"], [1]),
+        (["--arg", "store=70", "--arg", "store=7.0"], [1, 3]),
+        (["--arg", "note=a='%' \"{b}\""], [2]),
+        (["--arg", "open=True", "--arg", "tags=[1, 2]"], [3]),
+        (["--arg", "store=1e999999", "--arg", 'store="\\u0000"', "--arg", "store="], []),
+    ],
+)
+def test_keys_and_arguments_match_as_typed(lanes, database_url, filters, ids):
+    for key, args in {
+        "7:ab\\": {"store": 7, "day": "2030-01-02"},
+        "7:%_\\": {"store": "7", "note": "a='%' \"{b}\""},
+        "70:a": {"store": 70, "open": True, "tags": [1, 2]},
+    }.items():
+        with psycopg.connect(database_url) as connection:
+            connection.execute("select lanes.enqueue('render', %s, %s)", [key, Jsonb(args)])
+    assert sorted(job["id"] for job in lanes("jobs", *filters, "--json").json) == ids
 
 
 def test_forget_frees_keys(lanes, database_url):
