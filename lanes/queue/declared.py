@@ -10,11 +10,7 @@ from lanes.model.errors import InvalidJob
 from lanes.model.graph import Graph, Name
 from lanes.model.job import Job, Ref
 
-_TAKEN = """
-    select n::int from unnest($1::text[], $2::text[]) with ordinality given (task, key, n)
-    where exists (select from lanes.operations o
-                  where o.task = given.task collate "C" and o.key = given.key collate "C" and generation > 0 offset 0)
-"""
+_TAKEN = "select place from lanes.find_keys($1::text[], $2::text[]) where is_job"
 
 
 async def expand(fetch: Fetch, graph: Graph, existing: Collection[int] = ()) -> set[Name]:

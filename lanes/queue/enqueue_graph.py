@@ -22,25 +22,8 @@ _ENQUEUE = """
     from lanes.enqueue_graph($1::text[], $2::int, $3::text[], $4::text[], $5::text::int[], $6::text::int[],
                              $7::text::bool[], $8::int)
 """
-_KNOWN = """
-    array(select o.id from unnest($1::text[], $2::text[]) given (task, key), lateral (
-        select id from lanes.operations where task = given.task collate "C" and key = given.key collate "C" offset 0
-    ) o)
-"""
-_ANY_AWAITED = f"select exists (select from lanes.edges_from({_KNOWN}))"
-# An edge to a job that split leads on to its join.
-_EDGES_ABOVE = f"""
-    with given as materialized (select id, lanes.final_job(id) as stand_in from unnest({_KNOWN}) id), links as (
-        select id, stand_in as upstream from given where id <> stand_in
-        union all
-        select c.id, f.id from lanes.upstream_closure(array(select stand_in from given)) c,
-             lateral (select from lanes.unfinished where id = c.id and claim is null offset 0) waiting,
-             lateral (select * from lanes.edges where downstream = c.id offset 0) e, lanes.end_of(e.upstream, e.kind) f
-    )
-    select d.task, d.key, u.task, u.key
-    from links l, lateral (select task, key from lanes.operations where id = l.id offset 0) d,
-         lateral (select task, key from lanes.operations where id = l.upstream offset 0) u
-"""
+_ANY_AWAITED = "select lanes.any_awaited($1::text[], $2::text[])"
+_EDGES_ABOVE = "select * from lanes.edges_above($1::text[], $2::text[])"
 
 
 class Sent(NamedTuple):
