@@ -36,13 +36,22 @@ _READ = """
 """
 _NOW = "u.priority, u.urgent, u.yields, date_part('epoch', u.needed_by)"
 _OWN = "o.priority, o.urgent, o.yields, date_part('epoch', o.deadline)"
+# The closure stops at a job that has begun, at its `at_latest`. The end of what it did not wait for makes it stale.
+_PASSED_OVER = """
+    select f.id from unnest($1::bigint[]) d, lateral (select * from lanes.edges where downstream = d offset 0) e,
+         lanes.end_of(e.upstream, e.kind) f
+    where not exists (select from lanes.unfinished where id = d and claim is null offset 0)
+"""
 _AROUND = _READ.format(
-    f"{_NOW}, {_OWN}", "$1::bigint[] || array(select downstream from lanes.edges_from($1))"
+    f"{_NOW}, {_OWN}",
+    f"$1::bigint[] || array(select downstream from lanes.edges_from($1)) || array({_PASSED_OVER})",
 )
 _EVERY = _READ.format(f"{_NOW}, {_OWN}", "array(select id from lanes.unfinished where path is not null)")
+# All or none, since what is left of a cycle is none. The path names its first job twice.
 _FAIL = """
-    select lanes.end_waiting(array(select id from lanes.unfinished where id = any($1) and claim is null
-                                   for update skip locked), 'failed', $2)
+    select lanes.end_waiting(array_agg(id), 'failed', $2)
+    from (select id from lanes.unfinished where id = any($1) and claim is null for update skip locked) free
+    having count(*) = cardinality($1) - 1
 """
 
 
@@ -120,7 +129,8 @@ def _plan(
         is_same = (
             path is not None and math.isclose(path, job.path, rel_tol=_NOTABLE_CHANGE) and now == needs[:4]
         )
-        if not (awaited and (running or is_same)):
+        # A commit that is under way may have missed a new edge. Its job is then found locked, and looked at again.
+        if not awaited or (not afresh if running else not is_same):
             changes.append((job_id, job.path, *now))
     return (
         [rows[place][0] for place in order],

@@ -91,7 +91,11 @@ class Session:
         return await ordering.pass_on_changes(self.sql, self.node, Window(), lambda _task, _size: 1.0)
 
     async def may_start(self, job):
-        return bool(await self.sql.fetch("select from lanes.read_upstream($1, '{f}', 1)", [job["id"]]))
+        return bool(
+            await self.sql.fetch(
+                "select from lanes.read_upstream($1, $2, '{f}', 1)", [job["id"]], [job["claim"]]
+            )
+        )
 
     async def take_back(self, other):
         return await self.sql.fetchval("select lanes.take_back($1, 'It died.')", other.node)

@@ -28,5 +28,6 @@ begin
         insert into lanes.finished_counts select task, ending, count(*) from ended group by task
     )
     select array(select id from ended where awaited) into awaited_ids;
-    perform lanes.propagate(awaited_ids, most => 5000);
+    -- A node looks again, since an edge may arrive before this commits.
+    perform lanes.propagate(awaited_ids, most => 5000), lanes.note_change(awaited_ids, '{}');
 end $$;

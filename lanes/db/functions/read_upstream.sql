@@ -1,6 +1,6 @@
 -- Checks claimed jobs against their upstream jobs as they stand now, and returns those that may start. The others
 -- must be given back. Those that are `curious` get their parts.
-create or replace function lanes.read_upstream(jobs bigint[], curious boolean[], most_bytes integer)
+create or replace function lanes.read_upstream(jobs bigint[], claims bigint[], curious boolean[], most_bytes integer)
 returns table (job bigint, parts text)
 language plpgsql
 set enable_seqscan = off set enable_hashjoin = off set enable_mergejoin = off set enable_bitmapscan = off
@@ -8,12 +8,15 @@ set jit = off set plan_cache_mode = force_generic_plan
 as $$
 #variable_conflict use_column
 declare
+    -- Locked by someone else, or no longer under the given claim.
     busy bigint[];
 begin
     -- What a crash undoes here is done again, and at worst shows a job as stale.
     perform set_config('synchronous_commit', 'off', true);
     busy := array(select unnest(jobs) except
-                  select id from (select id from lanes.unfinished where id = any(jobs) for no key update skip locked) free);
+                  select id from unnest(jobs, claims) given (job, token), lateral (
+                      select id from lanes.unfinished where id = given.job and claim = token for no key update skip locked
+                  ) free);
     return query
     with ends as materialized (
         select e.ctid, e.downstream, e.kind, up.*,
