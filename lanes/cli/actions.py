@@ -1,4 +1,4 @@
-"""`lanes retry`, `lanes cancel` and `lanes forget`, which take the same options."""
+"""`lanes retry`, `lanes waive`, `lanes cancel` and `lanes forget`, which take the same options."""
 
 import sys
 from collections.abc import Awaitable, Callable
@@ -20,6 +20,7 @@ from lanes.model.units import counted
 from lanes.operations import cancel as cancelling
 from lanes.operations import forget as forgetting
 from lanes.operations import retry as retrying
+from lanes.operations import waive as waiving
 from lanes.operations.action_report import ActionReport
 from lanes.operations.selection import Selection
 
@@ -71,5 +72,6 @@ def _with_known_tasks(selection: Selection, config: Config) -> Selection:
 
 
 retry = _command(retrying.retry, "retried")
+waive = _command(waiving.waive, "waived")
 cancel = _command(cancelling.cancel, "cancelled")
 forget = _command(forgetting.forget, "forgotten")

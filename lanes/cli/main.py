@@ -29,6 +29,8 @@ _COMMANDS = {
     "jobs": ("jobs", "List jobs, newest first."),
     "show": ("show", "Show one job with its attempts."),
     "retry": ("actions", "Run failed, cancelled or uncertain jobs again."),
+    "rerun": ("rerun", "Run jobs again, with all that is downstream of them."),
+    "waive": ("actions", "Let blocked jobs go on without what failed or is missing."),
     "cancel": ("actions", "Cancel waiting and running jobs."),
     "forget": ("actions", "Delete finished jobs, so that their keys can be used again."),
     "pause": ("pause", "Start no more jobs of some lanes or tasks. Running jobs go on."),

@@ -16,7 +16,7 @@
 --   running                       done, failed, uncertain or waiting       end_attempts, also by way of take_back
 --   waiting or running            cancelled, or uncertain                  cancel
 --   failed, cancelled, uncertain  waiting                                  retry
---   any                           waiting, in the next generation          replace_job
+--   any                           waiting, in the next generation          replace_job, rerun
 --   done, cancelled               the same, emptied                        prune
 --   any final state               (gone)                                   forget
 
@@ -72,7 +72,8 @@ create table lanes.tasks (
     tags text[] not null default '{}',
     -- It has `after=` or `deadline=`.
     declares     boolean not null default false,
-    at_most_once boolean not null default false
+    at_most_once boolean not null default false,
+    partner      text
 );
 
 -- For jobs from SQL and for pruning: each task's signature, as the node that started last has it.
@@ -118,7 +119,7 @@ create type lanes.new_job as (
     task text, key text, args jsonb, size float8, estimate float8, priority integer, urgent boolean,
     run_at timestamptz, delay float8, replace boolean, night date, rerun_id bigint, node text, backfill bigint,
     yields boolean, signature text, upstream jsonb, has_upstream boolean, after_known boolean, allow_failed boolean,
-    at_latest timestamptz, deadline timestamptz
+    at_latest timestamptz, deadline timestamptz, parent bigint
 );
 
 -- Neighbours mostly differ only in the first three. Times are seconds: since 1970, and since it was due.
@@ -161,6 +162,9 @@ create table lanes.operations (
     -- All that is left of a pruned job's arguments and history.
     args_hash   bytea,
     pruned      lanes.ending,
+    -- Set while a follow-up is measured against another id than rerun_id: an earlier one if a rerun has reopened the job
+    -- ahead of its parent, or that of a rerun which has spared it.
+    returned_in bigint,
     constraint operations_key unique (task, key),
     constraint pruned_is_emptied check (generation = 0 or num_nulls(args_hash, pruned) = 2 * num_nonnulls(args))
 );
@@ -388,11 +392,19 @@ create table lanes.outdated (
 alter table lanes.outdated replica identity full;
 create index outdated_job on lanes.outdated (job_id);
 
--- The jobs that each job returned when it was last done.
+-- The jobs that each job returned, and in which of its generations. See functions/children.sql.
 create table lanes.children (
     parent bigint not null,
     child  bigint not null,
+    generation integer not null,
     primary key (parent, child)
+);
+create index children_child on lanes.children (child);
+
+-- The rerun ids that stem from `lanes rerun`, and not from a `replace`. See functions/rerun.sql.
+create table lanes.reruns (
+    id         bigint primary key,
+    only_named boolean not null
 );
 
 -- A job that split, and the join that stands for it from then on.

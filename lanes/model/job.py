@@ -59,6 +59,8 @@ class Job(msgspec.Struct, frozen=True, omit_defaults=True):
     estimate: float | None = None
     night: date | None = None
     rerun_id: int = 0
+    # The id of the job that returned it.
+    parent: int | None = None
     node: str | None = None
     backfill: int | None = None
     yields: bool = False

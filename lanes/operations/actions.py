@@ -80,6 +80,7 @@ async def _change(
 
 
 RETRY = Action("retry", ("failed", "cancelled", "uncertain"))
+WAIVE = Action("waive", ("waiting",), spares="not exists (select from lanes.waivable(jobs.id))")
 CANCEL = Action("cancel", ("waiting", "running"))
 FORGET = Action(
     "forget",

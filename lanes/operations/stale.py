@@ -1,11 +1,16 @@
 """Tells a person of the results that their command has outdated."""
 
+from collections.abc import Sequence
+
 from lanes.db.types import Connection
 from lanes.model.units import counted
 
 
-async def count_stale(connection: Connection) -> int:
-    count: int = await connection.fetchval("select count(*) from lanes.stale_jobs()")
+async def count_stale(connection: Connection, apart_from: Sequence[int] = ()) -> int:
+    count: int = await connection.fetchval(
+        "select count(*) from (select lanes.stale_jobs() except select unnest($1::bigint[])) stale",
+        apart_from,
+    )
     return count
 
 

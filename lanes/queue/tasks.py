@@ -12,7 +12,7 @@ async def publish(connection: Connection, app: App) -> None:
     tasks = (app.tasks | app.elsewhere).values()
     rows = [
         {"name": task.name, "lane": task.lane, "tags": sorted(task.rules.tags), "declares": task.declares}
-        | {"at_most_once": task.rules.at_most_once}
+        | {"at_most_once": task.rules.at_most_once, "partner": task.rules.partner}
         for task in tasks
     ]
     await connection.execute(
@@ -21,7 +21,7 @@ async def publish(connection: Connection, app: App) -> None:
                select * from jsonb_populate_recordset(null::lanes.tasks, $1::text::jsonb) order by 1
                on conflict (name) do update
                set lane = excluded.lane, tags = excluded.tags, declares = excluded.declares,
-                   at_most_once = excluded.at_most_once
+                   at_most_once = excluded.at_most_once, partner = excluded.partner
            )
            insert into lanes.signatures
            select task, signature::jsonb from unnest($2::text[], $3::text[]) given (task, signature) order by 1

@@ -30,7 +30,7 @@ class Parent(Protocol):
 def descended(job: Job, parent: Parent, window: Window, now: datetime) -> Job:
     dated = (job.options(deadline=None) if parent.yields else job).in_night(window, now, parent.night)
     return msgspec.structs.replace(
-        dated, rerun_id=parent.rerun_id, backfill=parent.backfill, yields=parent.yields
+        dated, parent=parent.id, rerun_id=parent.rerun_id, backfill=parent.backfill, yields=parent.yields
     )
 
 

@@ -13,7 +13,7 @@ from lanes.writes.follow_ups import Parent, descended
 _decode = msgspec.json.Decoder(FlatGraph).decode
 _PARENT = """
     select coalesce(max(task), ''), coalesce(max(key), ''), coalesce(max(priority), 0),
-           coalesce(bool_or(urgent), false), statement_timestamp()
+           coalesce(bool_or(urgent), false), statement_timestamp(), exists (select from lanes.reruns where id = $2)
     from lanes.operations where id = $1
 """
 _RECORD_SPLIT = """
@@ -28,10 +28,17 @@ _RECORD_SPLIT = """
 async def enqueue_returned_graph(
     connection: Connection, window: Window, packed: PackedGraph, parent: Parent
 ) -> None:
-    ((task, key, priority, urgent, now),) = await connection.fetch(_PARENT, parent.id)
+    ((task, key, priority, urgent, now, in_rerun),) = await connection.fetch(
+        _PARENT, parent.id, parent.rerun_id
+    )
     graph, join = _decode(packed.graph), packed.join
     graph.jobs = [descended(job, parent, window, now) for job in graph.jobs]
     graph.refs = [ref.in_night(parent.night) for ref in graph.refs]
+    if in_rerun:
+        graph.jobs = [
+            msgspec.structs.replace(job, at_latest=None) if job.at_latest and job.at_latest <= now else job
+            for job in graph.jobs
+        ]
     if join is not None:
         # They carry on their parent's work, so they take its priority and urgency unless they have their own.
         graph.jobs = [

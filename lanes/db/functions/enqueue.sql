@@ -41,7 +41,16 @@ declare
     known record;
     last_replaced bigint;
     reopened bigint[] := '{}';
+    parents bigint[];
+    offered lanes.new_job;
+    by_rerun boolean;
 begin
+    if jobs -> 0 ? 'parent' then
+        -- One that is returned with `replace=False` does not follow its parent.
+        parents := array(select case when job -> 'replace' is distinct from 'false' then (job -> 'parent')::bigint end
+                         from jsonb_array_elements(jobs) job);
+        perform lanes.drop_earlier_children(parents);
+    end if;
     -- Ids follow the order given, which breaks ties at the claim.
     for number in 1..jsonb_array_length(jobs) loop
         ids[number] := nextval('lanes.job_ids');
@@ -79,6 +88,9 @@ begin
             place := number; id := ids[number];
             return next;
         end loop;
+        if parents is not null then
+            perform lanes.add_children(parents, ids);
+        end if;
         return;
     end if;
 
@@ -87,7 +99,7 @@ begin
         select g.ordinality as place, g.id as offered_id, g.replace, g.rerun_id as offered_rerun, g.task, g.signature,
                g.args as offered_args, g.backfill as offered_backfill,
                coalesce(g.yields, false) as offered_yields,
-               o.id, o.rerun_id, o.args, o.args_hash, o.backfill, o.yields, j.state, j.finished_at
+               o.id, coalesce(o.returned_in, o.rerun_id) as rerun_id, o.args, o.args_hash, o.backfill, o.yields, j.state, j.finished_at
         from rows from (unnest(ids), jsonb_populate_recordset(null::lanes.new_job, jobs)) with ordinality g (id)
         -- The limits keep these single probes of an index, even in a plan made while the tables were empty.
         left join lateral (
@@ -99,11 +111,12 @@ begin
         if known.id = last_replaced or known.state is null then
             -- The key stands again in this batch, or was only kept for a job that another may be enqueuing too.
             perform from lanes.operations where id = known.id for no key update;
-            select j.state, j.finished_at, o.rerun_id, o.args, o.backfill, o.yields
+            select j.state, j.finished_at, coalesce(o.returned_in, o.rerun_id), o.args, o.backfill, o.yields
             into known.state, known.finished_at, known.rerun_id, known.args, known.backfill, known.yields
             from lanes.operations o, lanes.jobs j where o.id = known.id and j.id = known.id;
         end if;
         place := known.place; id := known.id; state := known.state; finished_at := known.finished_at;
+        ids[place] := id;
         if known.id is null then
             raise serialization_failure using message = 'a key was forgotten while it was being enqueued';
         elsif known.id = known.offered_id then
@@ -111,14 +124,22 @@ begin
             outcome := 'new';
         elsif known.state is null or coalesce(known.replace, known.offered_rerun > known.rerun_id) then
             outcome := case when known.state is null then 'new' else 'replaced' end;
-            finished_at := null; last_replaced := id; reopened := reopened || id;
-            state := lanes.replace_job(id, jsonb_populate_record(null::lanes.new_job, jobs -> (place - 1)));
+            last_replaced := id; by_rerun := false;
+            offered := jsonb_populate_record(null::lanes.new_job, jobs -> (place - 1));
+            if offered.parent is not null and known.offered_rerun > known.rerun_id then
+                by_rerun := exists (select from lanes.reruns where id = offered.rerun_id);
+            end if;
+            if not (by_rerun and lanes.spare_job(id, offered)) then
+                finished_at := null; reopened := reopened || id;
+                state := lanes.replace_job(id, offered, by_rerun);
+            end if;
             continue when outcome = 'new' and not report_new;
         elsif known.args = known.offered_args then
             outcome := 'duplicate';
         else
             outcome := case when lanes.same_args(known.task, known.args, known.args_hash, known.offered_args,
                                                  known.signature::jsonb)
+                                 or lanes.was_spared(id, coalesce(known.offered_rerun, 0))
                             then 'duplicate' else 'conflict' end;
         end if;
         if outcome = 'duplicate' and known.state <> 'done'
@@ -129,6 +150,9 @@ begin
     end loop;
     if reopened <> '{}' then
         perform lanes.outdate_dependents(reopened), lanes.relink(reopened);
+    end if;
+    if parents is not null then
+        perform lanes.add_children(parents, ids);
     end if;
 end $$;
 

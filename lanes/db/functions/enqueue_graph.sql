@@ -76,7 +76,7 @@ begin
             select distinct (d, j.id, 'late', j.state, j.finished_at)::lanes.answer
             from lanes.new_edges(ids, fresh, downstreams, upstreams, declared),
                  lateral (select * from lanes.jobs where id = ids[d] and growing <> '{}' and not fresh[d] offset 0) j
-            where kind = 'job' and case
+            where kind = 'job' and not lanes.was_spared(j.id, coalesce((asked -> d::text -> 'rerun_id')::bigint, 0)) and case
                 -- A join takes more parts until it has run, and after that those that it need not wait for.
                 when d = joining then j.state in ('running', 'done') and (select state from lanes.jobs where id = ids[u]) <> 'done'
                 else (j.attempt > 0 and not j.replaced) or j.state = 'done' end

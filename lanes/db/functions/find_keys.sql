@@ -30,7 +30,8 @@ begin
         union all
         select c.id, f.id from lanes.upstream_closure(array(select stand_in from given)) c,
              lateral (select from lanes.unfinished where id = c.id and claim is null offset 0) waiting,
-             lateral (select * from lanes.edges where downstream = c.id offset 0) e, lanes.end_of(e.upstream, e.kind) f
+             lateral (select * from lanes.edges where downstream = c.id and kind <> 'rerun' offset 0) e,
+             lanes.end_of(e.upstream, e.kind) f
     )
     select d.task::text, d.key::text, u.task::text, u.key::text
     from links l, lateral (select task, key from lanes.operations where id = l.id offset 0) d,

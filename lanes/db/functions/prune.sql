@@ -21,6 +21,7 @@ begin
     delete from lanes.splits where job_id = any(ids);
     delete from lanes.edges where downstream = any(ids);
     delete from lanes.outdated where job_id = any(ids);
+    delete from lanes.children where child = any(ids);
     -- Those that depend on a key go on doing so.
     for gone in delete from lanes.operations where id = any(ids) returning id, task, key loop
         if exists (select from lanes.edges where upstream = gone.id) then

@@ -1,13 +1,16 @@
--- Gives a job new arguments. A running job keeps its claim, and starts afresh when that attempt ends.
-create or replace function lanes.replace_job(job bigint, given lanes.new_job) returns lanes.job_state
+-- Gives a job new arguments. A running job keeps its claim, and starts afresh when that attempt ends. `by_rerun` is
+-- for a follow-up of `lanes rerun`, which may have reopened the job already.
+create or replace function lanes.replace_job(job bigint, given lanes.new_job, by_rerun boolean) returns lanes.job_state
 language plpgsql as $$
 declare
     due constant timestamptz := lanes.due(given.run_at, given.delay);
     was lanes.unfinished;
     asked lanes.operations;
     lined_up record;
+    keeps_declared boolean;
+    is_unbegun boolean;
 begin
-    perform from lanes.operations where id = job for no key update;
+    select by_rerun and args = given.args into keeps_declared from lanes.operations where id = job for no key update;
     if not found then
         raise serialization_failure using message = 'a key was forgotten while it was being replaced';
     end if;
@@ -15,18 +18,25 @@ begin
     if not found then
         perform lanes.reopen(array[job]);
     end if;
+    is_unbegun := coalesce(by_rerun and was.attempt = 0, false);
     update lanes.operations
     set args = given.args, args_hash = null, pruned = null, size = given.size, estimate = given.estimate,
-        night = given.night, priority = coalesce(given.priority, 0), urgent = coalesce(given.urgent, false),
-        enqueued_at = statement_timestamp(), run_at = due, generation = coalesce(was.generation, generation) + 1,
-        rerun_id = case when given.replace then nextval('lanes.rerun_ids') else coalesce(given.rerun_id, 0) end,
+        night = coalesce(case when by_rerun then night end, given.night),
+        priority = coalesce(given.priority, 0), urgent = coalesce(given.urgent, false),
+        enqueued_at = statement_timestamp(), run_at = due,
+        generation = coalesce(was.generation, generation) + (not is_unbegun)::int,
+        rerun_id = case when given.replace and not by_rerun then nextval('lanes.rerun_ids')
+                        else greatest(given.rerun_id, rerun_id) end,
+        returned_in = case when given.rerun_id < rerun_id and (by_rerun or given.replace is null) then given.rerun_id end,
         after_known = given.after_known is true, has_upstream = has_upstream or given.has_upstream is true,
         allow_failed = case when given.upstream is null then allow_failed else given.allow_failed is true end,
-        at_latest = given.at_latest, deadline = given.deadline
+        at_latest = case when not by_rerun or generation = 0 or (is_unbegun and generation = 1) then given.at_latest end,
+        deadline = given.deadline
     where id = job returning * into asked;
     -- It keeps the upstream jobs that were named for it, unless others are named now.
     if asked.has_upstream then
-        delete from lanes.edges where downstream = job and (kind = 'task' or (kind = 'job' and given.upstream is not null));
+        delete from lanes.edges
+        where downstream = job and ((kind = 'task' and keeps_declared is not true) or (kind = 'job' and given.upstream is not null));
     end if;
 
     insert into lanes.unfinished as u (id, task, generation, run_at, args_bytes, priority, urgent, size, estimate, night,

@@ -39,7 +39,7 @@ begin
         select next.* from found f, lateral (
             select j.id, true from lanes.edges e, lanes.if_begun(e.downstream) j where upstream = f.id and kind <> 'rerun'
             union all
-            select j.id, true from lanes.children c, lanes.if_begun(c.child) j where parent = f.id and f.is_stale
+            select j.id, true from lanes.children_of(f.id) c, lanes.if_begun(c.id) j where f.is_stale
             union all
             select job_id, false from lanes.splits s
             where join_id = f.id and generation = (select generation from lanes.operations where id = s.job_id)

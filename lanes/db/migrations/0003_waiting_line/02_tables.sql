@@ -17,7 +17,8 @@ alter table lanes.attempts rename to attempts_before_3;
 alter sequence lanes.waves rename to rerun_ids;
 alter table lanes.backfills rename wave to rerun_id;
 alter table lanes.migrations add oldest_producer integer;
-alter table lanes.tasks add declares boolean not null default false, add at_most_once boolean not null default false;
+alter table lanes.tasks add declares boolean not null default false, add at_most_once boolean not null default false,
+    add partner text;
 alter table lanes.nodes add app_version text;
 alter table lanes.permits add served_at timestamptz;
 alter table lanes.forecast_turn replica identity full;
@@ -32,7 +33,7 @@ create type lanes.new_job as (
     task text, key text, args jsonb, size float8, estimate float8, priority integer, urgent boolean,
     run_at timestamptz, delay float8, replace boolean, night date, rerun_id bigint, node text, backfill bigint,
     yields boolean, signature text, upstream jsonb, has_upstream boolean, after_known boolean, allow_failed boolean,
-    at_latest timestamptz, deadline timestamptz
+    at_latest timestamptz, deadline timestamptz, parent bigint
 );
 
 create type lanes.claimed_job as (
@@ -66,6 +67,7 @@ create table lanes.operations (
     deadline    timestamptz,
     args_hash   bytea,
     pruned      lanes.ending,
+    returned_in bigint,
     constraint operations_key unique (task, key),
     constraint pruned_is_emptied check (generation = 0 or num_nulls(args_hash, pruned) = 2 * num_nonnulls(args))
 );
@@ -250,5 +252,12 @@ create index outdated_job on lanes.outdated (job_id);
 create table lanes.children (
     parent bigint not null,
     child  bigint not null,
+    generation integer not null,
     primary key (parent, child)
+);
+create index children_child on lanes.children (child);
+
+create table lanes.reruns (
+    id         bigint primary key,
+    only_named boolean not null
 );

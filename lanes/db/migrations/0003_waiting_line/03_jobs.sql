@@ -60,7 +60,8 @@ drop view lanes.routed;
 -- A part that was forgotten has left no key to wait for, so its join stays blocked.
 insert into lanes.edges (downstream, kind, place, upstream) select join_id, 'job', place, job_id from lanes.parts;
 insert into lanes.children
-select s.job_id, child from lanes.splits s join lanes.operations o on (o.id, o.generation) = (s.job_id, s.generation),
+select s.job_id, child, s.generation
+from lanes.splits s join lanes.operations o on (o.id, o.generation) = (s.job_id, s.generation),
      lateral (select s.join_id union select job_id from lanes.parts where join_id = s.join_id) returned (child)
 where o.args is not null;
 drop table lanes.parts, lanes.joins;

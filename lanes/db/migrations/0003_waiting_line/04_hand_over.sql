@@ -24,7 +24,7 @@ begin
             union all
             select privilege_type, 'lanes.operations, lanes.unfinished, lanes.history, lanes.finished_counts,
                                     lanes.signatures, lanes.suspects, lanes.calls, lanes.outlook, lanes.edges,
-                                    lanes.graph_changes, lanes.outdated, lanes.children'
+                                    lanes.graph_changes, lanes.outdated, lanes.children, lanes.reruns'
             where on_jobs and of_column is null
             union all
             -- What an update of a job used to do now takes these too.

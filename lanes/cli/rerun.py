@@ -1,0 +1,112 @@
+"""`lanes rerun`"""
+
+import sys
+from collections import defaultdict
+from contextlib import redirect_stdout
+from typing import Any
+
+import click
+
+from lanes.backfill import records
+from lanes.cli import filters
+from lanes.cli.database import with_database
+from lanes.cli.options import config_option, json_option
+from lanes.cli.terminal import plain, print_json, print_table, shorten
+from lanes.config.file import Config
+from lanes.db.types import Connection
+from lanes.model.errors import LanesError
+from lanes.model.units import counted
+from lanes.operations import rerun as rerunning
+from lanes.operations.rerun import Preview, RerunReport, Spared
+from lanes.operations.stale import describe_stale
+
+_SPARED_SHOWN = 10
+_SPARED_ADVICE = {
+    "at-most-once": "To run one again, name it by id or with --task.",
+    "uncertain": "To run one again, name it by id or with --state uncertain.",
+    "pruned": "The arguments are gone. To run one again, enqueue it with --replace.",
+}
+
+
+@click.command()
+@filters.options
+@click.option("--all", "everything", is_flag=True, help="Act with no filter.")
+@click.option("--only", is_flag=True, help="Run just these jobs, and leave what is downstream stale.")
+@click.option("--dry-run", is_flag=True, help="Show what would run, and change nothing.")
+@click.option("--yes", is_flag=True, help="Do not ask.")
+@json_option
+@config_option
+def rerun(
+    everything: bool, only: bool, dry_run: bool, yes: bool, as_json: bool, config: Config, **chosen: Any
+) -> None:
+    selection = filters.select(**chosen)
+    if selection.is_everything and not everything:
+        raise LanesError("Say which jobs to rerun: give ids, a filter such as --task or --stale, or --all.")
+    if selection.tasks or selection.lanes:
+        filters.check_names(config, selection.lanes, selection.tasks)
+
+    async def read(connection: Connection) -> Preview:
+        if selection.backfill is not None:
+            await records.read(connection, selection.backfill)  # refuses one that does not exist
+        return await rerunning.preview(connection, selection, only)
+
+    shown, report = with_database(config, read), None
+    with redirect_stdout(sys.stderr if as_json else sys.stdout):
+        _show(shown)
+        if shown.jobs and not dry_run:
+            if not yes:
+                _ask(as_json)
+            report = with_database(config, rerunning.rerun, shown)
+            print(f"{counted(report.jobs, 'job')} will run again.")
+    if as_json:
+        print_json(_as_json(shown, report))
+    if report and (remark := describe_stale(report.stale)):
+        print(remark, file=sys.stderr)
+    if shown.skipped:
+        sys.exit(1)
+
+
+def _ask(on_stderr: bool) -> None:
+    if not sys.stdin.isatty():
+        raise LanesError(
+            "Nothing was run, since there is no terminal to ask on. Add --yes to run these jobs."
+        )
+    if not click.confirm("Run them?", err=on_stderr):
+        sys.exit(1)
+
+
+def _show(shown: Preview) -> None:
+    for job_id, reason in shown.skipped.items():
+        print(f"Job {job_id} {reason}.", file=sys.stderr)
+    if not shown.jobs:
+        print("No jobs to run again.")
+    else:
+        rows = [(task.task, f"{task.jobs:,}", f"{task.partner_jobs:,}") for task in shown.tasks]
+        print_table([("task", "jobs", "call a partner"), *rows], right={1, 2})
+        downstream = shown.jobs - len(shown.named)
+        print(f"\n{counted(shown.jobs, 'job')}: {len(shown.named):,} chosen and {downstream:,} downstream.")
+    if shown.partner_jobs:
+        print(f"{counted(shown.partner_jobs, 'job')} will call a partner again, with new idempotency keys.")
+    by_reason = defaultdict[str, list[Spared]](list)
+    for job in shown.spared:
+        by_reason[job.reason].append(job)
+    for reason, jobs in by_reason.items():
+        print(
+            f"\n{counted(len(jobs), f'{reason} job')} will not run, and may be left stale. {_SPARED_ADVICE[reason]}"
+        )
+        for job in jobs[:_SPARED_SHOWN]:
+            print(plain(f"  {job.id}  {job.task} {shorten(job.key, 60)!r}"))
+        if len(jobs) > _SPARED_SHOWN:
+            print(f"  and {len(jobs) - _SPARED_SHOWN:,} more, which --json lists")
+
+
+def _as_json(shown: Preview, report: RerunReport | None) -> dict[str, Any]:
+    return {
+        "rerun": report.jobs if report else 0,
+        "stale": report.stale if report else None,
+        "jobs": shown.jobs,
+        "partner_jobs": shown.partner_jobs,
+        "tasks": [task._asdict() for task in shown.tasks],
+        "spared": [job._asdict() for job in shown.spared],
+        "skipped": list(shown.skipped),
+    }
