@@ -3,14 +3,17 @@
 from collections.abc import Iterator
 from datetime import timedelta
 
-from lanes.cli.terminal import plain, print_table
+from lanes.cli.terminal import plain, print_table, shorten
 from lanes.model.units import format_bytes
 from lanes.planning.advice import MORE_THAN_NOISE, Change
+from lanes.planning.forecast import CRITICAL_PATH
 from lanes.planning.forecast_text import clock, headline, roughly
+from lanes.planning.longest_chain import CriticalPath
 from lanes.planning.plan import Plan
 from lanes.planning.workload import Workload
 
 _CHANGES_SHOWN = 3
+_STEPS_SHOWN = 8
 
 
 def print_plan(plan: Plan, workload: Workload) -> None:
@@ -24,6 +27,9 @@ def print_plan(plan: Plan, workload: Workload) -> None:
         print()
         _print_tasks(plan)
         print()
+        if plan.critical_path and plan.bottleneck == CRITICAL_PATH:
+            _print_path(plan.critical_path)
+            print()
         for line in (*_sums(plan, workload), *_sizing(plan, len(workload.sites))):
             print(plain(line))
     if plan.outgrown_on:
@@ -78,12 +84,26 @@ def _print_tasks(plan: Plan) -> None:
     print_table(rows, right=(1, 2))
 
 
+def _print_path(path: CriticalPath) -> None:
+    """Of a long path, only the longest steps."""
+    shown = sorted(range(len(path.steps)), key=lambda place: -path.steps[place].seconds)[:_STEPS_SHOWN]
+    rows = [["critical path", "key", "jobs", "takes"]]
+    for step in map(path.steps.__getitem__, sorted(shown)):
+        rows.append([step.task, shorten(step.key or "", 40), f"{step.jobs:,}", roughly(step.seconds)])
+    if rest := [step for place, step in enumerate(path.steps) if place not in shown]:
+        jobs, seconds = sum(step.jobs for step in rest), sum(step.seconds for step in rest)
+        rows.append(["(shorter steps)", "", f"{jobs:,}", roughly(seconds)])
+    print_table(rows, right=(2, 3))
+
+
 def _sums(plan: Plan, workload: Workload) -> Iterator[str]:
     sums = plan.by_hand
     parts = [f"CPU {_figure(sums.cpu_seconds)} / {sums.cores:.3g} = {_figure(sums.cpu_bound_seconds)}"]
     for name, seconds in sums.partners.items():
         permits = workload.config.partners[name].concurrency
         parts.append(f"{name} {_figure(seconds * permits)} / {permits} = {_figure(seconds)}")
+    if plan.critical_path:
+        parts.append(f"critical path {_figure(plan.critical_path.seconds)}")
     yield f"By hand: {'; '.join(parts)}; memory {format_bytes(sums.memory_bytes)}."
 
 
@@ -94,6 +114,8 @@ def _sizing(plan: Plan, nodes: int) -> Iterator[str]:
         if workers:
             machine += f" (workers: {workers})"
         yield f"Smallest machine that fits: {machine}{f', for each of {nodes} nodes' * (nodes > 1)}."
+    elif plan.critical_path and plan.critical_path.seconds > plan.planned_seconds:
+        yield "No machine fits: the critical path is too long on any."
     elif not plan.unknown:
         yield "No machine on the list fits."
 

@@ -10,6 +10,7 @@ import msgspec
 from lanes.db.types import Connection
 from lanes.model.packed import PackedGraph, PackedJobs
 from lanes.planning.queries import timings
+from lanes.planning.returned_graphs import describe_stages
 from lanes.planning.snapshot import Ended, Habit, HabitKind, Sample, Timing, bucket_of
 from lanes.policy.estimates import band_of
 from lanes.policy.order import TINY_SECONDS
@@ -26,6 +27,8 @@ class _Child(msgspec.Struct, gc=False):
 
 class _Graph(msgspec.Struct, gc=False):
     jobs: list[_Child]
+    downstreams: list[int] = []
+    upstreams: list[int] = []
 
 
 _children = msgspec.json.Decoder(list[_Child]).decode
@@ -96,8 +99,8 @@ class Recorder:
         sums[6] = max(sums[6], compute + wait + write)
         if ended == "done":
             self._recent[task].append(Sample(attempt.job.size, compute, wait))
-            for kind, child in _returned(attempt):
-                self.note(task, kind, child.task, band, weight, weight * (child.size or 0))
+            for kind, name, amount in _returned(attempt):
+                self.note(task, kind, name, band, weight, weight * amount)
 
 
 def _ended(attempt: FinishedAttempt) -> Ended:
@@ -108,13 +111,19 @@ def _ended(attempt: FinishedAttempt) -> Ended:
     return "snoozed" if attempt.outcome.kind == "snooze" else "other"
 
 
-def _returned(attempt: FinishedAttempt) -> Iterator[tuple[HabitKind, _Child]]:
+def _returned(attempt: FinishedAttempt) -> Iterator[tuple[HabitKind, str, float]]:
     for write in attempt.writes:
-        if isinstance(write, PackedJobs | PackedGraph):
-            children = _graph(write.graph).jobs if isinstance(write, PackedGraph) else _children(write.jobs)
-            join = write.join if isinstance(write, PackedGraph) else None
-            for place, child in enumerate(children):
-                yield (
-                    "join" if place == join else "follow-up" if child.size is None else "sized-follow-up",
-                    child,
-                )
+        if isinstance(write, PackedGraph):
+            graph = _graph(write.graph)
+            yield from _follow_ups(graph.jobs, write.join)
+            yield from describe_stages(
+                [job.task for job in graph.jobs], graph.downstreams, graph.upstreams, write.join
+            )
+        elif isinstance(write, PackedJobs):
+            yield from _follow_ups(_children(write.jobs))
+
+
+def _follow_ups(children: list[_Child], join: int | None = None) -> Iterator[tuple[HabitKind, str, float]]:
+    for place, child in enumerate(children):
+        kind: HabitKind = "follow-up" if child.size is None else "sized-follow-up"
+        yield "join" if place == join else kind, child.task, child.size or 0

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from lanes.model.units import format_bytes, format_seconds
 from lanes.planning import what_if
 from lanes.planning.arithmetic import ByHand
-from lanes.planning.forecast import FEWEST_NIGHTS, Forecast, forecast
+from lanes.planning.forecast import CRITICAL_PATH, FEWEST_NIGHTS, Forecast, busiest_lane, forecast
+from lanes.planning.longest_chain import longest_chain
 from lanes.planning.workload import Workload
 
 # A change helps if it saves this much of the night, or the lesser share and betters the verdict.
@@ -30,6 +31,8 @@ def weigh_changes(
     """The most helpful first. `goals` are the finishes at which the verdict changes."""
     if (lane := found.last_lane) is None:
         return []
+    if any(batch.after for batch in workload.tonight):
+        lane = busiest_lane(workload)
     before = forecast(workload, FEWEST_NIGHTS).finish.likely
     changes = []
     for label, changed in _candidates(workload, lane, found.finish.likely, bottleneck):
@@ -64,9 +67,10 @@ def _candidates(
         if lane.config.kind == "async" and lane.workers < requests:
             wider, label = what_if.with_workers(wider, name, requests), f"{label}, with as many slots"
         yield label, wider
-    longest = max(jobs, key=lambda batch: batch.busy)
-    if longest.busy > finish / 10 and not longest.node:
-        label = f"splitting the {format_seconds(longest.busy)} job of {longest.task}"
+    chain = longest_chain(workload) if bottleneck == CRITICAL_PATH else [(batch, 1) for batch in jobs]
+    longest, in_a_row = max(chain, key=lambda step: step[0].busy * step[1])
+    if longest.busy * in_a_row > finish / 10 and not longest.node:
+        label = f"splitting the {format_seconds(longest.busy)} job{'s' * (in_a_row > 1)} of {longest.task}"
         yield label, what_if.with_split(workload, longest, _PARTS)
     if bottleneck == "writes":
         sessions = 2 * workload.config.database.write_sessions

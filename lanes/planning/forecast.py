@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from lanes.model.units import format_seconds
 from lanes.planning.arithmetic import CPU, WRITES, longest_by_lane, totals, width
+from lanes.planning.longest_chain import critical_path
 from lanes.planning.simulation import Lendings, simulate
 from lanes.planning.workload import Workload
 
@@ -15,6 +16,7 @@ FEWEST_NIGHTS = 3
 _STEPS = 120_000
 # A resource that is in use for this much of the night decides it.
 _DECIDING = 0.85
+CRITICAL_PATH = "critical-path"
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,16 @@ def bottleneck(workload: Workload, found: Forecast) -> tuple[str | None, str]:
     for name, seconds in workload.outages.items():
         if f"partner:{name}" in loads:
             loads[f"partner:{name}"] += seconds
+    path = critical_path(workload)
+    # A chain that is one long job and some trifles is that job's doing.
+    if (
+        path
+        and longest < _DECIDING * path.seconds
+        and path.seconds - path.waits_seconds > max(loads.values())
+    ):
+        return CRITICAL_PATH, path.describe()
+    if any(batch.after for batch in workload.tonight):
+        lane = busiest_lane(workload)
     if longest >= _DECIDING * finish and longest >= 0.5 * loads[f"lane:{lane}"]:
         job = max(workload.tonight, key=lambda batch: batch.seconds_left)
         return "longest-job", f"one job of {job.task}, which takes {format_seconds(longest)}"
@@ -84,6 +96,12 @@ def bottleneck(workload: Workload, found: Forecast) -> tuple[str | None, str]:
     if (due := max(batch.due for batch in workload.tonight)) > loads[f"lane:{lane}"]:
         return f"lane:{lane}", f"lane {lane}, where jobs are not due for {format_seconds(due)}"
     return f"lane:{lane}", f"lane {lane}, with its {workers} {places if workers > 1 else places[:-1]}"
+
+
+def busiest_lane(workload: Workload) -> str:
+    """In a graph, the lane that ends last may only have waited for this one."""
+    sums = totals(workload, with_retries=True)
+    return max(longest_by_lane(workload), key=lambda lane: sums[f"lane:{lane}"] / workload.workers(lane))
 
 
 def _describe_shared(workload: Workload, resource: str, seconds: float) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from lanes.planning.returned_graphs import Stage, read_stages
 from lanes.planning.snapshot import Habit, Sample, Timing, top_of
 from lanes.planning.workload import Shape, Use, normalized, quantile, variance_of
 from lanes.policy.estimates import NO_SIZE, Band, Fit, band_of
@@ -33,6 +34,8 @@ class Child(NamedTuple):
     per_job: float
     size: float | None
     is_join: bool
+    # None unless it has edges to other children.
+    stage: Stage | None
 
 
 @dataclass
@@ -79,6 +82,8 @@ class History:
         for row in done:
             self._bands[row.band].add(row, self._weights[row.night])
         self._fits = [self._fit(phase) for phase in range(len(Times._fields))]
+        self._pace = 1.0, 1.0  # while jobs are compared with the usual ones
+        self._children: dict[int, list[Child]] = {}
         self.shape = self._shape(done)
         foreign = [row for row in done if row.setup not in setups]
         # The setup that most of the timings come from, if that is another.
@@ -87,7 +92,6 @@ class History:
         # A handful of jobs cannot show how much they vary.
         variance = variance_of(self.shape) + 0.25 / jobs
         self.doubt = math.sqrt(variance / jobs + (_DRIFT_ELSEWHERE if self.elsewhere else _DRIFT) ** 2)
-        self._pace = 1.0, 1.0  # while the latest jobs are compared with the usual ones
         self._pace = self._pace_of(recent, 0), self._pace_of(recent, 1)
 
     @property
@@ -140,21 +144,23 @@ class History:
         return any(habit.kind == "offload" for habit in self._habits)
 
     def children(self, size: float | None) -> list[Child]:
-        """What jobs of the nearest size have returned. Joins come last."""
+        """What jobs of the nearest size have returned, each after those that it waits for. Joins come last."""
         band = min(self._bands, key=lambda band: abs(band - band_of(size)))
-        returned = self._sum(
-            h for h in self._habits if h.band == band and h.kind not in ("requests", "offload")
-        )
-        children = [
-            Child(
-                task,
-                n / self._done_in_band[band],
-                sizes / n if kind == "sized-follow-up" else None,
-                kind == "join",
-            )
-            for (kind, task), (n, sizes) in returned.items()
-        ]
-        return sorted(children, key=lambda child: child.is_join)
+        if band not in self._children:
+            returned = self._sum(h for h in self._habits if h.band == band)
+            stages = read_stages(returned)
+            children = [
+                Child(
+                    *(task, n / self._done_in_band[band], sizes / n if kind == "sized-follow-up" else None),
+                    is_join=kind == "join",
+                    stage=stages.get(task),
+                )
+                for (kind, task), (n, sizes) in returned.items()
+                if kind in ("follow-up", "sized-follow-up", "join")
+            ]
+            places = {task: place for place, task in enumerate(stages)}
+            self._children[band] = sorted(children, key=lambda c: (c.is_join, places.get(c.task, -1)))
+        return self._children[band]
 
     def _sum(self, habits: Iterable[Habit]) -> dict[tuple[str, str], tuple[float, float]]:
         sums: dict[tuple[str, str], tuple[float, float]] = {}
@@ -168,11 +174,15 @@ class History:
         return Fit(Band(sums.attempts, sums.size / sums.attempts, sums.mean[phase]) for sums in sized)
 
     def _shape(self, done: Iterable[Timing]) -> Shape:
-        """Bands count by their time, so that the jitter of the smallest jobs is not put on the largest."""
+        """Bands count by their time, so that the jitter of the smallest jobs is not put on the largest.
+
+        What size explains within a band is no part of it. Along a graph's paths, that would add up to a delay.
+        """
         bins: defaultdict[int, list[float]] = defaultdict(lambda: [0.0, 0.0])
         for row in done:
             if mean := self._bands[row.band].mean.busy:
-                ratio = (row.compute + row.wait) / row.attempts / mean
+                usual = mean if row.band == NO_SIZE else self.times(row.size / row.attempts).busy or mean
+                ratio = (row.compute + row.wait) / row.attempts / usual
                 weight = self._weights[row.night] * row.attempts * mean
                 sums = bins[round(4 * math.log2(max(ratio, 1e-3)))]
                 sums[0], sums[1] = sums[0] + weight * ratio, sums[1] + weight

@@ -18,8 +18,9 @@ from lanes.planning.node_setup import Declared, Setup
 from lanes.planning.past_nights import past_jobs
 from lanes.planning.plan import Frame, Plan
 from lanes.planning.plan_process import plan_in_subprocess
+from lanes.planning.queries.read_graph import unresolved
 from lanes.planning.queries.read_snapshot import read_snapshot
-from lanes.planning.snapshot import Queued, Snapshot
+from lanes.planning.snapshot import Queued, QueuedGraph, Snapshot
 from lanes.planning.workload import Site, Workload
 
 
@@ -48,27 +49,38 @@ async def read_live(
 
     A task in `expected` that has no job waiting is given the jobs of its past nights.
     """
-    snapshot = await read_snapshot(connection, config.window, trend=True)
-    setups = await _setups(connection, config, snapshot)
+    snapshot, setups = await _read(connection, config, trend=True)
     known = {task for setup in setups for task in setup.tasks}
-    missing = known.intersection(expected) - {row.task for row in snapshot.queued if not row.backfill}
+    missing = known.intersection(expected) - {row.task for row in snapshot.rows if not row.backfill}
     past = [row for task in sorted(missing) for row in past_jobs(task, snapshot.timings)]
     snapshot = replace(snapshot, queued=snapshot.queued + past)
     frame = Frame.at(config.window, snapshot.now)
     return live_workload(config, snapshot, setups, frame), frame, snapshot
 
 
-async def read_alone(connection: Connection, config: Config, jobs: list[Queued]) -> Workload:
-    """These jobs, started now on nodes that have nothing else to do."""
-    snapshot = replace(await read_snapshot(connection, config.window), queued=jobs, paused=[])
+async def read_alone(
+    connection: Connection, config: Config, jobs: list[Queued], graph: QueuedGraph | None = None
+) -> Workload:
+    """These jobs, started now on nodes that have nothing else to do. A `graph` holds its own follow-ups."""
+    snapshot = await read_snapshot(connection, config.window, queue=False)
+    habits = [habit for habit in snapshot.habits if not graph or habit.kind in ("requests", "offload")]
+    snapshot = replace(snapshot, queued=jobs, graph=graph, paused=[], habits=habits)
     frame = Frame.at(config.window, snapshot.now)._replace(start=snapshot.now)
     return live_workload(config, snapshot, await _setups(connection, config, snapshot), frame)
 
 
 async def current_plan(connection: Connection, config: Config) -> Plan:
     """The simulation runs in a process of its own, so this may be awaited on a busy event loop."""
-    snapshot = await read_snapshot(connection, config.window)
-    return (await plan_in_subprocess(config, snapshot, await _setups(connection, config, snapshot))).plan
+    return (await plan_in_subprocess(config, *await _read(connection, config))).plan
+
+
+async def _read(connection: Connection, config: Config, trend: bool = False) -> tuple[Snapshot, list[Setup]]:
+    snapshot = await read_snapshot(connection, config.window, trend)
+    setups = await _setups(connection, config, snapshot)
+    if not snapshot.setups and (tasks := [name for name, task in setups[0].tasks.items() if task.has_after]):
+        deadline = Frame.at(config.window, snapshot.now).deadline
+        snapshot = replace(snapshot, unresolved=await unresolved(connection, deadline, tasks))
+    return snapshot, setups
 
 
 async def _setups(connection: Connection, config: Config, snapshot: Snapshot) -> list[Setup]:

@@ -1,5 +1,6 @@
 """Turns a snapshot of the live queue into a workload."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -7,12 +8,15 @@ from typing import Any
 
 from lanes.config.file import Config
 from lanes.model.task import Backoff
-from lanes.planning.history import History, Times, reply_p95
+from lanes.planning.condensing import condense
+from lanes.planning.history import Child, History, Times, reply_p95
+from lanes.planning.job_graph import JobGraph
 from lanes.planning.node_setup import Declared, Setup
 from lanes.planning.node_speed import Appetite, cores_got, gap_between
 from lanes.planning.plan import Frame
-from lanes.planning.snapshot import Queued, Snapshot
-from lanes.planning.workload import Batch, Behaviour, Obstacle, Site, Workload
+from lanes.planning.snapshot import ONE_BY_ONE, Queued, QueuedGraph, Snapshot
+from lanes.planning.workload import Batch, Behaviour, Link, Obstacle, Site, Workload
+from lanes.policy.critical_path import seconds_on_path
 from lanes.policy.footprints import learned_peak
 from lanes.policy.order import TINY_SECONDS
 
@@ -26,23 +30,28 @@ _HUNG_SECONDS = 5.0
 _FORECAST_CPU_SECONDS = 2.0
 NO_NODE = "cannot be forecast: no node runs that task"
 _ENDLESS = "cannot be forecast: each round of follow-ups brings another"
+_UNRESOLVED = "cannot be forecast: no node has yet worked out what their `after=` waits for"
 _NO_HISTORY = "cannot be forecast: the task has no timings yet. `lanes measure` takes some"
 
 
 def live_workload(config: Config, snapshot: Snapshot, setups: Sequence[Setup], frame: Frame) -> Workload:
-    return _Reader(config, snapshot, setups, (frame.start - snapshot.now).total_seconds()).read()
+    return _Reader(config, snapshot, setups, frame).read()
 
 
 class _Reader:
-    def __init__(self, config: Config, snapshot: Snapshot, setups: Sequence[Setup], lead: float) -> None:
-        self._config, self._snapshot, self._lead = config, snapshot, lead
+    def __init__(self, config: Config, snapshot: Snapshot, setups: Sequence[Setup], frame: Frame) -> None:
+        self._config, self._snapshot = config, snapshot
+        # Seconds from now to the start of the plan, and to the deadline.
+        self._lead, self._deadline = (
+            (at - snapshot.now).total_seconds() for at in (frame.start, frame.deadline)
+        )
         self._serving = [setup for setup in setups if not setup.draining]
         self._setups = self._serving or setups
         self._declared = {name: task for setup in reversed(setups) for name, task in setup.tasks.items()}
         self._histories = dict(self._read_histories())
         self._largest = {r.task: r.largest for r in sorted(snapshot.queued, key=lambda r: r.largest or 0)}
         self._oldest_claims = {
-            (r.task, r.node): r for r in sorted(snapshot.queued, key=lambda r: r.running_for)
+            (r.task, r.node): r.running_for for r in sorted(snapshot.rows, key=lambda r: r.running_for)
         }
         self._batches: list[Batch] = []
         self._unknown: Counter[tuple[str, str]] = Counter()
@@ -52,6 +61,11 @@ class _Reader:
         for row in self._snapshot.queued:
             self._add(row)
         self._mark_giants()
+        if self._snapshot.graph:
+            self._add_graph(self._snapshot.graph)
+        for name, jobs in self._snapshot.unresolved.items():
+            if (task := self._declared.get(name)) and task.has_after and name in self._histories:
+                self._unknown[name, _UNRESOLVED] += jobs
         self._add_follow_ups()
         down = {name: seconds for setup in self._setups for name, seconds in setup.down.items()}
         workload = Workload(
@@ -83,7 +97,7 @@ class _Reader:
     def _read_histories(self) -> Iterator[tuple[str, History]]:
         rows, habits = _by_task(self._snapshot.timings), _by_task(self._snapshot.habits)
         # The tail of a run that is over says less than that run's sums do.
-        under_way = any(row.node for row in self._snapshot.queued)
+        under_way = any(row.node for row in self._snapshot.rows)
         for name in self._declared:
             if any(row.ended == "done" for row in rows[name]):
                 recent = self._snapshot.recent.get(name, ()) if under_way else ()
@@ -112,27 +126,63 @@ class _Reader:
             **setbacks,
         )
 
-    def _add(self, row: Queued, parent: int | None = None) -> None:
-        task, history = self._declared.get(row.task), self._histories.get(row.task)
-        if task is None:
-            if not row.backfill:
-                self._unknown[row.task, NO_NODE] += row.jobs
-            return
-        if obstacle := self._obstacle(row, task):
-            if not row.backfill and not row.node:
-                self._stuck[row.task, obstacle, f"lane:{task.lane}"] += row.jobs
-            return
-        if history is None and not row.backfill:
+    def _add_graph(self, queued: QueuedGraph) -> None:
+        exact = sum(kind.like.jobs for kind in queued.members) <= ONE_BY_ONE
+        by_size: dict[tuple[str, float | None], float] = {}
+
+        def estimate(name: str, size: float | None, given: float | None) -> float:
+            if given is not None:
+                return given
+            if size and not exact:
+                size = 2 ** (round(16 * math.log2(size)) / 16)
+            if (name, size) not in by_size:
+                task = self._declared.get(name)
+                times = task and self._times(Queued(name, 1, size=size), task)
+                by_size[name, size] = seconds_on_path(times.busy if times else math.inf, size)
+            return by_size[name, size]
+
+        graph = JobGraph(queued, estimate, self._deadline)
+        for (name, reason), jobs in graph.leave_out(self._obstacle).items():
+            self._count_out(name, reason, jobs)
+        places: list[frozenset[int]] = []
+        for row, after, path, at_latest, chains, key in condense(graph):
+            links = tuple(
+                link._replace(batches=found)
+                for link in after
+                if (found := frozenset().union(*(places[group] for group in link.batches)))
+            )
+            at_latest = None if at_latest is None else max(0.0, at_latest - self._lead)
+            places.append(self._add(row, after=links, path=path, at_latest=at_latest, chains=chains, key=key))
+
+    def _add(self, row: Queued, **ties: Any) -> frozenset[int]:
+        """`ties` are the fields of a batch that place it among others. Returns the batches that it made."""
+        first = len(self._batches)
+        if obstacle := self._obstacle(row):
+            if not row.backfill and (not row.node or obstacle == NO_NODE):
+                self._count_out(row.task, obstacle, row.jobs)
+            return frozenset()
+        task = self._declared[row.task]
+        if row.task not in self._histories and not row.backfill:
             self._unknown[row.task, _NO_HISTORY] += row.jobs
         if row.jobs > 1 and row.size and row.largest and row.size < row.largest == self._largest[row.task]:
             rest = (row.size * row.jobs - row.largest) / (row.jobs - 1)
-            self._append(row._replace(jobs=1, size=row.largest), task, parent)
+            self._append(row._replace(jobs=1, size=row.largest), task, ties)
             row = row._replace(jobs=row.jobs - 1, size=max(0.0, rest))
-        self._append(row, task, parent)
+        self._append(row, task, ties)
+        return frozenset(range(first, len(self._batches)))
 
-    def _append(self, row: Queued, task: Declared, parent: int | None) -> None:
-        if (times := self._times(row, task)) is None:
+    def _count_out(self, name: str, reason: str, jobs: int) -> None:
+        if task := self._declared.get(name):
+            self._stuck[name, reason, f"lane:{task.lane}"] += jobs
+        else:
+            self._unknown[name, NO_NODE] += jobs
+
+    def _append(self, row: Queued, task: Declared, ties: dict[str, Any]) -> None:
+        times = self._times(row, task)
+        if times is None and "after" not in ties:
             return
+        # In a graph, a job of unknown length still holds its dependents behind its upstream jobs.
+        times = times or Times(0.0, 0.0, 0.0)
         lane_memory = any(s.site.lanes[task.lane].memory for s in self._setups if task.lane in s.site.lanes)
         bands = self._snapshot.footprints.get(row.task, {})
         batch = Batch(
@@ -141,15 +191,17 @@ class _Reader:
             due=max(0.0, row.due - self._lead),
             failures=row.failures,
             backfill=row.backfill,
-            after=frozenset(row.after or ()),
-            parent=parent,
             pinned=row.pinned,
             lock=row.lock,
             size=row.size,
+            **ties,
         )
+        if row.needed_by is not None:
+            path = self._deadline - row.needed_by + batch.expected if batch.path is None else batch.path
+            batch = replace(batch, needed_by=row.needed_by - self._lead, path=path)
         if started := self._started(row, times):
             spent = row.running_for * self._headway(row.task)
-            self._batches.append(replace(batch, count=started, node=row.node, spent=spent))
+            self._batches.append(replace(batch, count=started, node=row.node, spent=spent, chains=None))
         if started < row.jobs:
             self._batches.append(replace(batch, count=row.jobs - started))
 
@@ -159,11 +211,16 @@ class _Reader:
             return 0
         if times.busy > TINY_SECONDS:
             return row.jobs
-        return int(row.running_for > _HUNG_SECONDS and row is self._oldest_claims[row.task, row.node])
+        if row.running_for > _HUNG_SECONDS and row.running_for == self._oldest_claims.get(
+            (row.task, row.node)
+        ):
+            del self._oldest_claims[row.task, row.node]
+            return 1
+        return 0
 
-    def _obstacle(self, row: Queued, task: Declared) -> str | None:
-        if row.blocked:
-            return "cannot start, behind a part that ended badly. `lanes status` names it"
+    def _obstacle(self, row: Queued) -> str | None:
+        if (task := self._declared.get(row.task)) is None:
+            return NO_NODE
         able = [setup.site.name for setup in self._serving if row.task in setup.tasks]
         if not able:
             return "cannot start: each node that runs the task is draining. `lanes nodes` lists them"
@@ -207,29 +264,64 @@ class _Reader:
     def _add_follow_ups(self) -> None:
         """A night whose jobs bring more jobs must not be said to fit without them."""
         first, owed = 0, defaultdict[tuple[str, bool], float](float)
+        joins: dict[int, frozenset[int]] = {}
         for _ in range(_GENERATIONS):
             parents, first = range(first, len(self._batches)), len(self._batches)
             for index in parents:
-                batch, history = self._batches[index], self._histories.get(self._batches[index].task)
-                for child in history.children(batch.size) if history else ():
-                    owed[child.task, batch.backfill] += child.per_job * batch.count
-                    if (jobs := int(owed[child.task, batch.backfill] + 0.5)) > 0:
-                        owed[child.task, batch.backfill] -= jobs
-                        has_parts = child.is_join and self._batches[-1].parent == index
-                        rank = batch.rank if batch.backfill else 0
-                        row = Queued(child.task, jobs, rank, batch.backfill, child.size)
-                        self._add(row, len(self._batches) - 1 if has_parts else index)
+                if join := self._add_children(index, owed):
+                    joins[index] = join
             if len(self._batches) > _MOST_BATCHES:
                 break
         for batch in self._batches[first:]:
-            if not batch.backfill:
+            if not batch.backfill and self._children(batch):
                 self._unknown[batch.task, _ENDLESS] += batch.count
+        # A join stands for the job that split. Its own join was added after it.
+        for index in reversed(joins):
+            joins[index] = joins[index].union(*(joins.get(join, ()) for join in joins[index]))
+        for index, batch in enumerate(self._batches if joins else ()):
+            more = [
+                link._replace(batches=found)
+                for link in batch.after
+                if (found := frozenset().union(*(joins.get(other, ()) for other in link.batches)))
+            ]
+            self._batches[index] = replace(batch, after=(*batch.after, *more)) if more else batch
+
+    def _children(self, batch: Batch) -> list[Child]:
+        history = self._histories.get(batch.task)
+        return history.children(batch.size) if history else []
+
+    def _add_children(self, index: int, owed: defaultdict[tuple[str, bool], float]) -> frozenset[int]:
+        """Returns the batches of its joins. `owed` keeps the fractions of jobs that earlier batches left over."""
+        batch, made, joins = self._batches[index], dict[str, frozenset[int]](), frozenset[int]()
+        for child in self._children(batch):
+            owed[child.task, batch.backfill] += child.per_job * batch.count
+            if (jobs := int(owed[child.task, batch.backfill] + 0.5)) <= 0:
+                continue
+            owed[child.task, batch.backfill] -= jobs
+            waits, depth = (dict.fromkeys(made, True), 1.0) if child.is_join else child.stage or ({}, 1.0)
+            # Several parents each return a graph of their own, and those do not wait for each other.
+            after = tuple(
+                Link(made[task], float(for_all and batch.count == 1))
+                for task, for_all in waits.items()
+                if made.get(task)
+            )
+            chains = math.ceil(jobs / depth) if depth > 1 else None
+            ties = {"after": after, "chains": chains} if child.is_join or child.stage else {}
+            row = Queued(child.task, jobs, batch.rank if batch.backfill else 0, batch.backfill, child.size)
+            added = self._add(row, parent=index, **ties)
+            made[child.task] = made.get(child.task, frozenset()) | added
+            joins |= added if child.is_join else frozenset()
+            if child.task in self._histories and self._declared[child.task].has_after and not batch.backfill:
+                self._unknown[child.task, _UNRESOLVED] += jobs
+        return joins
 
     def _doubts(self) -> Iterator[str]:
         tonight = [batch for batch in self._batches if not batch.backfill]
         if expected := sum(batch.count for batch in tonight if batch.parent is not None):
             yield f"{expected:,} follow-up jobs are counted, as past nights suggest."
-        if yielding := sum(row.jobs for row in self._snapshot.queued if row.backfill):
+        if yielding := sum(row.jobs for row in self._snapshot.queued if row.backfill) + sum(
+            batch.count for batch in self._batches if batch.backfill and batch.path is not None
+        ):
             yield f"{yielding:,} jobs of backfills yield to the night, and are no part of the deadline."
         for batch in tonight:
             task, history = batch.task, self._histories.get(batch.task)
@@ -255,7 +347,7 @@ class _Reader:
                 appetites.append(
                     Appetite(s.start, s.start + s.elapsed, share, s.compute if measured else None)
                 )
-        for row in self._snapshot.queued:
+        for row in self._snapshot.rows:
             if row.node != site.name:
                 continue
             # A job of an unknown task is taken to compute.

@@ -18,13 +18,21 @@ class Declared(NamedTuple):
     memory: int | None
     estimate: float | None
     locks: bool = False
+    has_after: bool = False
 
     @classmethod
     def of(cls, task: AnyTask) -> "Declared":
         rules = task.rules
         backoff = to_seconds(rules.backoff.first), rules.backoff.factor, to_seconds(rules.backoff.most)
         return cls(
-            task.lane, rules.attempts, backoff, rules.partner, rules.memory, rules.estimate, bool(task.lock)
+            task.lane,
+            rules.attempts,
+            backoff,
+            rules.partner,
+            rules.memory,
+            rules.estimate,
+            bool(task.lock),
+            bool(task.after),
         )
 
 

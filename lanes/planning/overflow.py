@@ -8,23 +8,26 @@ from lanes.planning.workload import Batch, Workload
 from lanes.policy.ranks import is_urgent
 
 
-def to_defer(workload: Workload, planned_seconds: float) -> dict[str, int]:
+def to_defer(workload: Workload, planned_seconds: float, next_opening: float = math.inf) -> dict[str, int]:
     """For each task, how many jobs to take from the end of its order so that the rest fit.
 
-    A job is spared if deferring it frees nothing that is short, or if no night would have room for it.
+    A job is spared if deferring it frees nothing that is short, if a deadline needs it, or if no night would
+    have room for it. Dependents come later in the order than what they wait for, and so are taken first.
     """
     over = _excess(workload, planned_seconds)
     whole_night = workload.config.window.fill * workload.config.window.seconds
     deferred: Counter[str] = Counter()
     # The end of these tasks' order is a job that is spared, and what goes before it must not wait for it.
     closed = set()
-    for batch in sorted(
-        workload.tonight, key=lambda b: (-b.rank, b.busy if b.estimate is None else b.estimate)
-    ):
-        in_line = not (batch.node or batch.due or batch.after or batch.failures) and batch.parent is None
+    ordered = sorted(zip(workload.order, workload.batches, strict=True), key=lambda o: (-o[0][0], o[0][1]))
+    for (rank, _), batch in ordered:
+        pressing = any(by is not None and by < next_opening for by in (batch.needed_by, batch.at_latest))
+        if pressing or batch.backfill or not batch.count:
+            continue
+        in_line = not (batch.node or batch.due or batch.failures) and batch.parent is None
         if in_line and batch.seconds > whole_night:
             closed.add(batch.task)
-        if not in_line or is_urgent(batch.rank) or batch.task in closed:
+        if not in_line or is_urgent(rank) or batch.task in closed:
             continue
         task = workload.tasks[batch.task]
         needs = {name: seconds * task.tries for name, seconds in demands(workload, batch).items() if seconds}

@@ -11,6 +11,7 @@ from lanes.model.window import Window
 from lanes.planning.advice import Change, timeout_warnings, weigh_changes
 from lanes.planning.arithmetic import ByHand, admit, by_hand
 from lanes.planning.forecast import NIGHTS, Forecast, Span, bottleneck, forecast
+from lanes.planning.longest_chain import CriticalPath, critical_path
 from lanes.planning.sizing import Size, smallest_machine
 from lanes.planning.workload import Obstacle, Workload
 
@@ -77,6 +78,7 @@ class Plan:
     stuck: dict[str, int]
     warnings: list[str]
     notes: list[str]
+    critical_path: CriticalPath | None = None
     changes: list[Change] = field(default_factory=list)
     smallest_machine: Size | None = None
     outgrown_on: date | None = None
@@ -121,6 +123,7 @@ def make_plan(workload: Workload, frame: Frame, nights: int = NIGHTS) -> Plan:
         stuck=_counts(workload.stuck),
         warnings=obstacles + timeout_warnings(workload, sums, frame.planned_seconds),
         notes=list(workload.notes),
+        critical_path=critical_path(workload),
     )
 
 

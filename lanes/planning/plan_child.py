@@ -3,6 +3,7 @@
 import pickle
 import sys
 import time
+from datetime import timedelta
 from typing import NamedTuple
 
 from lanes.planning.live_workload import NO_NODE, live_workload
@@ -24,6 +25,9 @@ def main() -> None:
     frame = Frame.at(config.window, snapshot.now)
     workload = live_workload(config, snapshot, setups, frame)
     plan = make_plan(workload, frame)
-    beyond = to_defer(workload, plan.planned_seconds) if plan.finish_seconds > plan.planned_seconds else {}
+    beyond = {}
+    if plan.finish_seconds > plan.planned_seconds:
+        opening = config.window.opening_of(frame.night + timedelta(days=1))
+        beyond = to_defer(workload, plan.planned_seconds, (opening - frame.start).total_seconds())
     blocked = bool(plan.stuck) or any(obstacle.reason == NO_NODE for obstacle in workload.unknown)
     pickle.dump(Answer(plan, beyond, blocked, time.process_time()), sys.stdout.buffer)

@@ -1,12 +1,16 @@
 """The simulated queue: which jobs are due, in the supervisor's order, and which are yet to come."""
 
 import heapq
-from collections import Counter, defaultdict
+import math
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from lanes.planning.workload import Batch, Workload
 from lanes.policy.order import OrderKey, order_key
+
+# About how many runs the batches of a graph are cut into, in all.
+_RUNS = 4_000
 
 
 @dataclass(eq=False, slots=True)
@@ -44,6 +48,15 @@ def front_of(lines: Iterable[Line]) -> Pile | None:
     return first
 
 
+@dataclass(eq=False, slots=True)
+class _Upstream:
+    """Batches that others wait for."""
+
+    jobs: int
+    ended: int = 0
+    dependents: list[int] = field(default_factory=list)
+
+
 class Waiting:
     def __init__(self, workload: Workload) -> None:
         self._workload = workload
@@ -53,27 +66,34 @@ class Waiting:
         self.lines, self._line_of = list(lines.values()), [lines[key] for key in keys]
         self._piles: dict[tuple[int, int], Pile] = {}
         self.due_seconds: defaultdict[str, float] = defaultdict(float)
-        self._ended = [0] * len(self._batches)
-        self._unended: Counter[str] = Counter()
-        self._joins = [index for index, batch in enumerate(self._batches) if batch.after]
-        self._followers: defaultdict[int, list[int]] = defaultdict(list)
-        for index, batch in enumerate(self._batches):
-            if batch.parent is not None:
-                self._followers[batch.parent].append(index)
-            elif not batch.after and not batch.backfill:
-                self._unended[batch.task] += batch.count
-        self._release_joins()
+        self._ended, self._released = [0] * len(self._batches), [0] * len(self._batches)
+        self._due: set[int] = set()
+        self._impatient: set[int] = set()
+        self._links = [batch.links for batch in self._batches]
+        self._upstream: dict[frozenset[int], _Upstream] = {}
+        self._among: defaultdict[int, list[_Upstream]] = defaultdict(list)
+        for index, links in enumerate(self._links):
+            for link in links:
+                self._watch(link.batches).dependents.append(index)
+        self.strides = [self._stride(batch) for batch in self._batches]
 
     def pile(self, index: int, failures: int) -> Pile:
         if (index, failures) not in self._piles:
-            batch = self._batches[index]
-            estimate = batch.busy if batch.estimate is None else batch.estimate
+            batch, (rank, path) = self._batches[index], self._workload.order[index]
             # The worst that arrival order can do is to leave the longest for last.
-            key = order_key(
-                batch.rank, -estimate if self._workload.in_arrival_order else estimate, None, index
-            )
+            sign = -1 if self._workload.in_arrival_order else 1
+            key = order_key(rank, sign * batch.expected, None, index, sign * path)
             self._piles[index, failures] = Pile(key, -failures, failures, index, batch, self._line_of[index])
         return self._piles[index, failures]
+
+    def come_due(self, index: int) -> None:
+        self._due.add(index)
+        self._release(index)
+
+    def stop_waiting(self, index: int) -> None:
+        """Its `at_latest` has come."""
+        self._impatient.add(index)
+        self._release(index)
 
     def add(self, index: int, jobs: int, failures: int) -> None:
         pile = self.pile(index, failures)
@@ -87,27 +107,46 @@ class Waiting:
             heapq.heappop(pile.line.piles)
 
     def end(self, index: int, jobs: int) -> bool:
-        """Brings the follow-ups and the joins that these jobs release. True if there may be any."""
-        batch, before = self._batches[index], self._ended[index]
+        """Brings the dependents and the follow-ups that these jobs release. True if there are any."""
         self._ended[index] += jobs
-        for follower in self._followers.get(index, ()):
-            count = self._batches[follower].count
-            self._release(follower, count * (before + jobs) // batch.count - count * before // batch.count)
-        self._unended[batch.task] -= 0 if batch.backfill else jobs
-        if last := not self._unended[batch.task]:
-            self._release_joins()
-        return last or index in self._followers
+        any_released = bool(self._batches[index].chains) and self._release(index)
+        for upstream in self._among.get(index, ()):
+            upstream.ended += jobs
+            for dependent in upstream.dependents:
+                any_released |= self._release(dependent)
+        return any_released
 
-    def _release_joins(self) -> None:
-        for index in list(self._joins):
-            if not any(self._unended[task] for task in self._batches[index].after):
-                self._joins.remove(index)
-                self._release(index, self._batches[index].count)
+    def _release(self, index: int) -> bool:
+        batch, stride = self._batches[index], self.strides[index]
+        if index not in self._due:
+            return False
+        free = min(batch.count, self._ended[index] + batch.chains * stride) if batch.chains else batch.count
+        for link in () if index in self._impatient else self._links[index]:
+            upstream = self._upstream[link.batches]
+            if not (free := min(free, link.lets_go(batch.count, upstream.ended, upstream.jobs))):
+                return False
+        jobs = free - self._released[index]
+        if free < batch.count:
+            jobs -= jobs % stride
+        if jobs > 0:
+            self._released[index] += jobs
+            self.add(index, jobs, batch.failures)
+        return jobs > 0
 
-    def _release(self, index: int, jobs: int) -> None:
-        batch = self._batches[index]
-        self._unended[batch.task] += 0 if batch.backfill else jobs
-        self.add(index, jobs, 0)
+    def _watch(self, batches: frozenset[int]) -> _Upstream:
+        if batches not in self._upstream:
+            self._upstream[batches] = _Upstream(sum(self._batches[index].count for index in batches))
+            for index in batches:
+                self._among[index].append(self._upstream[batches])
+        return self._upstream[batches]
+
+    def _stride(self, batch: Batch) -> int:
+        """The jobs of a graph are released and run so many at a time. Else a deep one would go job by job."""
+        if batch.count <= 1 or not (batch.after or batch.chains):
+            return 1
+        places = self._workload.most_workers(self._workload.tasks[batch.task].lane) or 1
+        abreast = min(places, batch.chains or places)
+        return math.ceil(batch.count / abreast / max(1, _RUNS // (len(self._batches) * abreast)))
 
     def _change(self, pile: Pile, jobs: int) -> None:
         pile.count += jobs

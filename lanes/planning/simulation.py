@@ -6,6 +6,7 @@ what its lane has left, so the night ends job by job, and a million jobs cost ab
 
 import math
 from collections import Counter, deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from random import Random
@@ -46,6 +47,8 @@ class _Lane:
     running: int = 0
     extra: int = 0
     started: int = 0
+    # Of those that are running, the runs of more than one job.
+    long_runs: int = 0
     large_since: float | None = None
 
 
@@ -90,6 +93,9 @@ class _Night:
             for name, task in workload.tasks.items()
         }
         self._left = sum(batch.count for batch in workload.tonight)
+        self._awaited = {index for index, batch in enumerate(workload.batches) if batch.chains}.union(
+            *{link.batches for batch in workload.batches for link in batch.after}
+        )
         self._ends: dict[str, float] = {}
         self._starved: set[str] = set()
         self._locked: set[str | None] = set()
@@ -103,10 +109,15 @@ class _Night:
                     self._start(
                         node, node.lanes[lane], self._waiting.pile(index, batch.failures), 1, batch.spent
                     )
-            elif batch.due > 0:
-                self._clock.after(batch.due, partial(self._come_due, index, batch.count, batch.failures))
-            elif batch.parent is None and not batch.after:
-                self._waiting.add(index, batch.count, batch.failures)
+                continue
+            if batch.due > 0:
+                self._clock.after(batch.due, partial(self._then_hand_out, self._waiting.come_due, index))
+            else:
+                self._waiting.come_due(index)
+            if batch.at_latest is not None:
+                self._clock.after(
+                    batch.at_latest, partial(self._then_hand_out, self._waiting.stop_waiting, index)
+                )
         for seconds in {0.0, *self._down_until.values()}:
             self._clock.after(seconds, self._hand_out)
         steps = 0
@@ -135,6 +146,10 @@ class _Night:
                     name, lane, lines, cores, group, loop if group is supervisor else None
                 )
         return node
+
+    def _then_hand_out(self, change: Callable[[int], None], index: int) -> None:
+        change(index)
+        self._hand_out()
 
     def _come_due(self, index: int, jobs: int, failures: int) -> None:
         self._waiting.add(index, jobs, failures)
@@ -188,6 +203,9 @@ class _Night:
         return max(0, need.memory - lane.budget.memory)
 
     def _run_length(self, lane: _Lane, pile: Pile) -> int:
+        stride = self._waiting.strides[pile.index]
+        if pile.batch.after or pile.batch.chains:
+            return min(pile.count, stride)
         places = self._places[lane.name]
         parts = max(_FEWEST_PARTS * places, min(_PARTS * places, _PARTS_A_LANE))
         busy = pile.batch.busy
@@ -201,7 +219,7 @@ class _Night:
     def _start(self, node: _Node, lane: _Lane, pile: Pile, jobs: int, spent: float = 0.0) -> None:
         extra = self._extra_memory(node, lane, pile)
         lane.running, lane.extra, lane.started = lane.running + 1, lane.extra + extra, lane.started + jobs
-        lane.large_since = None
+        lane.large_since, lane.long_runs = None, lane.long_runs + (jobs > 1)
         if pile.line.lock:
             self._locked.add(pile.line.lock)
         if holds := self._workload.tasks[pile.batch.task].holds:
@@ -225,7 +243,12 @@ class _Night:
         if batch.compute:
             yield from self._compute(lane, times * batch.compute)
         yield from self._wait(task, jobs, times * batch.wait)
-        lane.running, lane.extra = lane.running - 1, lane.extra - extra
+        # A place is free before the commit, so the next job of a chain has to wait for another. Among runs it would
+        # wait far longer than it does among jobs.
+        is_link = bool(ended) and pile.index in self._awaited and bool(batch.chains or batch.count == 1)
+        keeps_place = is_link and (lane.long_runs > 0 or not batch.write)
+        lane.long_runs -= jobs > 1
+        lane.running, lane.extra = lane.running - (not keeps_place), lane.extra - extra
         self._locked.discard(pile.line.lock)
         if task.holds:
             self._permits[task.holds].give()
@@ -246,7 +269,8 @@ class _Night:
         if not batch.backfill:
             self._left -= ended
             self._ends[lane.name] = self._clock.now
-        if self._waiting.end(pile.index, ended):
+        lane.running -= keeps_place
+        if self._waiting.end(pile.index, ended) or keeps_place:
             self._hand_out()
 
     def _compute(self, lane: _Lane, seconds: float) -> Process:

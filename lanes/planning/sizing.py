@@ -9,6 +9,7 @@ from datetime import date, timedelta
 from lanes.planning import what_if
 from lanes.planning.arithmetic import CPU, longest_by_lane, totals
 from lanes.planning.forecast import FEWEST_NIGHTS, forecast
+from lanes.planning.longest_chain import critical_path
 from lanes.planning.workload import Workload
 
 GB = 10**9
@@ -29,6 +30,8 @@ class Size:
 def smallest_machine(workload: Workload, seconds: float, sizes: Iterable[tuple[float, int]]) -> Size | None:
     """For each node. Process lanes grow and shrink with the cores, as far as memory allows."""
     if max(longest_by_lane(workload).values(), default=0) > seconds:
+        return None
+    if (path := critical_path(workload)) and path.seconds > seconds:
         return None
     compute = totals(workload)[CPU]
     for cpus, memory in sorted(sizes):

@@ -1,7 +1,8 @@
 """What the database knows of the queue and of past nights, as plain rows for planning."""
 
 import math
-from dataclasses import dataclass
+import struct
+from dataclasses import dataclass, field
 from datetime import date, datetime
 from typing import Literal, NamedTuple
 
@@ -9,7 +10,16 @@ from lanes.policy.footprints import Footprint
 
 # How an attempt ended: `retried` and `retried-again` are a job's first and later charged failures.
 Ended = Literal["done", "retried", "retried-again", "snoozed", "other"]
-HabitKind = Literal["requests", "follow-up", "sized-follow-up", "join", "offload"]
+HabitKind = Literal[
+    "requests", "follow-up", "sized-follow-up", "join", "offload", "after", "after-each", "depth"
+]
+
+# A graph of up to this many jobs is simulated job by job.
+ONE_BY_ONE = 2_500
+# A job's id, priority, size and estimate, with -1 for none.
+JOB = struct.Struct("!qidd")
+# The ids of a dependent and of its upstream job, and whether the edge is waived.
+EDGE = struct.Struct("!qq?")
 
 
 def bucket_of(seconds: float) -> int:
@@ -44,7 +54,7 @@ class Habit(NamedTuple):
     """What a task was seen to do. `name` is a partner or a task.
 
     For requests, `band` is the bucket of the reply's time and `amount` those times. For follow-ups, they
-    are the parent's band and the children's sizes.
+    are the parent's band and the children's sizes. For the edges among follow-ups, see returned_graphs.py.
     """
 
     task: str
@@ -99,12 +109,32 @@ class Queued(NamedTuple):
     failures: int = 0
     node: str | None = None
     running_for: float = 0.0
-    # For a join, the tasks of the parts that it waits for, and whether one of them has ended badly.
-    after: list[str] | None = None
-    blocked: bool = False
+    # Seconds from now to a deadline of their own, or of what waits for them.
+    needed_by: float | None = None
     # The one node that may run them, and the lock that they are in line for.
     pinned: str | None = None
     lock: str | None = None
+
+
+class Members(NamedTuple):
+    """Jobs of graphs that differ only in what `packed` has for each: see JOB."""
+
+    like: Queued
+    packed: bytes
+    urgent: bool = False
+    overdue: int = 0
+    allow_failed: bool = False
+    at_latest: float | None = None
+    # They are delayed to a later night.
+    later: bool = False
+
+
+class QueuedGraph(NamedTuple):
+    members: list[Members]
+    # Those that are not met: see EDGE.
+    edges: bytes
+    # By id, if the jobs are few.
+    keys: dict[int, str]
 
 
 @dataclass(frozen=True)
@@ -124,3 +154,14 @@ class Snapshot:
     nights: list[NightTotal]
     # For the node that made the last forecast: when it began and ended, in seconds from now.
     forecasting: dict[str, tuple[float, float]]
+    # Its jobs are not among `queued`.
+    graph: QueuedGraph | None = None
+    # For each task, the jobs to which no node has applied its `after=` or `deadline=`.
+    unresolved: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def rows(self) -> list[Queued]:
+        """Those of `queued`, and tonight's of `graph` without their sizes."""
+        return self.queued + [
+            kind.like for kind in (self.graph.members if self.graph else ()) if not kind.later
+        ]

@@ -146,7 +146,7 @@ def with_split(workload: Workload, job: Batch, parts: int) -> Workload:
     """The parts become due when the job would, and need neither its memory nor its lock."""
     split = replace(
         job, count=job.count * parts, compute=job.compute / parts, wait=job.wait / parts, write=job.write / parts,
-        estimate=None, memory=0, lock=None, giant=False,
+        estimate=None, memory=0, lock=None, giant=False, chains=job.chains and job.chains * parts,
     )  # fmt: skip
     return replace(workload, batches=tuple(split if batch is job else batch for batch in workload.batches))
 

@@ -1,5 +1,6 @@
 """A night to be planned: the jobs, how their tasks behave, and the nodes that run them."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -12,6 +13,7 @@ from lanes.model.task import Backoff
 from lanes.model.units import format_bytes
 from lanes.policy.budget import Budget, Profile, make_budget
 from lanes.policy.capacity import DatabasePeak
+from lanes.policy.critical_path import Need, flow_upstream
 
 Number = TypeVar("Number", int, float)
 # Pairs of (duration over the mean, chance).
@@ -63,6 +65,24 @@ class Behaviour:
         return 1 + self.retry_rate * self.retry_cost
 
 
+class Link(NamedTuple):
+    """What a batch waits for. Its jobs need a share of these batches' jobs to have ended, which rises evenly from
+    `first` to `last`: by default all of them, and job for job from 0 to 1.
+    """
+
+    batches: frozenset[int]
+    first: float = 1.0
+    last: float = 1.0
+
+    def lets_go(self, jobs: int, ended: int, of: int) -> int:
+        """How many of the waiting `jobs`."""
+        if ended >= self.last * of - 1e-6:
+            return jobs
+        if self.first >= self.last:
+            return 0
+        return max(0, int(jobs * (ended / of - self.first) / (self.last - self.first) + 1e-9))
+
+
 @dataclass(frozen=True)
 class Batch:
     """Like jobs of one task. The times are those of one attempt that has a core and a permit to itself."""
@@ -83,9 +103,17 @@ class Batch:
     node: str | None = None
     spent: float = 0.0
     backfill: bool = False
-    # Joins wait until no job of these tasks is left. Follow-ups appear as the batch at this index ends.
-    after: frozenset[str] = frozenset()
+    # Dependents wait for these, but no longer than `at_latest`. Follow-ups appear as the batch at `parent` ends.
+    after: tuple[Link, ...] = ()
+    at_latest: float | None = None
     parent: int | None = None
+    # They form this many chains, in which each job waits for the one before.
+    chains: int | None = None
+    # Seconds from the start to a deadline that needs them.
+    needed_by: float | None = None
+    # See policy/critical_path.py. Without it, `Workload.order` works it out from the links.
+    path: float | None = None
+    key: str | None = None
     # The one job that is known to be far longer than its kind.
     giant: bool = False
     # The one node that may run them, and the lock that lets one of them run at a time.
@@ -93,6 +121,20 @@ class Batch:
     lock: str | None = None
     # Their mean size, which decides the follow-ups that they bring.
     size: float | None = None
+
+    @property
+    def links(self) -> tuple[Link, ...]:
+        return self.after if self.parent is None else (*self.after, Link(frozenset([self.parent]), 0.0))
+
+    @property
+    def depth(self) -> int:
+        """How many of them must run one after another."""
+        return math.ceil(self.count / self.chains) if self.chains else 1
+
+    @property
+    def expected(self) -> float:
+        """How long the order takes a job to be."""
+        return self.busy if self.estimate is None else self.estimate
 
     @property
     def busy(self) -> float:
@@ -177,6 +219,23 @@ class Workload:
     def tonight(self) -> tuple[Batch, ...]:
         """The batches that the deadline applies to."""
         return tuple(batch for batch in self.batches if batch.count and not batch.backfill)
+
+    @cached_property
+    def order(self) -> list[tuple[int, float]]:
+        """Each batch's rank and path, with what flows to it from its dependents."""
+        # A set of batches that others wait for is a job that takes no time, so that many can wait for many.
+        sets = dict.fromkeys(link.batches for batch in self.batches for link in batch.after)
+        places = {upstream: place for place, upstream in enumerate(sets, len(self.batches))}
+        needs = [
+            Need(batch.depth * batch.expected, [places[link.batches] for link in batch.after], -batch.rank)
+            for batch in self.batches
+        ]
+        lowest = min((need.priority for need in needs), default=0)
+        flow_upstream([*needs, *(Need(0.0, list(upstream), lowest) for upstream in sets)], 0.0)
+        return [
+            (-need.priority, need.path) if batch.path is None else (batch.rank, batch.path)
+            for batch, need in zip(self.batches, needs, strict=True)
+        ]
 
     @cached_property
     def largest_jobs(self) -> dict[str, int]:

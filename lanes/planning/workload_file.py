@@ -3,12 +3,14 @@
 import json
 import math
 import statistics
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Annotated, Any
 
 from lanes.config.file import Config
 from lanes.model.errors import ConfigError, suggest
+from lanes.model.graph import find_cycle
 from lanes.model.machine import Limit, Machine
 from lanes.model.parsing import Flag, Text, build, duration, number, size, some_memory, text, whole
 from lanes.model.task import Backoff
@@ -17,6 +19,7 @@ from lanes.planning.workload import (
     EVEN,
     Batch,
     Behaviour,
+    Link,
     Obstacle,
     Shape,
     Site,
@@ -33,6 +36,13 @@ MOST_JOBS = 10**9
 MOST_ENTRIES = 20_000
 _SHAPE_POINTS = 64
 Seconds = Annotated[float | None, duration()]
+
+
+def _names(value: object) -> tuple[str, ...]:
+    names = value if isinstance(value, list) else [value]
+    if not all(isinstance(name, str) for name in names):
+        raise ValueError(f'must be names in quotes, such as ["feed", "store"], not {value!r:.60}.')
+    return tuple(dict.fromkeys(map(text, names)))
 
 
 @dataclass(frozen=True)
@@ -57,6 +67,11 @@ class _Entry:
     due: Annotated[float, duration()] = 0.0
     priority: Annotated[int, whole(-(10**7), 10**7)] = 0
     memory: Annotated[int, size] = 0
+    name: Annotated[str | None, text] = None
+    after: Annotated[tuple[str, ...], _names] = ()
+    after_each: Annotated[tuple[str, ...], _names] = ()
+    chains: Annotated[int | None, whole(1, MOST_JOBS)] = None
+    at_latest: Seconds = None
     # These describe the task, and are read from its first entry.
     partner: Annotated[str | None, text] = None
     partner_share: Annotated[float, number(0, 10_000)] = 1.0
@@ -73,6 +88,10 @@ class _Entry:
             raise ValueError("needs the key lane.")
         if self.holds_permit and not self.partner:
             raise ValueError("has holds_permit, and so needs the key partner.")
+        if self.at_latest is not None and not (self.after or self.after_each):
+            raise ValueError("has at_latest, and so needs the key after or after_each.")
+        if self.chains and self.longest is not None:
+            raise ValueError("has both chains and longest. Give the giant an entry of its own.")
         if self.retry_rate > self.attempts - 1:
             raise ValueError(
                 f"has a retry_rate of {self.retry_rate:g} retries for each job, which {self.attempts} attempts "
@@ -114,7 +133,7 @@ def parse_workload(table: Mapping[str, Any], config: Config) -> Workload:
         config,
         tuple(_sites(machines if isinstance(machines, list) else [machines], config)),
         tasks,
-        tuple(batch for entry in entries if entry.timed for batch in _batches(entry) if batch.count),
+        tuple(_linked(entries)),
         tuple(
             Obstacle(entry.task, entry.count, reason) for entry in entries if entry.count and not entry.timed
         ),
@@ -173,6 +192,48 @@ def _behaviour(entry: _Entry) -> Behaviour:
     )
 
 
+def _linked(entries: list[_Entry]) -> Iterator[Batch]:
+    """An entry can be named by its `name` or its task. Entries that share one are waited for together."""
+    batches = [[batch for batch in _batches(entry) if batch.count and entry.timed] for entry in entries]
+    named, places, made = defaultdict[str, list[int]](list), defaultdict[str, list[int]](list), 0
+    for place, (entry, own) in enumerate(zip(entries, batches, strict=True), 1):
+        for name in {entry.task, entry.name or entry.task}:
+            named[name].append(place)
+            places[name] += range(made, made + len(own))
+        made += len(own)
+    _check_names(entries, named)
+    upstream = {name: frozenset(indexes) for name, indexes in places.items() if indexes}
+    for entry, own in zip(entries, batches, strict=True):
+        whole = [upstream[name] for name in entry.after if name in upstream]
+        before = 0
+        for batch in own:
+            shares = before / entry.count, (before := before + batch.count) / entry.count
+            each = (Link(upstream[name], *shares) for name in entry.after_each if name in upstream)
+            yield replace(
+                batch, after=(*map(Link, whole), *each), at_latest=entry.at_latest, chains=entry.chains
+            )
+
+
+def _check_names(entries: list[_Entry], named: Mapping[str, list[int]]) -> None:
+    waits: dict[int | str, Any] = dict(named.items())
+    for place, entry in enumerate(entries, 1):
+        waits[place] = (*entry.after, *entry.after_each)
+        for name in waits[place]:
+            if name not in named:
+                raise ConfigError(
+                    f"[[jobs]] entry {place}: waits for {name!r}, which is no entry's task or name. "
+                    f"{suggest(name, named)}"
+                )
+    if cycle := find_cycle(waits):
+        names = [step for step in cycle[:-1] if isinstance(step, str)]
+        mend = "For jobs that follow one another, set chains." if len(names) == 1 else "Take one step out."
+        shown = " -> ".join([*names[:12], *["..."] * (len(names) > 12), names[0]])
+        place = min(step for step in cycle if isinstance(step, int))
+        raise ConfigError(
+            f"[[jobs]] entry {place}: is in a cycle, in which each waits for the next: {shown}. {mend}"
+        )
+
+
 def _batches(entry: _Entry) -> Iterator[Batch]:
     times = entry.compute or 0.0, entry.wait or 0.0, entry.write or 0.0
     batch = Batch(
@@ -194,7 +255,7 @@ def _log_normal(spread: float) -> Shape:
 
 
 def export_workload(workload: Workload) -> str:
-    """Tonight's jobs. A running job is written as what is left of it, and a join or follow-up as a plain job."""
+    """Tonight's jobs. A running job is written as what is left of it, and a follow-up as a dependent."""
     tables = []
     for site, budget in zip(workload.sites, workload.budgets, strict=True):
         workers = sum(lane.workers for lane in budget.lanes.values() if lane.config.kind == "process")
@@ -206,18 +267,38 @@ def export_workload(workload: Workload) -> str:
         }
         tables.append(_table("[machine]" if len(workload.sites) == 1 else "[[machine]]", machine))
     described: set[str] = set()
-    for batch in workload.tonight:
+    written = {index for index, batch in enumerate(workload.batches) if batch.count and not batch.backfill}
+    awaited = {index for batch in workload.tonight for link in batch.links for index in link.batches}
+    for index in sorted(written):
+        batch = workload.batches[index]
         task, part = workload.tasks[batch.task], max(batch.left / batch.count, 0.01)
         entry: dict[str, object] = {"task": batch.task, "lane": task.lane, "count": batch.count}
         entry |= {"compute": _seconds(batch.compute * part), "wait": _seconds(batch.wait * part)}
         optional = {"write": batch.write and _seconds(batch.write), "due": batch.due and _seconds(batch.due)}
         optional |= {"priority": priority_of(batch.rank), "memory": batch.memory and f"{batch.memory}B"}
         entry |= {key: value for key, value in optional.items() if value}
+        entry |= {"name": _name(workload, index)} if index in awaited else {}
+        entry |= _describe_links(workload, batch, written)
         tables.append(_table("[[jobs]]", entry | ({} if batch.task in described else _describe(task))))
         described.add(batch.task)
     for obstacle in (*workload.unknown, *workload.stuck):
         tables.append(_table("[[jobs]]", {"task": obstacle.task, "count": obstacle.jobs}))
     return "\n".join(tables)
+
+
+def _name(workload: Workload, index: int) -> str:
+    return f"{workload.batches[index].task} #{index + 1}"
+
+
+def _describe_links(workload: Workload, batch: Batch, written: set[int]) -> dict[str, object]:
+    keys: dict[str, Any] = {}
+    for link in batch.links:
+        key = "after" if link.first >= link.last else "after_each"
+        if names := [_name(workload, index) for index in sorted(link.batches & written)]:
+            keys.setdefault(key, []).extend(names)
+    if keys and batch.at_latest is not None:
+        keys["at_latest"] = _seconds(batch.at_latest)
+    return keys | ({"chains": batch.chains} if batch.chains else {})
 
 
 def _describe(task: Behaviour) -> dict[str, object]:

@@ -2,10 +2,11 @@
 
 _URGENT = 2**22
 _OVERDUE_STEPS = 2**16
+_YIELDS = 2**40
 
 
-def rank_of(priority: int) -> int:
-    return -priority * _OVERDUE_STEPS
+def rank_of(priority: int, urgent: bool = False, overdue: int = 0, yields: bool = False) -> int:
+    return yields * _YIELDS - ((urgent * _URGENT + priority) * _OVERDUE_STEPS + overdue)
 
 
 def priority_of(rank: int) -> int:

@@ -20,3 +20,10 @@ def remember(project, task, seconds):
            values (%s, current_date - 2, 'x', false, 'done', -10000, 0, 100, 0, 0, %s, 0, 0, %s)""",
         [task, 100 * seconds, seconds],
     )
+
+
+def add(project, task, key="k", **options):
+    """Enqueues through SQL, with any of its options. Returns the id."""
+    named = "".join(f", {name} => %s{'::bigint[]' * (name == 'after')}" for name in options)
+    call = f"select id from lanes.enqueue(task => %s, key => %s, args => '{{}}'{named})"
+    return project.value(call, [task, str(key), *options.values()])

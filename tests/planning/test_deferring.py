@@ -1,4 +1,4 @@
-"""What deferring does to the joins that wait for the deferred jobs."""
+"""What deferring does to the jobs that wait for the deferred ones."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -7,28 +7,54 @@ import pytest
 from lanes.model.window import Window
 from lanes.planning.queries import alerts, deferring
 from lanes.planning.queries.read_snapshot import read_snapshot
-from lanes.queue import work_left
+from lanes.queue import ordering, work_left
+from tests.planning.support import add
 from tests.support.jobs import change, finish
 
 pytestmark = pytest.mark.anyio
 
+WINDOW, DAY = Window(), timedelta(days=1)
 
-async def test_joins_wait_for_the_next_night_with_their_parts(project, db):
-    whole, inner, part, subtotal, total = map(
-        project.enqueue, ("whole", "inner", "part", "subtotal", "total")
-    )
-    for parent, join, member in ((whole, total, inner), (inner, subtotal, part)):
-        project.query("select lanes.record_split(%s, %s, %s, false, true)", [parent, join, [member]])
-        finish(project.url, f"id = {parent}")
-    window = Window()
-    night = window.night_of(datetime.now(UTC))
-    deadline, day = window.deadline_of(night), timedelta(days=1)
+
+async def put_in_order(db):
+    await ordering.pass_on_changes(db, 1, WINDOW, lambda task, size: 10.0)
+
+
+async def defer(db, **jobs):
+    night = WINDOW.night_of(datetime.now(UTC))
+    return await deferring.defer(db, jobs, night, WINDOW.opening_of(night + DAY))
+
+
+async def test_dependents_and_joins_wait_for_the_next_night_too(project, db):
+    whole, part = add(project, "whole"), add(project, "part")
+    join = add(project, "join", after=[part])
+    add(project, "total", after=[whole])
+    project.query("insert into lanes.splits values (%s, 1, %s)", [whole, join])
+    finish(project.url, f"id = {whole}")
+    await put_in_order(db)
+    night = WINDOW.night_of(datetime.now(UTC))
+    deadline = WINDOW.deadline_of(night)
     change(project.url, night=f"'{night}'")
-    assert (await alerts.night_end(db, night, deadline - day, deadline)).late == 3
+    assert (await alerts.night_end(db, night, deadline - DAY, deadline)).late == 3
 
-    assert await deferring.defer(db, "part", 1, night, window.opening_of(night + day)) == 1
-    end = await alerts.night_end(db, night, deadline - day, deadline)
+    assert await defer(db, part=1) == {"part": 1, "join": 1, "total": 1}
+    end = await alerts.night_end(db, night, deadline - DAY, deadline)
     assert (end.late, end.deferred) == (0, 3)
-    assert not (await read_snapshot(db, window)).queued
+    assert not (await read_snapshot(db, WINDOW)).rows
     assert not await work_left.any_before(db, deadline)
-    assert (await alerts.night_end(db, night + day, deadline, deadline + day)).late == 3
+    assert (await alerts.night_end(db, night + DAY, deadline, deadline + DAY)).late == 3
+
+
+async def test_it_takes_the_end_of_a_chain_and_spares_deadlines_and_what_runs_at_latest(project, db):
+    soon = datetime.now(UTC) + timedelta(minutes=5)
+    add(project, "report", after=[add(project, "day", "needed")], deadline=soon)
+    days = [add(project, "day", 0)]
+    for n in range(1, 4):
+        days.append(add(project, "day", n, after=days[-1:]))
+    add(project, "mail", after=[add(project, "summary", after=days, at_latest=soon)])
+    await put_in_order(db)
+    assert await defer(db, day=2) == {"day": 2}
+    assert (
+        project.value("select array_agg(id order by id) from lanes.unfinished where overdue > 0") == days[2:]
+    )
+    assert await defer(db, day=9, report=1, summary=1) == {"day": 2}

@@ -1,8 +1,10 @@
 """What the planner makes of the rows in a live queue. Nodes are described, but not started."""
 
 import asyncio
+from collections import Counter
 from contextlib import chdir
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -12,13 +14,15 @@ from lanes.model.machine import Limit, Machine
 from lanes.planning.live_workload import live_workload
 from lanes.planning.node_setup import Declared, Setup
 from lanes.planning.plan import Frame
+from lanes.planning.preview import forecast_jobs
 from lanes.planning.queries.read_snapshot import read_snapshot
+from lanes.planning.returned_graphs import describe_stages
 from lanes.planning.snapshot import AttemptSample
 from lanes.planning.workload import Site
 from lanes.policy.capacity import DatabasePeak
-from tests.planning.support import NAP, remember, window
+from tests.planning.support import NAP, add, remember, window
 from tests.support.commands import lanes_command
-from tests.support.jobs import change, start
+from tests.support.jobs import change, finish, start
 
 
 @pytest.fixture
@@ -131,3 +135,100 @@ def test_rising_nights_give_a_date(project, plan):
     assert days == pytest.approx((1008 - 120) / 5, abs=10)
     with chdir(project.folder):
         assert "time a job +0%" in lanes_command("stats").out
+
+
+def chain(project, *keys, **options):
+    """Returns the ids. The last has the `options`."""
+    ids = []
+    for key in keys:
+        ids.append(add(project, "nap", key, after=ids[-1:] or None, **options if key == keys[-1] else {}))
+    return ids
+
+
+def test_a_chain_that_no_node_has_seen_as_it_runs_and_ends(project, plan):
+    x, y, _ = chain(project, "x", "y", "z")
+    found = plan()
+    assert (found["finish_seconds"], found["bottleneck"]) == (30, "critical-path")
+    assert [step["key"] for step in found["critical_path"]["steps"]] == ["x", "y", "z"]
+    finish(project.url, f"id = {x}")
+    assert plan()["finish_seconds"] == 20
+    start(project.url, f"id = {y}", node_id="(select min(id) from lanes.nodes)")
+    change(project.url, f"id = {y}", claimed_at="now() - interval '6 s'")
+    assert 10 < plan()["finish_seconds"] <= 14
+
+
+def test_what_a_failure_blocks_does_not_fit_but_some_jobs_run_anyway(project, plan):
+    failed, _, blocked = chain(project, "failed", "store", "region")
+    finish(project.url, f"id = {failed}", "failed")
+    add(project, "nap", "summary", after=[blocked, add(project, "nap", "other")], allow_failed=True)
+    found = plan()
+    assert (found["verdict"], found["stuck"], found["finish_seconds"]) == ("misses", {"nap": 2}, 20)
+    at_latest = datetime.fromisoformat(found["starts_at"]) + timedelta(seconds=100)
+    add(project, "nap", "mail", after=[blocked], at_latest=at_latest)
+    assert plan()["finish_seconds"] == pytest.approx(110)
+    project.query("update lanes.edges set waived = true where upstream = %s", [failed])
+    found = plan()
+    assert (found["verdict"], found["finish_seconds"]) == ("fits", 30)
+
+
+def test_a_job_behind_one_of_a_later_night_does_not_fit(project, plan):
+    later = add(project, "nap", "later", run_at=datetime.now(UTC) + timedelta(days=3))
+    add(project, "nap", "tonight", after=[later], allow_failed=True)
+    found = plan()
+    assert (found["verdict"], found["stuck"], found["jobs"]) == ("misses", {"nap": 1}, {})
+
+
+def test_deadlines_and_priorities_flow_upstream_before_a_node_has_looked(project, plan):
+    chain(project, "x", "y", "z")
+    short = [add(project, "nap", n) for n in range(4)]
+    assert plan()["finish_seconds"] == 30
+    add(project, "nap", "pressing", after=short, deadline=datetime.now(UTC))
+    assert plan()["finish_seconds"] == 40
+    change(project.url, "key = 'z'", priority=1)
+    assert plan()["finish_seconds"] == 30
+
+
+def test_jobs_whose_after_is_not_worked_out_are_unknown(project, plan):
+    project.enqueue_range("nap", 4)
+    change(project.url, waits_for="'after'")
+    assert plan()["verdict"] == "fits"  # the task declares only a deadline
+    project.query("update lanes.setups set setup = jsonb_set(setup, '{tasks,nap,7}', 'true')")
+    found = plan()
+    assert (found["verdict"], found["unknown"], found["finish_seconds"]) == ("unknown", {"nap": 4}, 10)
+
+
+@pytest.mark.parametrize(("join", "seconds"), [(None, 10 + 3 * 10 + 10), (3, 10 + 3 * 10 + 10 + 10)])
+def test_a_returned_graph_is_learned_and_a_join_stands_for_its_parent(project, plan, join, seconds):
+    """`new` returns a chain of three naps and a `last`, which may be its join."""
+    project.query("update lanes.setups set setup = jsonb_set(setup, '{tasks,last}', setup #> '{tasks,nap}')")
+    for task in ("new", "last"):
+        project.query("insert into lanes.tasks (name, lane) values (%s, 'external')", [task])
+        remember(project, task, 10)
+    tasks = ["nap", "nap", "nap", "last"]
+    habits = [("join" if place == join else "follow-up", task, 0) for place, task in enumerate(tasks)]
+    habits += describe_stages(tasks, [1, 2, 3], [0, 1, 2], join)
+    for (kind, name, amount), times in Counter(habits).items():
+        project.query(
+            "insert into lanes.habits values ('new', current_date - 2, %s, %s, -10000, %s, %s)",
+            [kind, name, 100 * times, 100 * amount],
+        )
+    add(project, "nap", after=[add(project, "new")])
+    assert plan()["finish_seconds"] == seconds
+
+
+def test_the_preview_of_finished_jobs(project, plan):
+    x, y, z = chain(project, "x", "y", "z")
+    untimed = add(project, "new")
+    finish(project.url)
+    project.enqueue_range("nap", 100)
+    config = load_config(project.folder / "lanes.toml")
+
+    async def preview():
+        async with command_connection(config) as connection:
+            return await forecast_jobs(
+                connection, config, [y, z, untimed], [(y, x), (untimed, y), (z, untimed)]
+            )
+
+    found = asyncio.run(preview())
+    assert (found.seconds, found.left_out) == (20, {"new": 1})
+    assert found.cause.endswith("nap → new → nap")

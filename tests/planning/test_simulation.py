@@ -13,7 +13,7 @@ from lanes.planning.forecast import forecast
 from lanes.planning.overflow import to_defer
 from lanes.planning.simulated_queue import Waiting, front_of
 from lanes.planning.simulation import simulate
-from lanes.planning.workload import Batch, Behaviour
+from lanes.planning.workload import Batch, Behaviour, Link
 from lanes.planning.workload_file import parse_workload
 from lanes.policy.ranks import rank_of
 
@@ -85,7 +85,10 @@ def test_running_delayed_joined_and_returned_jobs():
     assert simulate(of(Batch("x", 1, compute=100, node="node 1.1", spent=70))).finish == pytest.approx(30)
     assert simulate(of(Batch("x", 1, compute=5, due=50))).finish == 55
     assert (
-        simulate(of(Batch("x", 4, compute=10), Batch("y", 1, compute=7, after=frozenset("x")))).finish == 27
+        simulate(
+            of(Batch("x", 4, compute=10), Batch("y", 1, compute=7, after=(Link(frozenset([0])),)))
+        ).finish
+        == 27
     )
     assert simulate(of(Batch("x", 4, compute=10), Batch("y", 4, compute=1, parent=0))).finish == 22
 

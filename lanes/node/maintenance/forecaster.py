@@ -67,10 +67,10 @@ class Forecaster:
                 pause = 0  # what is left decides whether there is danger
             else:
                 await link.call(self.alerter.judge, answer)
-        learning = plan.unknown and any(row.node and row.task in plan.unknown for row in snapshot.queued)
+        learning = plan.unknown and any(row.node and row.task in plan.unknown for row in snapshot.rows)
         await link.call(
             forecasts.set_next_turn,
-            min(now + timedelta(seconds=pause if snapshot.queued else 0), config.window.next_change(now)),
+            min(now + timedelta(seconds=pause if snapshot.rows else 0), config.window.next_change(now)),
             now + timedelta(seconds=_REST * cost),
             0 if learning else last_id + 1 + int(_NOTABLE_GROWTH * sum(plan.jobs.values())),
         )
@@ -93,9 +93,7 @@ class Forecaster:
 
     async def _defer(self, connection: Connection, plan: Plan, jobs: dict[str, int]) -> bool:
         opening = self._node.config.window.opening_of(plan.night + timedelta(days=1))
-        moved = {
-            task: await deferring.defer(connection, task, n, plan.night, opening) for task, n in jobs.items()
-        }
+        moved = await deferring.defer(connection, jobs, plan.night, opening) if jobs else {}
         if listed := ", ".join(f"{count:,} of {task}" for task, count in moved.items() if count):
             log.warning("Tonight has too many jobs. These wait for the next night: %s.", listed)
         return bool(listed)
