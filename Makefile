@@ -6,7 +6,7 @@ PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.1
 BIN = .venv/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-quick lint chaos test-systemd bench
+.PHONY: demo test test-quick lint chaos test-systemd bench bench-graphs
 .NOTPARALLEL:
 
 demo: .venv/has-lanes
@@ -37,6 +37,11 @@ lint: .venv/has-tools
 bench: .venv/has-tools
 	@$(INSTALL) --editable '.[peers]'
 	$(BIN)/python -m tests.benchmarks.speed $(ARGS)
+
+# TRACES is a folder of real runs: see tests/benchmarks/graphs/trace.py.
+bench-graphs: .venv/has-tools
+	@$(INSTALL) --editable '.[peers]'
+	$(BIN)/python -m tests.benchmarks.graphs $(if $(TRACES),--traces "$(TRACES)") $(ARGS)
 
 # One for each module of tests/benchmarks, such as bench-forecast.
 bench-%: .venv/has-tools

@@ -113,6 +113,11 @@ class Released(Lanes):
     def workers(self, **environment):
         return super().workers(**self._environment, **environment)
 
+    def end_of(self, _task, _jobs, _starts):
+        left = "select exists (select from lanes.jobs where state <> 'done')"
+        wait_until(lambda: not query(self.url, left)[0][0])
+        return query(self.url, "select date_part('epoch', max(finished_at)) from lanes.jobs")[0][0]
+
 
 class PgQueuer(Contender):
     name = "PgQueuer"

@@ -27,10 +27,10 @@ class Figures:
         for name, values in series.items():
             print(f"  {name:<44} {_spread(values, digits)}", flush=True)
 
-    def judge(self, name, values, bound, target):
+    def judge(self, name, values, bound, target, digits=2):
         met = _TESTS[bound](statistics.median(values), target)
         print(
-            f"  {name:<44} {_spread(values, 2):<28} {bound} {target:g}: {'met' if met else 'MISSED'}",
+            f"  {name:<44} {_spread(values, digits):<28} {bound} {target:g}: {'met' if met else 'MISSED'}",
             flush=True,
         )
         if not met:
@@ -43,4 +43,4 @@ class Figures:
 
 def _spread(values, digits):
     low, median, high = (f"{pick(values):,.{digits}f}" for pick in (min, statistics.median, max))
-    return f"{median:>8} ({low} to {high})"
+    return f"{median:>8} ({low} to {high})" if len(values) > 1 else f"{median:>8}"

@@ -30,7 +30,7 @@ def drain(contender, task, jobs, meanwhile=lambda _workers: None):
     return jobs / (end - min(starts))
 
 
-def _fill_and_drain(kind, rig, task, jobs):
+def fill_and_drain(kind, rig, task, jobs):
     with kind(rig) as contender:
         contender.enqueue(task, jobs)
         return drain(contender, task, jobs)
@@ -38,7 +38,7 @@ def _fill_and_drain(kind, rig, task, jobs):
 
 def _race(rig, figures, title, task, jobs, target):
     """`jobs` gives each contender a few seconds of work. The second is the one to beat."""
-    rates = figures.interleave({k.name: partial(_fill_and_drain, k, rig, task, n) for k, n in jobs.items()})
+    rates = figures.interleave({k.name: partial(fill_and_drain, k, rig, task, n) for k, n in jobs.items()})
     figures.show(f"{title}, a second", rates)
     peer = list(jobs)[1].name
     figures.compare(f"{task}: lanes / {peer}", rates["lanes"], rates[peer], "at least", target)

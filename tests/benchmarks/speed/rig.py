@@ -100,6 +100,11 @@ class Rig(ExitStack):
                 wait_until(lambda n=n: meanwhile() or self.has_begun(n))
         return self._starts[:jobs].tolist()
 
+    def ends(self, jobs):
+        """Of jobs that were replayed."""
+        first = importlib.import_module("witness").ENDS
+        return self._starts[first : first + jobs].tolist()
+
     def has_begun(self, n):
         assert all(process.poll() is None for process in self._processes), "A worker has ended."
         return self._starts[n]

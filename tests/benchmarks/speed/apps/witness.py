@@ -2,9 +2,11 @@
 
 import mmap
 import os
-from time import time
+from time import sleep, time
 
 MOST_JOBS = 1_000_000
+# A job that is replayed notes its end this many places after its start.
+ENDS = MOST_JOBS // 2
 
 with open(os.environ["BENCH_WITNESS"], "r+b") as _file:  # noqa: PTH123
     _file.truncate(8 * MOST_JOBS)
@@ -13,6 +15,13 @@ with open(os.environ["BENCH_WITNESS"], "r+b") as _file:  # noqa: PTH123
 
 def note(n):
     starts[n] = time()
+
+
+def replay(n: int, seconds: float = 0):
+    note(n)
+    if seconds:
+        sleep(seconds)
+    note(ENDS + n)
 
 
 def nap_seconds(n):
