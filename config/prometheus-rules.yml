@@ -53,6 +53,20 @@ groups:
         annotations:
           summary: "Jobs of {{ $labels.task }} that became {{ $labels.state }} in the last hour: {{ $value }}."
 
+      - alert: LanesJobsBlocked
+        expr: max by (job, task) (lanes_blocked_jobs) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Blocked jobs of {{ $labels.task }}: {{ $value }}. `lanes status` says by what."
+
+      - alert: LanesJobsStale
+        expr: max by (job, task) (lanes_stale_jobs) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Stale jobs of {{ $labels.task }}: {{ $value }}. `lanes rerun --stale` brings them up to date."
+
       - alert: LanesPartnerDown
         expr: max by (job, partner) (lanes_partner_down) == 1
         for: 10m

@@ -44,8 +44,10 @@ def jobs(limit: int, as_json: bool, config: Config, **chosen: Any) -> None:
 def _cells(job: Row, zone: tzinfo) -> list[str]:
     if job["finished_at"]:
         when = f"finished {local_time(job['finished_at'], zone)}"
+    elif job["is_blocked"]:
+        when = f"see `lanes show {job['id']}`"
     elif job["awaits_parts"]:
-        when = "after its parts"
+        when = "after upstream jobs"
     elif job["blocked_by"]:
         when = f"behind the lock {shorten(job['blocked_by'], 30)}"
     elif job["delayed"]:
@@ -55,4 +57,5 @@ def _cells(job: Row, zone: tzinfo) -> list[str]:
     if job["for_node"] and job["state"] == "waiting":
         when += f", for {shorten(job['for_node'], 30)}"
     key, error = shorten(job["key"], 48), shorten(job["error"] or "", 60)
-    return [str(job["id"]), job["task"], key, job["state"], str(job["attempt"]), when, error]
+    state = job["state"] + ", blocked" * job["is_blocked"] + ", stale" * job["stale"]
+    return [str(job["id"]), job["task"], key, state, str(job["attempt"]), when, error]

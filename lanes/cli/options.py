@@ -1,6 +1,7 @@
 """Options that several commands share, and checks of what was typed."""
 
 from collections.abc import Callable
+from datetime import date
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -52,3 +53,12 @@ def require_utf8(*words: str | None) -> None:
             raise LanesError(
                 f"{word!r:.80} is not UTF-8 text. Check the encoding of your terminal or script."
             )
+
+
+def night_date(text: str) -> date:
+    try:
+        if 2000 <= (day := date.fromisoformat(text)).year < 3000:
+            return day
+    except ValueError:
+        pass
+    raise LanesError(f"{text!r} is not the date of a night. Write it as YEAR-MONTH-DAY, such as 2026-03-14.")

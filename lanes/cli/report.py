@@ -1,15 +1,13 @@
 """`lanes report`"""
 
-from datetime import date
 from pathlib import Path
 
 import click
 
 from lanes.cli.database import with_database
-from lanes.cli.options import PATH, config_option, json_option
+from lanes.cli.options import PATH, config_option, json_option, night_date
 from lanes.cli.terminal import plain, print_json
 from lanes.config.file import Config
-from lanes.model.errors import LanesError
 from lanes.web.report import night_to_report, write_report
 from lanes.web.verdict import judge
 
@@ -22,7 +20,7 @@ from lanes.web.verdict import judge
 @json_option
 @config_option
 def report(night: str | None, output: Path | None, as_json: bool, config: Config) -> None:
-    record = with_database(config, night_to_report, config, None if night is None else _date(night))
+    record = with_database(config, night_to_report, config, None if night is None else night_date(night))
     path = output or Path(f"lanes-report-{record.night}.html")
     write_report(config, record, path)
     verdict = judge(record, None, config.window.timezone)
@@ -32,12 +30,3 @@ def report(night: str | None, output: Path | None, as_json: bool, config: Config
     else:
         print(plain(f"Night of {record.night}: {verdict.word}. {verdict.headline}"))
         print(plain(f"Wrote {path}"))
-
-
-def _date(text: str) -> date:
-    try:
-        if 2000 <= (day := date.fromisoformat(text)).year < 3000:
-            return day
-    except ValueError:
-        pass
-    raise LanesError(f"{text!r} is not the date of a night. Write it as YEAR-MONTH-DAY, such as 2026-03-14.")

@@ -25,8 +25,10 @@ _REASONS = {
     "partner": "held for a partner that is down",
     "workers": "whose lane cannot start a worker. The log says why",
     "later": "not due yet",
-    "upstream": "waiting for upstream jobs",
-    "blocked": "blocked by a job upstream",
+    "upstream": "waiting for upstream jobs, or for their at_latest",
+    "outside": "waiting for jobs outside the backfill, which are paused or have no node. `lanes show` names them",
+    "loading": "waiting for the rest of their backfill's rows. Run its command again",
+    "blocked": "blocked",
 }
 
 

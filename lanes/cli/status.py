@@ -14,12 +14,13 @@ from lanes.db.types import Connection
 from lanes.model.job import STATES
 from lanes.model.units import counted, format_seconds
 from lanes.model.window import Window
-from lanes.operations.status import Counts, Status, Untaken, read_status
+from lanes.operations import staleness
+from lanes.operations.status import Counts, Status, Untaken, by_task, read_status
 from lanes.planning.forecast_text import headline, length, not_held
 from lanes.planning.queries import forecasts
 from lanes.queue import nodes
 
-_BLOCKED_SHOWN = 5
+_CAUSES_SHOWN = 10
 
 
 @click.command()
@@ -35,7 +36,7 @@ def status(watch: bool, as_json: bool, config_path: Path | None) -> None:
 
 def _show(config_path: Path | None, as_json: bool) -> None:
     config = load_config(config_path)
-    found = with_database(config, _read, config)
+    found = with_database(config, _read, config, as_json)
     if as_json:
         print_json(found)
         return
@@ -47,9 +48,9 @@ def _show(config_path: Path | None, as_json: bool) -> None:
         print(plain(line))
 
 
-async def _read(connection: Connection, config: Config) -> Status:
-
-    found, now = await read_status(connection, config.lanes), await nodes.clock(connection)
+async def _read(connection: Connection, config: Config, list_blocked: bool) -> Status:
+    found = await read_status(connection, config.lanes, list_blocked=list_blocked)
+    now = await nodes.clock(connection)
     # With no node, or no job, the last forecast is no longer true.
     if found.nodes and (found.jobs["waiting"] or found.jobs["running"]):
         latest = await forecasts.latest(connection, config.window.night_of(now))
@@ -114,11 +115,7 @@ def _remarks(found: Status, zone: tzinfo) -> list[str]:
         lines.append(
             f"Delayed: {counted(found.delayed, 'waiting job')}, the next due at {local_time(found.next_due, zone)}."
         )
-    if found.joins:
-        lines.append(f"Waiting for parts: {counted(found.joins, 'join')}.")
-    lines += [join.describe() for join in found.blocked[:_BLOCKED_SHOWN]]
-    if (rest := len(found.blocked) - _BLOCKED_SHOWN) > 0:
-        lines.append(f"{rest:,} more are blocked. `lanes status --json` lists them.")
+    lines += _graph_remarks(found)
     lines += [
         f"Schedule {name} holds its tick of {local_time(tick, zone)} until the queue has drained."
         for name, tick in found.held_ticks.items()
@@ -131,6 +128,22 @@ def _remarks(found: Status, zone: tzinfo) -> list[str]:
         for state in STATES
         if state in ("failed", "uncertain") and found.jobs[state]
     ]
+    return lines
+
+
+def _graph_remarks(found: Status) -> list[str]:
+    lines = []
+    if held := found.joins - found.blocked_jobs:
+        lines.append(f"Waiting for upstream jobs: {counted(held, 'job')}.")
+    if found.blocked_jobs:
+        lines.append(f"Blocked: {by_task({name: task.blocked for name, task in found.tasks.items()})}.")
+    for cause in found.causes[:_CAUSES_SHOWN]:
+        lines += [f"  {cause.effect}", f"    {cause.mend}"]
+    if rest := found.causes[_CAUSES_SHOWN:]:
+        lines.append(f"  And {counted(len(rest), 'more cause')}. `lanes status --json` lists all.")
+    if found.stale:
+        stale = by_task({name: task.stale for name, task in found.tasks.items()})
+        lines.append(f"Stale: {stale}. To bring what is stale up to date: `{staleness.MEND}`.")
     return lines
 
 

@@ -8,16 +8,17 @@ from lanes.db.transactions import one_moment
 from lanes.db.types import Connection
 from lanes.model.job import STATES
 from lanes.model.json_text import from_jsonb
+from lanes.operations import staleness
+from lanes.operations.neighbours import read_neighbours
 from lanes.operations.selection import Selection
-from lanes.queue.blocked import relations
+from lanes.queue.waits import read_job_waits
 
 Row: TypeAlias = dict[str, Any]
 
 _SUMMARY = """
     id, task, key, state::text, (select lane from lanes.tasks t where t.name = task) as lane, node, priority, urgent,
     size, estimate, generation, attempt, failures, enqueued_at, run_at, finished_at, error, args is null as pruned,
-    waits_for::text, state = 'waiting' and run_at > now() as delayed,
-    coalesce(waits_for in ('upstream', 'blocked'), false) as awaits_parts, backfill, for_node, lock as blocked_by
+    waits_for::text, state = 'waiting' and run_at > now() as delayed, backfill, for_node, lock as blocked_by
 """
 # Through numeric, a real keeps the digits that it was stored with.
 _TIMINGS = ", ".join(
@@ -52,22 +53,34 @@ async def list_jobs(connection: Connection, selection: Selection, limit: int) ->
     """Newest first. A pruned job is listed only if it is named, by id or by key."""
     named = bool(selection.ids) or selection.key is not None
     condition, parameters = selection.condition(selection.states or STATES, pruned=named)
-    rows = await connection.fetch(
-        f"select {_SUMMARY} from lanes.jobs where {condition} order by id desc limit {limit:d}", *parameters
-    )
-    return [dict(row) for row in rows]
+    async with one_moment(connection):
+        rows = await connection.fetch(
+            f"select {_SUMMARY} from lanes.jobs where {condition} order by id desc limit {limit:d}",
+            *parameters,
+        )
+        waits = await read_job_waits(connection, [row["id"] for row in rows if row["state"] == "waiting"])
+        stale = await staleness.among(connection, [row["id"] for row in rows])
+    return [
+        dict(row)
+        | {
+            "awaits_parts": row["id"] in waits,
+            "is_blocked": waits.get(row["id"]) == "blocked",
+            "stale": row["id"] in stale,
+        }
+        for row in rows
+    ]
 
 
 async def read_job(connection: Connection, selection: Selection) -> Row | None:
     """One job with its attempts. Its arguments and result stay JSON text, so that no number is rounded."""
     condition, parameters = selection.condition(STATES, pruned=True)
     async with one_moment(connection):
-        columns = f"{_SUMMARY}, night, claimed_at, replaced, args::text, result::text"
+        columns = f"{_SUMMARY}, night, claimed_at, replaced, deadline, at_latest, args::text, result::text"
         row = await connection.fetchrow(f"select {columns} from lanes.jobs where {condition}", *parameters)
         if row is None:
             return None
         attempts = [dict(attempt) for attempt in await connection.fetch(_ATTEMPTS, row["id"])]
-        related = await relations(connection, row["id"])
+        related = await read_neighbours(connection, row["id"])
     documents = {
         name: row[name] and msgspec.Raw(from_jsonb(row[name]).encode()) for name in ("args", "result")
     }

@@ -4,22 +4,34 @@ from collections.abc import Collection
 from datetime import date, datetime
 from typing import Literal, NamedTuple
 
+from lanes.db.transactions import one_moment
 from lanes.db.types import Connection
 from lanes.model.window import Window
 from lanes.queue import blocked
+from lanes.queue.waits import read_waits
 
 Reason = Literal[
-    "due", "running", "paused", "later", "unknown", "partner", "workers", "blocked", "upstream", "elsewhere", "untaken"
+    "due", "running", "paused", "later", "unknown", "partner", "workers", "blocked", "upstream", "elsewhere", "untaken",
+    "loading", "outside",
 ]  # fmt: skip
 
 _UNSETTLED = "exists (select from lanes.graph_changes)"
+# Whether a job runs, or a live node other than $1 is about to run it.
+_UNDER_WAY = """(outlook = 'running' or (outlook = 'due' and exists (
+        select from lanes.serving_nodes n
+        where n.name is distinct from $1 and task = any(n.tasks) and coalesce(for_node = n.name, true)
+    ) and task not in (
+        select name from lanes.pauses where kind = 'task'
+        union all
+        select t.name from lanes.tasks t join lanes.pauses p on (p.kind, p.name) = ('lane', lane)
+    )))"""
 
 
 class Leftover(NamedTuple):
     task: str
     reason: Reason
     jobs: int
-    # For blocked jobs, what blocks the first of them.
+    # For blocked jobs, what blocks most of them.
     cause: str | None = None
 
 
@@ -34,9 +46,59 @@ async def leftovers(
     """Of the whole queue, or of one backfill. A job is due while a node has yet to pass on a change to its graph.
 
     Jobs that `node` may not take, as those of the tasks that its tags rule out, wait for a node `elsewhere`.
-    They are `untaken` if there is none.
+    They are `untaken` if there is none. A job is also due while other nodes work on what it waits for.
     """
     whose = "true" if backfill is None else f"id in (select lanes.backfill_members({backfill:d}))"
+    async with one_moment(connection):
+        left = await _count(connection, whose, tasks, lanes, node, ruled_out)
+        reasons = {leftover.reason for leftover in left}
+        if reasons & {"due", "running"} or not reasons & {"upstream", "blocked"}:
+            return left
+        if "upstream" in reasons and (reason := await _upstream_reason(connection, whose, tasks, node)):
+            left = [
+                each._replace(reason=reason) if each.reason == "upstream" and each.task in tasks else each
+                for each in left
+            ]
+            if reason == "due":
+                return left
+        causes = (
+            await blocked.causes(connection, await read_waits(connection)) if "blocked" in reasons else []
+        )
+    said = {task: f"{cause.effect} {cause.mend}" for cause in reversed(causes) for task in cause.blocks}
+    return [each._replace(cause=said.get(each.task)) if each.reason == "blocked" else each for each in left]
+
+
+async def _upstream_reason(
+    connection: Connection, whose: str, tasks: list[str], node: str | None
+) -> Reason | None:
+    """Looks at all that is upstream of the jobs of these tasks. None if what holds them up is listed itself."""
+    reason: Reason | None = await connection.fetchval(
+        f"""
+        with above as materialized (
+            select j.* from lanes.upstream_closure(array(
+                select id from lanes.outlook
+                where {whose} and outlook = 'upstream' and task = any($2::text[])
+                  and coalesce(for_node = $1, for_node is null)
+            )) c, lateral (select * from lanes.outlook where id = c.id offset 0) j
+        )
+        select case when exists (select from lanes.outlook where {_UNDER_WAY})
+                         and exists (select from above where {_UNDER_WAY}) then 'due'
+                    when exists (select id from above where outlook in ('due', 'loading')
+                                 except select id from lanes.outlook where {whose}) then 'outside' end
+        """,
+        *(node, tasks),
+    )
+    return reason
+
+
+async def _count(
+    connection: Connection,
+    whose: str,
+    tasks: list[str],
+    lanes: list[str],
+    node: str | None,
+    ruled_out: Collection[str],
+) -> list[Leftover]:
     rows = await connection.fetch(
         f"""
         with unfinished as (
@@ -45,7 +107,7 @@ async def leftovers(
             from lanes.outlook where {whose} group by 1, 2, 4
         )
         select u.task,
-               case when u.reason in ('later', 'blocked', 'upstream') then u.reason
+               case when u.reason in ('later', 'blocked', 'upstream', 'loading') then u.reason
                     when known.task is null and u.task <> all($4) then 'unknown'
                     when u.reason = 'running' then u.reason
                     when exists (
@@ -64,14 +126,7 @@ async def leftovers(
         """,
         *(tasks, lanes, node, list(ruled_out)),
     )
-    left = [Leftover(*row) for row in rows]
-    reasons = {leftover.reason for leftover in left}
-    if "blocked" in reasons and not reasons & {"due", "running"}:
-        causes = {join.task: join.describe() for join in reversed(await blocked.blocked(connection))}
-        left = [
-            each._replace(cause=causes.get(each.task)) if each.reason == "blocked" else each for each in left
-        ]
-    return left
+    return [Leftover(*row) for row in rows]
 
 
 async def any_before(connection: Connection, moment: datetime) -> bool:

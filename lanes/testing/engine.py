@@ -29,6 +29,7 @@ from lanes.policy.order import order_key
 from lanes.queue import blocked, fence, ordering, resolving, tasks, upstream
 from lanes.queue.claimed_job import ClaimedJob
 from lanes.queue.finished_attempt import finish_attempt
+from lanes.queue.waits import read_waits
 from lanes.testing import queries
 from lanes.testing.database import configured_for, empty_database
 from lanes.testing.partner import FakePartner
@@ -120,7 +121,10 @@ class Engine:
 
     async def jobs(self, job_id: int | None = None) -> list[JobView]:
         rows = await queries.read_jobs(self.connection, job_id)
-        causes = {each.id: each.describe() for each in await blocked.blocked(self.connection, job_id)}
+        waits, causes = await read_waits(self.connection), {}
+        for held in waits.blocked_jobs.keys() & {row["id"] for row in rows}:
+            found = await blocked.causes_of(self.connection, waits, [held])
+            causes[held] = " ".join(f"It is blocked by {cause.what}." for cause in found)
         for row in rows:
             row["join"] = row["join"] and (await self.jobs(row["join"]))[0]
         return [

@@ -12,6 +12,7 @@ from lanes.config.file import Config
 from lanes.db.link import Database, Link
 from lanes.db.types import DirectConnection
 from lanes.model.errors import LanesError
+from lanes.operations.explanation import Explanation, explain, needs_a_scan
 from lanes.operations.status import read_status
 from lanes.planning.live_plan import current_plan
 from lanes.planning.queries.forecasts import StoredForecast
@@ -39,6 +40,14 @@ class Readings:
         self.status = _cached(self._scans, read_status, 1)
         self._own_forecast = _cached(self._scans, self._forecast, 30)
         self._nights = Shelf(self._night_reading)
+        self._explanations = Shelf[int, Explanation](
+            lambda job_id: _cached(self._scans, partial(explain, job_id=job_id), 0)
+        )
+
+    async def explanation(self, job_id: int) -> Explanation:
+        if await self.quick.call(needs_a_scan, job_id):
+            return await self._explanations.get(job_id)
+        return await self.quick.call(explain, job_id)
 
     async def night(self, night: date) -> NightRecord:
         """What was read before the deadline, or before the last node left, would now raise a false alarm."""
@@ -73,6 +82,7 @@ class Readings:
         self.status.close()
         self._own_forecast.close()
         self._nights.close()
+        self._explanations.close()
         await self.database.close()
 
 

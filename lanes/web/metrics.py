@@ -44,11 +44,19 @@ class _Figures(Collector):
         places = {(name, task.lane or ""): task for name, task in self.status.tasks.items()}
         jobs = {(*at, state): count for at, task in places.items() for state, count in task.jobs.items()}
         yield _gauge("jobs", "Jobs that are not pruned.", "task lane state", jobs)
-        due = {at: task.jobs["waiting"] - task.delayed for at, task in places.items()}
-        yield _gauge("backlog_jobs", "Waiting jobs whose time has come.", "task lane", due)
+        due = {at: task.backlog for at, task in places.items()}
+        yield _gauge("backlog_jobs", "Jobs that are due, and wait for no other job.", "task lane", due)
         now = self.pulse.now
         ages = {at: max(0.0, (now - (task.due_since or now)).total_seconds()) for at, task in places.items()}
         yield _gauge("backlog_age_seconds", "How long the oldest of them has been due.", "task lane", ages)
+        blocked = {at: task.blocked for at, task in places.items()}
+        yield _gauge(
+            "blocked_jobs", "Jobs that wait for a person to mend one upstream.", "task lane", blocked
+        )
+        stale = {at: task.stale for at, task in places.items()}
+        yield _gauge(
+            "stale_jobs", "Jobs that began before the present result of one upstream.", "task lane", stale
+        )
         paused = {at: task.paused for at, task in places.items()}
         yield _gauge("paused", "1 if the task or its lane is paused.", "task lane", paused)
 

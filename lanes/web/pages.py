@@ -13,7 +13,8 @@ from markupsafe import Markup
 from lanes.config.file import Config
 from lanes.model.job import STATES
 from lanes.model.units import format_bytes, format_seconds
-from lanes.operations.status import Status
+from lanes.operations import staleness
+from lanes.operations.status import Status, by_task
 from lanes.web.axis import Axis
 from lanes.web.queries import failures, overview
 from lanes.web.queries.night_record import NightRecord
@@ -67,6 +68,7 @@ class Pages:
             "n": "{:,}".format,
             "time": self._time,
             "cut": _cut,
+            "by_task": lambda tasks, count: by_task({name: getattr(tasks[name], count) for name in tasks}),
             "text": lambda raw: raw if isinstance(raw, str) else bytes(raw).decode(),
         }
         self._templates.globals |= {
@@ -74,6 +76,8 @@ class Pages:
             "script": Markup(SCRIPT),
             "config_path": shlex.quote(str(config.path)),
             "zone": str(self._zone),
+            "time": self._time,
+            "RERUN_STALE": staleness.MEND,
             "BINS": BINS,
             "STATES": STATES,
             "SAMPLE": failures.SAMPLE,

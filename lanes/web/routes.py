@@ -147,7 +147,7 @@ class Site:
     async def _job(self, request: web.Request) -> web.Response:
         job_id = int(request.match_info["id"])
         if job := await self.readings.quick.call(read_job, Selection(ids=[job_id])):
-            return await self._html("job", job=job)
+            return await self._html("job", job=job, explanation=await self.readings.explanation(job_id))
         raise web.HTTPNotFound(text=f"There is no job {job_id}.")
 
     async def _metrics(self, _: web.Request) -> web.Response:

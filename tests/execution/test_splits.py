@@ -44,7 +44,8 @@ def test_a_failed_part_blocks_visibly_until_it_is_retried(project):
         for key in ("-1:1", "-1")
     )
     for text in (log, command("status").out, command("show", join).out):
-        assert f"is blocked: its part {torn} is failed" in text and "page 1 is torn" in text
+        assert f"is blocked by job {torn} (part '-1:1'), which is failed" in text
+        assert "page 1 is torn" in text and f"`lanes retry {torn}`" in text
     assert command("status", "--json").json["jobs"]["waiting"] == 1
     assert "were kept" in command("forget", "--task", "part").err
     command("cancel", join)

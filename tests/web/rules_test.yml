@@ -13,6 +13,8 @@ tests:
       - {series: 'lanes_backlog_age_seconds{job="lanes", task="a"}', values: 100000x60}
       - {series: 'lanes_paused{job="lanes", task="a"}', values: 1x20 0x40}
       - {series: 'lanes_jobs{job="lanes", task="a", state="failed"}', values: 7x20 8x40}
+      - {series: 'lanes_blocked_jobs{job="lanes", task="a"}', values: 0x20 1x40}
+      - {series: 'lanes_stale_jobs{job="lanes", task="a"}', values: 0x20 1x40}
       - {series: 'lanes_partner_down{job="lanes", node="n", partner="p"}', values: 0x20 1x40}
       - {series: 'lanes_memory_used_bytes{job="lanes", node="n"}', values: 50x20 99x40}
       - {series: 'lanes_memory_budget_bytes{job="lanes", node="n"}', values: 100x60}
@@ -29,6 +31,8 @@ tests:
           - {labels: '{alertname="LanesNoNode", job="lanes"}', value: 1}
           - {labels: '{alertname="LanesBacklogOld", job="lanes"}', value: 1}
           - {labels: '{alertname="LanesJobsFailed", job="lanes"}', value: 1}
+          - {labels: '{alertname="LanesJobsBlocked", job="lanes"}', value: 1}
+          - {labels: '{alertname="LanesJobsStale", job="lanes"}', value: 1}
           - {labels: '{alertname="LanesPartnerDown", job="lanes"}', value: 1}
           - {labels: '{alertname="LanesMemoryNearBudget", job="lanes"}', value: 1}
           - {labels: '{alertname="LanesUnreachable", job="lanes"}', value: 1}

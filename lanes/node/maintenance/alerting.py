@@ -7,6 +7,7 @@ from datetime import date, datetime, timedelta
 
 from lanes.config.file import Config
 from lanes.db.link import Link
+from lanes.db.transactions import one_moment
 from lanes.db.types import Connection
 from lanes.execution.duties import surviving
 from lanes.host.flag import Flag
@@ -16,6 +17,8 @@ from lanes.planning.alerts import next_alert
 from lanes.planning.forecast_text import clock
 from lanes.planning.plan_child import Answer
 from lanes.planning.queries import alerts
+from lanes.queue import blocked
+from lanes.queue.waits import read_waits
 
 log = logging.getLogger("lanes.alert")
 
@@ -51,6 +54,9 @@ class Alerter:
                     f"The {clock(deadline, deadline, window.timezone)} deadline was missed: "
                     f"{counted(end.late, 'job')} had not ended."
                 )
+                async with one_moment(connection):
+                    causes = await blocked.causes(connection, await read_waits(connection))
+                text += "".join(f" {cause.effect} {cause.mend}" for cause in causes[:1])
                 await self._raise(connection, night, "missed", 1, text)
             if end.done or end.failed or end.late or end.deferred:
                 await self._raise(connection, night, "summary", 1, self._summary(night, end, deadline))

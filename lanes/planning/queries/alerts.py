@@ -72,10 +72,18 @@ async def mark_sent(connection: Connection, alert: Alert) -> None:
 async def night_end(connection: Connection, night: date, since: datetime, deadline: datetime) -> NightEnd:
     """`since` is the deadline before."""
     # A retry, a follow-up or a join may come due after the deadline, and still be that night's.
-    # One that was put off on purpose is not.
+    # One that was put off on purpose is not, nor is what waits for it.
     (row,) = await connection.fetch(
         """
-        with ended as (
+        with recursive put_off (id) as (
+            select id from lanes.unfinished
+            where waits_for in ('time', 'upstream', 'after') and run_at >= $3 and claim is null and awaited
+              and (night <= $1 and (failures > 0 or (waits_for <> 'time' and overdue = 0))) is not true
+            union
+            select e.downstream from put_off p, lanes.edges_ending_at(p.id) e
+            where (select waits_for = 'upstream' and claim is null and (at_latest < $3) is not true
+                   from lanes.unfinished where id = e.downstream)
+        ), ended as (
             select count(*) filter (where state = 'done' and ended_at <= $3) as done,
                    count(*) filter (where state <> 'done' and ended_at <= $3) as failed,
                    count(*) filter (where ended_at > $3 and (run_at < $3 or night <= $1)) as late,
@@ -85,9 +93,11 @@ async def night_end(connection: Connection, night: date, since: datetime, deadli
         ), unended as (
             select count(*) filter (where owed) as owed,
                    count(*) filter (where not owed and waits_for <> 'place' and overdue > 0) as deferred
-            from lanes.unfinished, coalesce(run_at < $3 or (night <= $1 and (
-                     failures > 0 or waits_for = 'place' or (waits_for = 'upstream' and overdue = 0))), false) owed
-            where not yields
+            from lanes.unfinished u full join put_off p on p.id = u.id, coalesce(
+                     p.id is null and (run_at < $3 or (night <= $1 and (
+                         failures > 0 or waits_for = 'place' or (waits_for not in ('time', 'lock') and overdue = 0)))),
+                     false) owed
+            where not coalesce(yields, true)
         )
         select done, failed, late + owed, owed, deferred, last from ended, unended
         """,
