@@ -96,6 +96,9 @@ def test_blocked_jobs_are_traced_to_their_causes_with_and_without_a_node(project
     status = cli("status", "--json").json
     assert (status["backlog"], status["blocked_jobs"], len(status["causes"])) == (1, 2, 1)
     assert project.job(total).state == "done"
+    assert cli(*status["causes"][0]["command"].split()[1:]).status == 0
+    status = cli("status", "--json").json
+    assert (status["backlog"], status["joins"], status["causes"]) == (1, 3, [])
 
 
 async def test_waits_are_the_same_before_and_after_a_node_has_looked(project, add, db):
@@ -143,7 +146,11 @@ def test_a_block_passes_through_a_join_to_those_that_wait_for_the_split(project,
     act(project.url, "cancel", f"id = {part}")
     assert cli("show", last, "--json").json["blocked"]["part"] == part
     assert cli("show", join, "--json").json["dependents"]["first"][0]["id"] == last
-    assert "after feed; joins the split of feed" in cli("graph").out
+    project.query(
+        "insert into lanes.children values (%(a)s, %(b)s), (%(a)s, %(c)s)", dict(a=whole, b=part, c=join)
+    )
+    text = cli("graph").out
+    assert "after feed; joins the split of feed" in text and "returned by itself" in text
 
 
 def test_show_names_the_jobs_at_the_end_of_a_wait(project, add, cli):
