@@ -14,7 +14,7 @@ from lanes.db.types import Connection
 from lanes.model.job import STATES
 from lanes.model.units import counted, format_seconds
 from lanes.model.window import Window
-from lanes.operations import staleness
+from lanes.operations import stale
 from lanes.operations.status import Counts, Status, Untaken, by_task, read_status
 from lanes.planning.forecast_text import headline, length, not_held
 from lanes.planning.queries import forecasts
@@ -142,8 +142,8 @@ def _graph_remarks(found: Status) -> list[str]:
     if rest := found.causes[_CAUSES_SHOWN:]:
         lines.append(f"  And {counted(len(rest), 'more cause')}. `lanes status --json` lists all.")
     if found.stale:
-        stale = by_task({name: task.stale for name, task in found.tasks.items()})
-        lines.append(f"Stale: {stale}. To bring what is stale up to date: `{staleness.MEND}`.")
+        jobs = by_task({name: task.stale for name, task in found.tasks.items()})
+        lines.append(f"Stale: {jobs}. To bring what is stale up to date: `{stale.MEND}`.")
     return lines
 
 

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from lanes.db.transactions import one_moment
 from lanes.db.types import Connection
-from lanes.operations import staleness
+from lanes.operations.stale import MEND, Reason, stale_among, stale_reasons
 from lanes.queue import blocked
 from lanes.queue.blocked import Blocked, Cause
 from lanes.queue.waits import Waits, read_waits
@@ -98,7 +98,7 @@ class Explanation:
     causes: list[Cause] = field(default_factory=list)
     ends: list[End] = field(default_factory=list)
     stale: bool = False
-    stale_reasons: list[staleness.Reason] = field(default_factory=list)
+    stale_reasons: list[Reason] = field(default_factory=list)
 
     def notes(self, time: Callable[[datetime], str]) -> Iterator[Note]:
         lead = "It is blocked by" if self.is_blocked else "It is held up by"
@@ -114,7 +114,7 @@ class Explanation:
             reasons = [reason for reason in self.stale_reasons if reason.id != self.id]
             why = "; ".join(reason.describe() for reason in reasons) or "a re-run has left it out"
             job = reasons[0].id if reasons else None
-            yield Note(f"It is stale: {why}.", job, "To bring all stale jobs up to date", staleness.MEND)
+            yield Note(f"It is stale: {why}.", job, "To bring all stale jobs up to date", MEND)
 
 
 async def needs_a_scan(connection: Connection, job_id: int) -> bool:
@@ -138,8 +138,8 @@ async def explain(connection: Connection, job_id: int) -> Explanation:
             await _trace(connection, found)
         elif has_upstream is not None:
             found.ends = await _ends(connection, [job_id], [])
-        elif await staleness.among(connection, [job_id]):
-            found.stale, found.stale_reasons = True, await staleness.reasons(connection, job_id)
+        elif await stale_among(connection, [job_id]):
+            found.stale, found.stale_reasons = True, await stale_reasons(connection, job_id)
     return found
 
 

@@ -8,7 +8,7 @@ from lanes.db.transactions import one_moment
 from lanes.db.types import Connection
 from lanes.model.job import STATES
 from lanes.model.json_text import from_jsonb
-from lanes.operations import staleness
+from lanes.operations import stale
 from lanes.operations.neighbours import read_neighbours
 from lanes.operations.selection import Selection
 from lanes.queue.waits import read_job_waits
@@ -59,13 +59,13 @@ async def list_jobs(connection: Connection, selection: Selection, limit: int) ->
             *parameters,
         )
         waits = await read_job_waits(connection, [row["id"] for row in rows if row["state"] == "waiting"])
-        stale = await staleness.among(connection, [row["id"] for row in rows])
+        stale_ids = await stale.stale_among(connection, [row["id"] for row in rows])
     return [
         dict(row)
         | {
             "awaits_parts": row["id"] in waits,
             "is_blocked": waits.get(row["id"]) == "blocked",
-            "stale": row["id"] in stale,
+            "stale": row["id"] in stale_ids,
         }
         for row in rows
     ]

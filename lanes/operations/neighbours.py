@@ -12,7 +12,7 @@ _ENDS = {
     "upstream": """select f.id, waived from lanes.edges e, lanes.end_of(e.upstream, e.kind) f
                    where downstream = $1""",
     "dependents": "select downstream, false from lanes.edges_from(array[$1::bigint])",
-    "children": "select child, false from lanes.children where parent = $1",
+    "children": "select id, false from lanes.children_of($1)",
 }
 # Those that call for a person come first, and those that are done last.
 _NEIGHBOURS = f"""

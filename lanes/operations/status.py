@@ -9,7 +9,7 @@ from lanes.db.transactions import one_moment
 from lanes.db.types import Connection
 from lanes.model.job import STATES, State
 from lanes.model.units import counted
-from lanes.operations import gauges, staleness
+from lanes.operations import gauges, stale
 from lanes.operations.node_list import Member, members
 from lanes.planning.queries.forecasts import StoredForecast
 from lanes.queue import blocked, pauses, schedule_ticks, suspects
@@ -124,7 +124,7 @@ async def read_status(
         status.causes = await blocked.causes(connection, waits)
         if list_blocked:
             status.blocked = await blocked.list_blocked(connection, waits, waits.blocked_jobs)
-        stale = await staleness.count_by_task(connection)
+        stale_jobs = await stale.count_by_task(connection)
         status.held_ticks = await schedule_ticks.held_ticks(connection)
         status.suspects = await suspects.groups(connection)
         gauged = await gauges.live_nodes(connection)
@@ -135,7 +135,7 @@ async def read_status(
     status.next_due = min((row["next_due"] for row in counts if row["next_due"]), default=None)
     for lane in (*configured_lanes, *sorted(lane_of.values())):
         status.lanes[lane] = LaneStatus(paused=("lane", lane) in paused)
-    for task in sorted({*lane_of, *stale, *(row["task"] for row in counts)}):
+    for task in sorted({*lane_of, *stale_jobs, *(row["task"] for row in counts)}):
         held = ("task", task) in paused or ("lane", lane_of.get(task)) in paused
         status.tasks[task] = TaskStatus(
             lane=lane_of.get(task),
@@ -143,7 +143,7 @@ async def read_status(
             due_since=waits.due_since.get(task),
             backlog=waits.due[task],
             blocked=waits.blocked[task],
-            stale=stale.get(task, 0),
+            stale=stale_jobs.get(task, 0),
         )
     for task, state, count, delayed, _, _, backlog, *_, due_since, _ in counts:
         status.tasks[task].backlog += backlog
@@ -157,7 +157,7 @@ async def read_status(
             status.tasks[task].due_since = min(due_since, status.tasks[task].due_since or due_since)
     status.backlog = sum(task.backlog for task in status.tasks.values())
     status.joins, status.blocked_jobs = waits.held.total(), waits.blocked.total()
-    status.stale = sum(stale.values())
+    status.stale = sum(stale_jobs.values())
     status.behind_locks = sum(row["behind_locks"] for row in counts)
     oldest = min([now, *waits.due_since.values(), *(row["oldest"] or now for row in counts)])
     status.backlog_age = (now - oldest).total_seconds()

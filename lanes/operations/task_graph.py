@@ -44,8 +44,8 @@ _EDGES = f"""
         select null, {_TASK.format("join_id")}, 'split' from lanes.splits s
         where job_id = m.id and generation = (select generation from lanes.operations where id = s.job_id)
         union all
-        select null, {_TASK.format("child")}, 'returns' from lanes.children
-        where parent = m.id and child is distinct from (select join_id from lanes.splits where job_id = m.id)
+        select null, {_TASK.format("c.id")}, 'returns' from lanes.children_of(m.id) c
+        where c.id is distinct from (select join_id from lanes.splits where job_id = m.id)
         offset 0
     ) link (upstream, downstream, kind)
     where coalesce(link.upstream, link.downstream) is not null

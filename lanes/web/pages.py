@@ -13,7 +13,7 @@ from markupsafe import Markup
 from lanes.config.file import Config
 from lanes.model.job import STATES
 from lanes.model.units import format_bytes, format_seconds
-from lanes.operations import staleness
+from lanes.operations import stale
 from lanes.operations.status import Status, by_task
 from lanes.web.axis import Axis
 from lanes.web.queries import failures, overview
@@ -77,7 +77,7 @@ class Pages:
             "config_path": shlex.quote(str(config.path)),
             "zone": str(self._zone),
             "time": self._time,
-            "RERUN_STALE": staleness.MEND,
+            "RERUN_STALE": stale.MEND,
             "BINS": BINS,
             "STATES": STATES,
             "SAMPLE": failures.SAMPLE,

@@ -146,9 +146,10 @@ def test_a_block_passes_through_a_join_to_those_that_wait_for_the_split(project,
     act(project.url, "cancel", f"id = {part}")
     assert cli("show", last, "--json").json["blocked"]["part"] == part
     assert cli("show", join, "--json").json["dependents"]["first"][0]["id"] == last
-    project.query(
-        "insert into lanes.children values (%(a)s, %(b)s), (%(a)s, %(c)s)", dict(a=whole, b=part, c=join)
-    )
+    for child in (part, join):
+        project.query(
+            "insert into lanes.children (parent, child, generation) values (%s, %s, 1)", [whole, child]
+        )
     text = cli("graph").out
     assert "after feed; joins the split of feed" in text and "returned by itself" in text
 
