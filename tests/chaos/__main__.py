@@ -1,4 +1,4 @@
-"""Runs many jobs under random faults, and checks that none was lost or doubled."""
+"""Runs many jobs under random faults, and checks that none was lost, doubled or run before its turn."""
 
 import argparse
 import os

@@ -2,9 +2,10 @@
 
 from collections import Counter, defaultdict
 
+from tests.chaos import graph_checks
 from tests.chaos.cluster import LEASE, SECRETS
 from tests.chaos.ledger import CONCURRENCY, PAUSE, at_once
-from tests.chaos.tasks import LINES
+from tests.chaos.tasks import CELL_TASKS, LINES, ON_PURPOSE
 from tests.chaos.workload import BAD_WAYS
 
 _DOOMED = ("bad", "end_node", "end_supervisor", "unwelcome")
@@ -19,9 +20,11 @@ _AT_MOST_ONCE = ("once", "export_once")
 def run_checks(soak):
     """Maps each promise to the cases that break it."""
     jobs = soak.cluster.execute(
-        "select id, task, key, state::text, args, error, attempt, failures from lanes.jobs"
+        "select id, task, key, state::text, args, error, attempt, failures from lanes.jobs where task <> all(%s)",
+        [list(CELL_TASKS)],
     )
-    return {promise: list(check(soak, jobs)) for promise, check in CHECKS.items()}
+    broken = {promise: list(check(soak, jobs)) for promise, check in CHECKS.items()}
+    return broken | {promise: list(check(soak)) for promise, check in graph_checks.CHECKS.items()}
 
 
 def nothing_lost(soak, jobs):
@@ -118,10 +121,12 @@ def good_jobs_done(soak, jobs):
 
 
 def cancels_stand(soak, _):
+    """Those of graphs are retried."""
     return soak.cluster.execute(
         """select id, task, state::text from lanes.jobs j
-           where state not in ('cancelled', 'uncertain') and exists (
-               select from lanes.attempts where (job_id, generation, outcome) = (j.id, j.generation, 'cancelled'))"""
+           where state not in ('cancelled', 'uncertain') and task <> all(%s) and exists (
+               select from lanes.attempts where (job_id, generation, outcome) = (j.id, j.generation, 'cancelled'))""",
+        [list(CELL_TASKS)],
     )
 
 
@@ -129,12 +134,12 @@ def good_jobs_uncharged(soak, _):
     """A killed worker costs its one job an attempt. So does a node's death, for a suspect that ran alone."""
     charged = soak.cluster.execute(
         """select job_id, task, outcome, error from lanes.attempts a
-           where charged and task <> all(%s)
+           where charged and task <> all(%s) and strpos(coalesce(error, ''), %s) = 0
              and not (task = any(%s) and (error like 'Partner%%' or strpos(error, %s) > 0))
              and not (outcome = 'lost' and strpos(error, %s) > 0 and 2 <= (
                  select count(*) from lanes.attempts where job_id = a.job_id and number < a.number and outcome = 'lost'
              ))""",
-        [[*_DOOMED, *_AT_MOST_ONCE], list(_CALLERS), _CHANGED_CALL, _ALONE],
+        [[*_DOOMED, *_AT_MOST_ONCE], ON_PURPOSE, list(_CALLERS), _CHANGED_CALL, _ALONE],
     )
     killed = [attempt for attempt in charged if attempt.outcome == "crash" and "SIGKILL" in attempt.error]
     yield from (attempt for attempt in charged if attempt not in killed)

@@ -1,5 +1,6 @@
 """A durable PostgreSQL, a partner, and nodes that are started again when they end, as systemd would."""
 
+import asyncio
 import json
 import os
 import shutil
@@ -9,6 +10,7 @@ import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+import asyncpg
 import psutil
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
@@ -162,6 +164,23 @@ class Cluster(ExitStack):
     def value(self, statement, params=None):
         rows = self.execute(statement, params)
         return rows[0][0] if rows else None
+
+    def call(self, work, *arguments):
+        """Does a command's work, without the time that a command takes to start."""
+
+        async def run():
+            connection = await asyncpg.connect(self.url)
+            try:
+                return await work(connection, *arguments)
+            finally:
+                await connection.close()
+
+        return asyncio.run(run())
+
+    def command(self, *words):
+        """Starts one, such as `lanes rerun`."""
+        output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        return subprocess.Popen([*LANES, *words], cwd=self.folder, stdin=subprocess.DEVNULL, **output)
 
     def noted(self, file):
         path = self.folder / file

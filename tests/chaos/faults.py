@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import psutil
 
-from tests.chaos import database_faults, job_faults, process_faults
+from tests.chaos import database_faults, graph_faults, job_faults, process_faults
 from tests.chaos.aiming import Missed
 
 
 class Fault(NamedTuple):
     strike: Callable
-    # Only one fault at a time has each: "node" (any one of them), "server", "partner", "loop" or "workers".
+    # Only one fault at a time has each: "node" (any one), "server", "partner", "loop", "workers" or "graphs".
     target: str
     copies: int = 1  # in each round
 
@@ -50,6 +50,16 @@ FAULTS = [
     Fault(job_faults.enqueue_awkward_values_twice, "server"),
     Fault(job_faults.replace_running, "server", 2),
     Fault(job_faults.cancel_running, "server", 2),
+    Fault(graph_faults.kill_committing_node, "node"),
+    Fault(graph_faults.freeze_committing_node, "node"),
+    Fault(graph_faults.kill_linking_node, "node"),
+    Fault(graph_faults.freeze_linking_node, "node"),
+    Fault(graph_faults.replace_upstream, "graphs"),
+    Fault(graph_faults.rerun, "graphs"),
+    Fault(graph_faults.rerun_only, "graphs"),
+    Fault(graph_faults.rerun_stale, "graphs"),
+    Fault(graph_faults.reruns_overlap, "graphs"),
+    Fault(graph_faults.rerun_is_killed, "graphs"),
     Fault(job_faults.job_blocks_loop, "loop"),
     Fault(job_faults.job_kills_node, "loop"),
     Fault(job_faults.job_kills_supervisor, "loop"),

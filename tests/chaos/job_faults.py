@@ -1,11 +1,9 @@
 """Faults that come through jobs and the partner. Each returns whether it hit jobs in flight."""
 
-import asyncio
 import time
 from datetime import UTC, datetime, timedelta, timezone
 from decimal import Decimal
 
-import asyncpg
 from psycopg.types.json import Jsonb
 
 import lanes
@@ -35,15 +33,7 @@ def replace_running(soak, *_):
 def cancel_running(soak, chance, _):
     job = running_job(soak, chance.choice(["slow", "nap", "once", "locked"]))
     soak.cancelled.add(job.id)
-
-    async def cancel():
-        connection = await asyncpg.connect(soak.cluster.url)
-        try:
-            await actions.apply(connection, actions.CANCEL, Selection(ids=[job.id], states=["running"]))
-        finally:
-            await connection.close()
-
-    asyncio.run(cancel())
+    soak.cluster.call(actions.apply, actions.CANCEL, Selection(ids=[job.id], states=["running"]))
     return _attempted(soak, job.id, "cancelled")
 
 

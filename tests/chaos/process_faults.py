@@ -30,17 +30,17 @@ def kill_worker(soak, chance, node):
 
 
 def kill_supervisor(soak, _, node):
-    return _kill(soak, node, node.name)
+    return kill(soak, busy_life(soak, node))
 
 
 def kill_supervisor_for_good(soak, _, node):
     """Its stand-in has another name, so its jobs have to wait for the lease."""
-    return _kill(soak, node, f"{node.name.partition('-')[0]}-{len(soak.cluster.lives)}")
-
-
-def _kill(soak, node, next_name):
     life = busy_life(soak, node)
-    node.name = next_name
+    node.name = f"{node.name.partition('-')[0]}-{len(soak.cluster.lives)}"
+    return kill(soak, life)
+
+
+def kill(soak, life):
     life.may_end_with.add(-signal.SIGKILL)
     life.process.kill()
     return jobs_held(soak, life) > 0
@@ -48,15 +48,15 @@ def _kill(soak, node, next_name):
 
 def freeze_node(soak, chance, node):
     life = busy_life(soak, node)
-    return _freeze(soak, chance, life, life.family())
+    return freeze(soak, chance, life, life.family())
 
 
 def freeze_supervisor(soak, chance, node):
     life = busy_life(soak, node)
-    return _freeze(soak, chance, life, [psutil.Process(life.pid)])
+    return freeze(soak, chance, life, [psutil.Process(life.pid)])
 
 
-def _freeze(soak, chance, life, processes):
+def freeze(soak, chance, life, processes):
     """Counts only if another node took its jobs meanwhile."""
     began = time.monotonic()
     try:

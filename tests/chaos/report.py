@@ -23,6 +23,9 @@ def describe(soak, broken):
         f"Partner: {len(cluster.partner.requests):,} requests, {len(cluster.partner.applied):,} applied, "
         f"at most {peak} at once.",
         f"Locks: {len(cluster.noted('locked')):,} runs, {len(cluster.records('overlaps'))} overlaps.",
+        f"Graphs: {soak.graphs.count:,}, of {len(soak.graphs.steps):,} jobs, which began "
+        f"{len(cluster.records('starts')):,} times. Meddling: {_counts(soak.graphs.meddled)}.",
+        f"After the faults, {soak.surveys[0]}. After the retries, {soak.surveys[1]}.",
         "",
     ]
     for promise, cases in broken.items():

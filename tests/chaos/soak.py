@@ -9,9 +9,16 @@ from tests.chaos.aiming import soon
 from tests.chaos.checks import run_checks
 from tests.chaos.cluster import Cluster
 from tests.chaos.faults import AT_ONCE, Storm
+from tests.chaos.graph_checks import Survey
+from tests.chaos.graph_faults import rerun_stale
+from tests.chaos.graph_workload import GraphWorkload
 from tests.chaos.workload import Workload
 
 _STANDSTILL_SECONDS = 60
+_WORK_LEFT = """
+    select count(*) + (select count(*) from lanes.graph_changes) from lanes.unfinished
+    where waits_for <> 'blocked' or claim is not null
+"""
 
 
 class Soak:
@@ -39,13 +46,19 @@ class Soak:
             if not self._limits:
                 self._take_out_limits()
             self.workload = Workload(cluster, self._seed, self._jobs)
-            with ThreadPoolExecutor(AT_ONCE + 1) as threads:
+            self.graphs = GraphWorkload(cluster, self._seed, self.workload.last_call)
+            with ThreadPoolExecutor(AT_ONCE + 3) as threads:
                 try:
                     self._weather(threads)
                 finally:
                     self.aborted.set()
                     self.workload.last_call.set()
-            self._drain()
+            self.workload.free_orphans()
+            self.surveys = [self._drained()]
+            self.graphs.mend()
+            self.surveys.append(self._drained())
+            rerun_stale(self)
+            self.surveys.append(self._drained())
             cluster.stop_nodes()
             self.states = dict(cluster.execute("select state::text, count(*) from lanes.jobs group by 1"))
             self.outcomes = dict(cluster.execute("select outcome, count(*) from lanes.attempts group by 1"))
@@ -61,28 +74,29 @@ class Soak:
         self._await_nodes()
         producer = threads.submit(self.workload.feed)
         strikers = [threads.submit(self.storm.rage) for _ in range(AT_ONCE)]
-        while not producer.done():
+        others = [threads.submit(self.graphs.feed), threads.submit(self.graphs.meddle)]
+        while not all(thread.done() for thread in (producer, *others)):
             self.cluster.keep_up()
             ended = [striker.result() for striker in strikers if striker.done()]
             if len(ended) == AT_ONCE:
                 self.workload.last_call.set()
             time.sleep(0.05)
-        producer.result()
+        for thread in (producer, *others):
+            thread.result()
 
-    def _drain(self):
+    def _drained(self):
         """Gives up when nothing has finished for long. The checks then name what is left."""
-
-        self.workload.free_orphans()
 
         def unfinished():
             self.cluster.keep_up()
-            return self.cluster.value("select count(*) from lanes.unfinished")
+            return self.cluster.value(_WORK_LEFT)
 
         while left := unfinished():
             if not soon(lambda: unfinished() < left, _STANDSTILL_SECONDS):
                 break
             time.sleep(0.2)
         self._await_nodes()
+        return Survey(self.cluster)
 
     def _await_nodes(self):
         def all_started():

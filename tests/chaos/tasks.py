@@ -13,11 +13,14 @@ import subprocess
 import sys
 import threading
 import time
+import tomllib
+import zlib
 from contextlib import contextmanager, suppress
-from datetime import datetime
+from datetime import UTC, datetime
 from decimal import Decimal
 from pathlib import Path
 
+import asyncpg
 import psutil
 
 import lanes
@@ -361,3 +364,118 @@ def end_supervisor(n: int):
             note("doomed", supervisor.pid)
             supervisor.kill()
     time.sleep(3600)
+
+
+# Each job of a graph reads its upstream jobs' rows of `cells`, and writes its own. See graph_shapes.py for a `step`.
+CELL = {"key": "{name}", "backoff": QUICK, "attempts": 10}
+ON_PURPOSE = "It fails on purpose."
+_READ_CELLS = """
+    select date_part('epoch', now()), array(select (name, generation, value) from cells where name = any($1))
+"""
+# The advisory lock shows whose commit is under way.
+_WRITE_CELL = """
+    insert into cells select $1, $2, $3, $4 from pg_advisory_xact_lock_shared($5)
+    on conflict (name) do update set generation = $2, value = $3, inputs = $4
+"""
+
+
+def checksum(*values):
+    return zlib.crc32(json.dumps(values, sort_keys=True).encode())
+
+
+def inputs_of(step):
+    return [name for chain in step["upstream"] for name in chain] + [step["parent"]] * bool(step["parent"])
+
+
+def fill_cell(ctx, step, now, rows):
+    generations = {name: generation for name, generation, _ in rows}
+    note("starts", json.dumps([ctx.key, ctx.generation, ctx.attempt, now, generations]))
+    if step["fails"] and ctx.attempt == 1 and not (FOLDER / "mended").exists():
+        raise (lanes.Fail if step["fails"] == "for good" else ValueError)(ON_PURPOSE)
+    inputs = {name: value for name, _, value in rows}
+    value = checksum(ctx.key, ctx.generation, inputs)
+    writes = [count(ctx), lanes.Sql(_WRITE_CELL, ctx.key, ctx.generation, value, inputs, checksum(LIFE))]
+    if join := step["join"]:
+        parts = map(bare_job, step["parts"])
+        writes.append(lanes.Split(parts, then=bare_job(join), allow_failed=join["allow_failed"]))
+    return writes + graph_jobs(step["follow_ups"])
+
+
+def read_cells(step):
+    async def read():
+        url = tomllib.loads((FOLDER / "lanes.toml").read_text())["database"]["url"]
+        connection = await asyncpg.connect(url)
+        try:
+            return await connection.fetchrow(_READ_CELLS, inputs_of(step))
+        finally:
+            await connection.close()
+
+    try:
+        return asyncio.run(read())
+    except (OSError, asyncpg.PostgresError, asyncpg.InterfaceError):
+        raise lanes.Snooze(0.2) from None
+
+
+@app.task(lane="light", **CELL)
+def cell(ctx: lanes.Context, name: str, step: dict):
+    found = read_cells(step)
+    time.sleep(step["seconds"])
+    return fill_cell(ctx, step, *found)
+
+
+@app.task(lane="heavy", lock=lambda name: f"cells {checksum(name) % 3}", **CELL)
+def locked_cell(ctx: lanes.Context, name: str, step: dict):
+    with alone(ctx, f"cells {checksum(name) % 3}"):
+        return cell(ctx, name, step)
+
+
+@app.task(lane="external", **CELL)
+async def async_cell(ctx: lanes.Context, name: str, step: dict):
+    found = await ctx.db.fetchrow(_READ_CELLS, inputs_of(step))
+    await asyncio.sleep(step["seconds"])
+    return fill_cell(ctx, step, *found)
+
+
+def _declared(step):
+    return upstream_jobs(step, {other["name"]: bare_job(other) for other in step["brings"]})
+
+
+@app.task(lane="external", after=_declared, **CELL)
+async def declared_cell(ctx: lanes.Context, name: str, step: dict):
+    return await async_cell(ctx, name, step)
+
+
+CELL_TASKS = {task.name: task for task in (cell, locked_cell, async_cell, declared_cell)}
+
+
+def task_of(name):
+    return CELL_TASKS[name.split()[0]]
+
+
+def bare_job(step):
+    return task_of(step["name"]).job(step["name"], step).options(priority=step["priority"])
+
+
+def upstream_jobs(step, known):
+    return [known.get(name) or task_of(name).ref(name=name) for name, *_ in step["upstream"]]
+
+
+def named_upstream(step, known):
+    """What the producer has to name, since the task does not."""
+    return [] if task_of(step["name"]).after else upstream_jobs(step, known)
+
+
+def latest_of(step):
+    return step["at_latest"] and datetime.fromtimestamp(step["at_latest"], UTC)
+
+
+def graph_jobs(steps):
+    """Each names those before it as jobs, and all others with refs."""
+    known = {}
+    for step in steps:
+        job = bare_job(step)
+        if step["upstream"]:
+            options = {"allow_failed": step["allow_failed"], "at_latest": latest_of(step)}
+            job = job.after(*named_upstream(step, known), **options)
+        known[step["name"]] = job
+    return list(known.values())

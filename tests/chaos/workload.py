@@ -13,6 +13,7 @@ TABLES = f"""
         job_id bigint, generation int, version int, edition int, n int, primary key (job_id, generation)
     );
     create table received (job_id bigint primary key, loose text, price numeric, at timestamptz);
+    create table cells (name text primary key, generation int, value bigint, inputs jsonb);
     create table accounts (id int primary key, n int not null check (n >= 0));
     insert into accounts select generate_series(0, {ACCOUNTS - 1}), 0;
 """
