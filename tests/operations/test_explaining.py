@@ -6,9 +6,11 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from lanes.config.file import load_config
+from lanes.node.maintenance.alerting import Alerter
 from lanes.planning.queries.alerts import night_end
 from lanes.queue.waits import read_waits
-from lanes.queue.work_left import leftovers
+from lanes.queue.work_left import leftovers, night_has_drained
 from tests.support.jobs import act, finish, start
 from tests.support.nights import fetch, words
 from tests.support.producers import add_node
@@ -204,9 +206,50 @@ async def test_what_is_put_off_fails_no_drain_and_misses_no_deadline(project, ad
     add("summary", "next", add("store", "next", add("feed", "later", run_at=soon(days=3))))
     add("summary", "late", missing, at_latest=soon(hours=1))
     near = add("summary", "near", missing, at_latest=soon(seconds=1.5))
+    tomorrow = soon(days=1).date(), soon(days=-1), soon(days=1)
+    assert (await night_end(db, *tomorrow)).left == 2
     assert "summary: 2 jobs waiting for upstream jobs" in project.drain().log
     assert project.job(near).state == "done"
-    assert (await night_end(db, soon(days=1).date(), soon(days=-1), soon(days=1))).left == 1
+    assert (await night_end(db, *tomorrow)).left == 1
+
+
+async def test_only_what_can_run_holds_a_tick_and_a_missed_night_names_its_block(project, add, db):
+    config = load_config(project.folder / "lanes.toml")
+    add_node(project.url, "live", ["feed", "store", "summary"])
+    project.query("insert into lanes.tasks values ('feed', 'a'), ('store', 'a'), ('summary', 'a')")
+    project.query("insert into lanes.pauses values ('task', 'summary')")
+    missing = project.value("select lanes.ref('feed', 'missing')")
+    feed = add("feed", "a")
+    for place, above in enumerate(
+        [missing, feed, add("summary", "a"), add("feed", "b", run_at=soon(days=9))]
+    ):
+        add("store", str(place), above)
+    add("store", "latest", missing, at_latest=soon(hours=1))
+    for state in ("done", "failed"):
+        pass_on(project)
+        assert not await night_has_drained(db, config.window, None)
+        finish(project.url, "waits_for = 'place' and task <> 'summary'", state)
+    pass_on(project)
+    assert await night_has_drained(db, config.window, None)
+
+    await Alerter(config).close_last_night(db, soon(days=2))
+    assert (
+        project.value("select text from lanes.alerts where kind = 'missed'")
+        .split(": ", 1)[1]
+        .startswith("4 jobs had not ended. 1 job is blocked by feed 'missing', which is missing.")
+    )
+
+
+async def test_a_drain_does_not_wait_for_a_backfill_that_is_half_loaded(project, add, db):
+    add("store", "a")
+    project.query(
+        """insert into lanes.backfills (task, source, fingerprint, digest, total, loaded, rerun_id, night)
+           values ('store', '', '', '', 2, 1, 0, current_date);
+           update lanes.unfinished set waits_for = 'after', backfill = 1"""
+    )
+    assert [each.reason for each in await leftovers(db, ["store"], ["external"])] == ["loading"]
+    project.query("update lanes.backfills set loaded = 2")
+    assert [each.reason for each in await leftovers(db, ["store"], ["external"])] == ["due"]
 
 
 async def test_a_drain_waits_for_what_other_nodes_do_upstream(project, add, db):

@@ -77,7 +77,8 @@ async def night_end(connection: Connection, night: date, since: datetime, deadli
         """
         with recursive put_off (id) as (
             select id from lanes.unfinished
-            where waits_for in ('time', 'upstream', 'after') and run_at >= $3 and claim is null and awaited
+            where waits_for in ('time', 'upstream', 'after') and run_at >= $3 and claim is null
+              and (awaited or exists (table lanes.graph_changes))
               and (night <= $1 and (failures > 0 or (waits_for <> 'time' and overdue = 0))) is not true
             union
             select e.downstream from put_off p, lanes.edges_ending_at(p.id) e
