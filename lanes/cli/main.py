@@ -29,7 +29,7 @@ _COMMANDS = {
     "jobs": ("jobs", "List jobs, newest first."),
     "show": ("show", "Show one job, what it waits for, and its attempts."),
     "graph": ("graph", "Print the graph of tasks, as text, Mermaid or JSON."),
-    "retry": ("actions", "Run failed, cancelled or uncertain jobs again."),
+    "retry": ("actions", "Run failed, cancelled or uncertain jobs again, or end a back-off."),
     "rerun": ("rerun", "Run jobs again, with all that is downstream of them."),
     "waive": ("actions", "Let blocked jobs go on without what failed or is missing."),
     "cancel": ("actions", "Cancel waiting and running jobs."),

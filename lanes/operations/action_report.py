@@ -1,4 +1,4 @@
-"""What came of a retry, a cancel or a forget, for a command or a page to show."""
+"""What came of an action on jobs, for a command or a page to show."""
 
 from collections import Counter
 from dataclasses import replace
@@ -25,6 +25,10 @@ async def find_skipped(connection: Connection, action: Action, selection: Select
     count = len(selection.ids)
     named = {job["id"]: job for job in await list_jobs(connection, Selection(ids=selection.ids), count)}
     matching = {job["id"] for job in await list_jobs(connection, selection, count)}
+    spared = await connection.fetchval(
+        f"select array(select id from lanes.jobs where id = any($1::bigint[]) and ({action.spares}))",
+        selection.ids,
+    )
     reasons = {}
     for job_id in selection.ids:
         if job_id not in named:
@@ -35,6 +39,8 @@ async def find_skipped(connection: Connection, action: Action, selection: Select
             reasons[job_id] = "was pruned, so its arguments are gone. Enqueue it again with --replace"
         elif job_id not in matching:
             reasons[job_id] = "does not match the filters"
+        elif job_id in spared:
+            reasons[job_id] = action.spared_because
     return reasons
 
 

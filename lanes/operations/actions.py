@@ -1,4 +1,4 @@
-"""What a person does to jobs: retry, cancel and forget."""
+"""What a person does to jobs: retry, waive, cancel and forget."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -28,6 +28,8 @@ class Action:
     takes_pruned: bool = False
     # Of a row of lanes.jobs.
     spares: str = "false"
+    # What is said of such a job if it was named by id.
+    spared_because: str = ""
 
     def states_for(self, selection: Selection) -> Sequence[State]:
         for state in selection.states:
@@ -47,8 +49,8 @@ async def apply(connection: Connection, action: Action, selection: Selection) ->
     states, changed = action.states_for(selection), Counter[State]()
     condition, parameters = selection.condition(states, pruned=action.takes_pruned)
     following = len(parameters) + 1
-    find = f"""select array(select id from lanes.jobs where {condition} and id > ${following}
-                            and id <= ${following + 1} order by id limit {_FOUND_AT_ONCE})"""
+    find = f"""select array(select id from lanes.jobs where {condition} and not ({action.spares})
+                            and id > ${following} and id <= ${following + 1} order by id limit {_FOUND_AT_ONCE})"""
     after, last = 0, await connection.fetchval("select max(id) from lanes.operations")
     while True:
         found: list[int] = await connection.fetchval(find, *parameters, after, last)
@@ -79,12 +81,23 @@ async def _change(
         return list((states | {row[0]: row[1] for row in rows}).values())
 
 
-RETRY = Action("retry", ("failed", "cancelled", "uncertain"))
-WAIVE = Action("waive", ("waiting",), spares="not exists (select from lanes.waivable(jobs.id))")
+RETRY = Action(
+    "retry",
+    ("failed", "cancelled", "uncertain", "waiting"),
+    spares="state = 'waiting' and not (attempt > 0 and error is not null and run_at > now())",
+    spared_because="is waiting, and not in a back-off",
+)
+WAIVE = Action(
+    "waive",
+    ("waiting",),
+    spares="not exists (select from lanes.waivable(jobs.id))",
+    spared_because="waits for no job that is missing or has ended badly. If it is blocked further up, `lanes show` names the cause",
+)
 CANCEL = Action("cancel", ("waiting", "running"))
 FORGET = Action(
     "forget",
     ("done", "failed", "cancelled", "uncertain"),
     takes_pruned=True,
     spares="""exists (select from lanes.edges_from(array[jobs.id]) e join lanes.unfinished u on u.id = e.downstream)""",
+    spared_because="is kept, since an unfinished job waits for it",
 )

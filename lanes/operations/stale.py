@@ -72,8 +72,15 @@ async def count_stale(connection: Connection, apart_from: Sequence[int] = ()) ->
     return count
 
 
-def describe_stale(count: int) -> str | None:
+async def count_stale_after(connection: Connection, jobs: Sequence[int]) -> int:
+    """How many jobs have run without these, and will be stale when these are done."""
+    count: int = await connection.fetchval("select count(*) from lanes.run_without($1)", jobs)
+    return count
+
+
+def describe_stale(count: int, once: str | None = None) -> str | None:
     if not count:
         return None
     verb, pronoun = ("is", "it") if count == 1 else ("are", "them")
-    return f"{counted(count, 'job')} {verb} stale. `{MEND}` runs {pronoun} again."
+    state = f"will be stale once {once}" if once else f"{verb} stale"
+    return f"{counted(count, 'job')} {state}. `{MEND}` runs {pronoun} again."

@@ -33,6 +33,19 @@ def test_retry_keeps_the_time_of_a_job_that_never_started(lanes, database_url, n
     assert notices() == {"delayed"}
 
 
+def test_retry_releases_a_job_from_its_back_off_and_from_no_other_wait(lanes, database_url, notices):
+    later = "now() + interval '1 day'"
+    add_jobs(database_url, "waiting", run_at=later, attempt=2, failures=2, error="'503'")
+    add_jobs(database_url, "waiting", run_at=later)
+    add_jobs(database_url, "waiting", run_at=later, attempt=1)
+    notices()
+    assert lanes("retry", "--all").out == "1 job retried.\n" and notices() == {"ready:render"}
+    waits = query(database_url, "select waits_for::text, failures from lanes.jobs order by id")
+    assert waits == [("place", 2), ("time", 0), ("time", 0)]
+    ran = lanes("retry", 2)
+    assert ran.status == 1 and "not in a back-off" in ran.err
+
+
 def test_uncertain_jobs_must_be_named(lanes, database_url):
     for state in ("failed", "cancelled", "done", "uncertain", "uncertain"):
         add_jobs(database_url, state)
@@ -136,7 +149,7 @@ def test_forget_frees_keys(lanes, database_url):
     assert lanes("enqueue", "render", "--args", '{"doc": 7}', "--json").json["outcome"] == "new"
 
 
-@pytest.mark.parametrize("command", ["retry", "cancel", "forget", "pause", "resume"])
+@pytest.mark.parametrize("command", ["retry", "rerun", "waive", "cancel", "forget", "pause", "resume"])
 def test_everything_must_be_asked_for(lanes, command):
     ran = lanes(command)
     assert ran.status == 2 and "--all" in ran.err

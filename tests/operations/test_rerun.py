@@ -8,7 +8,9 @@ import pytest
 import lanes
 from lanes.db.connect import connected
 from lanes.operations import rerun as rerunning
+from lanes.operations.retry import retry
 from lanes.operations.selection import Selection
+from lanes.operations.waive import waive
 from lanes.queue import pruning
 from lanes.testing import AsyncSandbox
 
@@ -234,3 +236,22 @@ async def test_follow_ups_in_a_circle_each_run_once(queue):
     await queue.run(ring.job(0))
     await queue.start(key="1")
     assert await queue.drain() == {"ring 0", "ring 1", "ring 2"}
+
+
+async def test_a_waived_job_goes_on_and_is_stale_after_the_late_result(queue):
+    world["broken"] = {"feed 2030-01-01"}
+    first = total.job("a").after(feed.job(OPENED), total.ref(name="late"))
+    last = await queue.run(total.job("b").after(first))
+    report = await waive(queue.connection, Selection(ids=[last.id]))
+    assert not report.changed and "blocked further up" in report.skipped[last.id]
+    assert (await waive(queue.connection, Selection(tasks=["total"]))).changed.total() == 1
+    assert await queue.drain() == {"total a", "total b"} and not await queue.stale()
+
+    world["broken"] = set()
+    assert (await retry(queue.connection, Selection())).remark.startswith("2 jobs will be stale")
+    await queue.drain()
+    assert await queue.stale() == {"total a", "total b"}
+    await queue.start(stale=True)
+    assert await queue.drain() == {"total a", "total b"} and not await queue.stale()
+    await queue.run(total.job("late").after())
+    assert await queue.stale() == {"total a", "total b"}

@@ -23,13 +23,17 @@ create or replace function lanes.drop_earlier_children(parents bigint[]) returns
 language plpgsql as $$
 begin
     with dropped as (
-        delete from lanes.children c
-        using (select distinct unnest(parents)) p (id),
-              lateral (select generation from lanes.unfinished where id = p.id and generation > 1 offset 0) running
-        where c.parent = p.id and c.generation < running.generation
-        returning c.parent, c.child
+        delete from lanes.children where ctid = any(array(
+            select c.ctid from (select distinct unnest(parents)) p (id),
+                 lateral (select generation from lanes.unfinished where id = p.id and generation > 1 offset 0) running,
+                 lateral (select ctid from lanes.children where parent = p.id and generation < running.generation offset 0) c
+        ))
+        returning parent, child
     )
-    delete from lanes.outdated o using dropped d where (o.job_id, o.cause) = (d.child, d.parent);
+    delete from lanes.outdated where ctid = any(array(
+        select o.ctid from dropped d,
+             lateral (select ctid from lanes.outdated where (job_id, cause) = (d.child, d.parent) offset 0) o
+    ));
 end $$;
 
 -- The arrays run in parallel.

@@ -97,11 +97,11 @@ begin
             enqueued_at = case when j.has_begun then now() else o.enqueued_at end,
             run_at = case when j.has_begun then now() else j.run_at end,
             at_latest = case when j.generation = 1 and not j.has_begun and o.at_latest > now() then o.at_latest end
-        from unnest(jobs) given (id), lateral (
+        from unnest(jobs) given (id), lateral (select ctid from lanes.operations where id = given.id offset 0) held, lateral (
             select generation, night, state, run_at, state <> 'waiting' or attempt > 0 as has_begun
             from lanes.jobs where id = given.id offset 0
         ) j
-        where o.id = given.id
+        where o.ctid = held.ctid
         returning o.*
     ), lined_up as (
         insert into lanes.unfinished as u (id, task, generation, run_at, args_bytes, priority, urgent, size, estimate, night,

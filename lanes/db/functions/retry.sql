@@ -1,5 +1,5 @@
 -- The caller has locked the jobs' operations, and then their rows in the line.
--- A job that never started keeps the time that it was enqueued for.
+-- A job that waits is only released from its back-off. One that never started keeps the time that it was enqueued for.
 create or replace function lanes.retry(ids bigint[]) returns void
 language plpgsql as $$
 declare
@@ -8,7 +8,10 @@ begin
     -- A person has looked into those that are uncertain. Their calls keep their keys, and stop nothing.
     update lanes.calls set state = 'unapplied', sent_at = null
     where job_id = any(array(select id from lanes.jobs where id = any(ids) and coalesce(state = 'uncertain', false)));
-    with lined_up as (
+    with released as (
+        update lanes.unfinished set run_at = now(), waits_for = case when waits_for = 'time' then 'place' else waits_for end
+        where id = any(ids) returning task, waits_for
+    ), lined_up as (
         insert into lanes.unfinished (id, task, generation, attempt, run_at, args_bytes, priority, urgent, size, estimate,
                                       night, backfill, yields, node, pinned, killed_at, has_upstream, allow_failed,
                                       at_latest, awaited, waits_for)
@@ -20,10 +23,10 @@ begin
                lanes.first_wait(task, o.after_known, o.has_upstream, due, now())
         from lanes.jobs j, greatest(now(), case when attempt = 0 then run_at end) due,
              lateral (select after_known, has_upstream, allow_failed, at_latest from lanes.operations where id = j.id) o
-        where id = any(ids)
+        where id = any(ids) and coalesce(state <> 'waiting', false)
         returning task, waits_for
     )
-    select count(lanes.announce(task, waits_for)::text) into announced from (select distinct * from lined_up) kinds;
+    select count(lanes.announce(task, waits_for)::text) into announced from (table released union table lined_up) kinds;
     perform lanes.reopen(ids), lanes.relink(ids);
     -- A producer whose snapshot is older would change the operation and miss its new row in the line. Now it fails.
     update lanes.operations set yields = yields where id = any(ids) and yields;

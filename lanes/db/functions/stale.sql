@@ -48,3 +48,23 @@ begin
     )
     select id from found where is_stale;
 end $$;
+
+-- The jobs that have begun although they are downstream of these, which are not done.
+create or replace function lanes.run_without(jobs bigint[]) returns setof bigint
+language plpgsql stable
+set enable_seqscan = off set enable_hashjoin = off set enable_mergejoin = off set enable_bitmapscan = off set jit = off
+as $$
+begin
+    return query
+    with recursive found (id) as (
+        select unnest(jobs)
+        union
+        select next.id from found f, lateral (
+            select downstream from lanes.edges_from(array[f.id]) where kind <> 'rerun'
+            union all
+            select c.id from lanes.if_begun(f.id), lanes.children_of(f.id) c
+            offset 0
+        ) next (id)
+    )
+    select j.id from found f, lanes.if_begun(f.id) j;
+end $$;
