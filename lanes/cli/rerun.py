@@ -11,14 +11,18 @@ from lanes.backfill import records
 from lanes.cli import filters
 from lanes.cli.database import with_database
 from lanes.cli.options import config_option, json_option
-from lanes.cli.terminal import plain, print_json, print_table, shorten
+from lanes.cli.terminal import error_text, plain, print_json, print_table, shorten
+from lanes.config.app_loading import load_app
 from lanes.config.file import Config
 from lanes.db.types import Connection
-from lanes.model.errors import LanesError
+from lanes.model.errors import DatabaseUnavailable, LanesError
 from lanes.model.units import counted
 from lanes.operations import rerun as rerunning
 from lanes.operations.rerun import Preview, RerunReport, Spared
 from lanes.operations.stale import describe_stale
+from lanes.planning.forecast_text import roughly
+from lanes.planning.preview import JobsForecast
+from lanes.planning.queries.timings import live_setups
 
 _SPARED_SHOWN = 10
 _SPARED_ADVICE = {
@@ -52,18 +56,32 @@ def rerun(
 
     shown, report = with_database(config, read), None
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
-        _show(shown)
+        length = _forecast(config, shown) if shown.jobs else None
+        _show(shown, length)
         if shown.jobs and not dry_run:
             if not yes:
                 _ask(as_json)
             report = with_database(config, rerunning.rerun, shown)
             print(f"{counted(report.jobs, 'job')} will run again.")
     if as_json:
-        print_json(_as_json(shown, report))
+        print_json(_as_json(shown, length, report))
     if report and (remark := describe_stale(report.stale)):
-        print(remark, file=sys.stderr)
+        print(remark + " Those that were spared must be named." * bool(shown.spared), file=sys.stderr)
     if shown.skipped:
         sys.exit(1)
+
+
+def _forecast(config: Config, shown: Preview) -> JobsForecast | None:
+    """An app that does not import here is no reason to refuse the rerun."""
+    try:
+        if not with_database(config, live_setups):
+            load_app(config)  # outside the event loop, since the app may start one as it is imported
+        return with_database(config, rerunning.forecast, config, shown)
+    except DatabaseUnavailable:
+        raise
+    except LanesError as error:
+        print(f"There is no forecast: {error_text(error)}", file=sys.stderr)
+        return None
 
 
 def _ask(on_stderr: bool) -> None:
@@ -75,7 +93,7 @@ def _ask(on_stderr: bool) -> None:
         sys.exit(1)
 
 
-def _show(shown: Preview) -> None:
+def _show(shown: Preview, length: JobsForecast | None) -> None:
     for job_id, reason in shown.skipped.items():
         print(f"Job {job_id} {reason}.", file=sys.stderr)
     if not shown.jobs:
@@ -85,6 +103,8 @@ def _show(shown: Preview) -> None:
         print_table([("task", "jobs", "call a partner"), *rows], right={1, 2})
         downstream = shown.jobs - len(shown.named)
         print(f"\n{counted(shown.jobs, 'job')}: {len(shown.named):,} chosen and {downstream:,} downstream.")
+    if length:
+        print(plain(_describe_length(length)))
     if shown.partner_jobs:
         print(f"{counted(shown.partner_jobs, 'job')} will call a partner again, with new idempotency keys.")
     by_reason = defaultdict[str, list[Spared]](list)
@@ -100,12 +120,22 @@ def _show(shown: Preview) -> None:
             print(f"  and {len(jobs) - _SPARED_SHOWN:,} more, which --json lists")
 
 
-def _as_json(shown: Preview, report: RerunReport | None) -> dict[str, Any]:
+def _describe_length(length: JobsForecast) -> str:
+    left_out = ", ".join(f"{counted(jobs, 'job')} of {task}" for task, jobs in length.left_out.items())
+    if length.seconds is None:
+        return "How long they will take is not known."
+    cause = f", decided by {length.cause}" if length.cause else ""
+    rest = f" That leaves out {left_out}, which cannot be forecast." if left_out else ""
+    return f"They will take about {roughly(length.seconds)}{cause}.{rest}"
+
+
+def _as_json(shown: Preview, length: JobsForecast | None, report: RerunReport | None) -> dict[str, Any]:
     return {
         "rerun": report.jobs if report else 0,
         "stale": report.stale if report else None,
         "jobs": shown.jobs,
         "partner_jobs": shown.partner_jobs,
+        "forecast": length,
         "tasks": [task._asdict() for task in shown.tasks],
         "spared": [job._asdict() for job in shown.spared],
         "skipped": list(shown.skipped),

@@ -91,7 +91,8 @@ WAIVE = Action(
     "waive",
     ("waiting",),
     spares="not exists (select from lanes.waivable(jobs.id))",
-    spared_because="waits for no job that is missing or has ended badly. If it is blocked further up, `lanes show` names the cause",
+    spared_because="waits for no job that is missing or has ended badly. "
+    "If it is blocked further up, `lanes show` names the cause",
 )
 CANCEL = Action("cancel", ("waiting", "running"))
 FORGET = Action(

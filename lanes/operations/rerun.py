@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from lanes.config.file import Config
 from lanes.db.transactions import one_moment
 from lanes.db.types import Connection
 from lanes.model.job import STATES
@@ -12,12 +13,13 @@ from lanes.operations.action_report import find_skipped
 from lanes.operations.actions import Action
 from lanes.operations.selection import Selection
 from lanes.operations.stale import count_stale
+from lanes.planning.preview import JobsForecast, forecast_jobs
 from lanes.queue import reruns
-from lanes.queue.reruns import SparedAs
+from lanes.queue.reruns import Reached, SparedAs
 
 _RERUN = Action("rerun", STATES)
 _DETAILS = """
-    select o.id, o.key, o.size, o.estimate,
+    select o.id, o.key,
            exists (select from lanes.calls where job_id = o.id offset 0) or o.task in (
                select name from lanes.tasks where partner is not null
                union all
@@ -45,7 +47,7 @@ class Preview:
     named: Sequence[int]
     only: bool
     # The named jobs, and all that is downstream.
-    reached: Sequence[int]
+    reached: Mapping[int, Reached]
     tasks: Sequence[TaskPreview]
     # They will not run. Those that are downstream become stale.
     spared: Sequence[Spared]
@@ -83,7 +85,7 @@ async def preview(connection: Connection, selection: Selection, only: bool = Fal
     return Preview(
         named,
         only,
-        list(closure),
+        closure,
         [TaskPreview(task, jobs[task], calling[task]) for task in sorted(jobs)],
         [
             Spared(job_id, task, details[job_id]["key"], why)
@@ -92,6 +94,13 @@ async def preview(connection: Connection, selection: Selection, only: bool = Fal
         ],
         skipped,
     )
+
+
+async def forecast(connection: Connection, config: Config, shown: Preview) -> JobsForecast:
+    """How long it would take, on nodes that have nothing else to do."""
+    jobs = {job_id: job for job_id, job in shown.reached.items() if not job.spared_as}
+    edges = [(other, job_id) for job_id, job in jobs.items() for other in {*job.dependents, *job.children}]
+    return await forecast_jobs(connection, config, jobs.keys(), edges)
 
 
 async def rerun(connection: Connection, shown: Preview) -> RerunReport:

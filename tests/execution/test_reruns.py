@@ -12,8 +12,7 @@ import psycopg
 import pytest
 
 from lanes.db.connect import connected
-from lanes.operations import rerun as rerunning
-from lanes.operations.selection import Selection
+from lanes.queue import reruns
 from tests.support.project import LANES
 
 CHAIN = """
@@ -58,7 +57,7 @@ NO_POLLS = {"poll": "1h"}
 
 @pytest.fixture
 def chain(project):
-    project.write(CHAIN, node=NO_POLLS, partners={"crm": {"base_url": "http://127.0.0.1:9"}})
+    project.write(CHAIN, node=NO_POLLS, partners={"crm": {}})
     for gate in ("0:1", "1:1", "0:2", "1:2", "2:2"):
         project.open(gate)
     project.enqueue("link", 2, {"n": 2})
@@ -77,6 +76,7 @@ def test_the_command_shows_asks_and_lets_a_running_dependent_finish_first(projec
     shown = json.loads(project.command(*command[3:], "--dry-run", "--json").stdout)
     assert [tuple(task.values()) for task in shown["tasks"]] == [("export", 1, 1), ("link", 2, 0)]
     assert [(job["task"], job["reason"]) for job in shown["spared"]] == [("send", "at-most-once")]
+    assert shown["forecast"]["seconds"] > 0
 
     def run(stdin):
         return subprocess.run(command, cwd=project.folder, stdin=stdin, capture_output=True, text=True)
@@ -136,9 +136,8 @@ def expected_results(trees, changes):
     return results
 
 
-@pytest.mark.parametrize("seed", [int(os.environ.get("SEED", "1"))])
-async def test_overlapping_reruns_end_with_the_values_of_a_fresh_run(project, seed):
-    chance, changes, trees = random.Random(seed), Counter(), 4
+async def test_overlapping_reruns_end_with_the_values_of_a_fresh_run(project):
+    chance, changes, trees = random.Random(4), Counter(), 4
     project.write(TREES, node=NO_POLLS)
     project.query("create table changes (name text)")
     for tree in range(trees):
@@ -157,9 +156,7 @@ async def test_overlapping_reruns_end_with_the_values_of_a_fresh_run(project, se
                 named = dict(chance.sample(jobs, chance.randint(1, 3)))
                 changes.update(named.values())
                 project.query("insert into changes select unnest(%s::text[])", [list(named.values())])
-                shown = await rerunning.preview(connection, Selection(ids=list(named)))
-                await rerunning.rerun(connection, shown)
-                allowed.update(shown.reached)
+                allowed.update((await reruns.start(connection, named, only=False, expected=named)).keys())
                 await connection.execute("select pg_sleep($1)", chance.choice([0, 0.02, 0.1]))
             project.wait_for(lambda: project.states() == {"done": 10 * trees})
             results = project.query(
@@ -167,4 +164,4 @@ async def test_overlapping_reruns_end_with_the_values_of_a_fresh_run(project, se
             )
             assert dict(results) == expected_results(trees, changes)
             assert project.query("select lanes.stale_jobs()") == []
-            assert Counter(dict(project.query(attempts))) <= allowed
+            assert not Counter(dict(project.query(attempts))) - allowed, "more than once for each rerun"

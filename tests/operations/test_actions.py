@@ -5,7 +5,7 @@ import pytest
 from psycopg.types.json import Jsonb
 
 from lanes.operations import actions
-from tests.support.jobs import act, add_jobs, finishing
+from tests.support.jobs import act, add_jobs, change, finishing
 from tests.support.postgres import query
 from tests.support.producers import add_node
 
@@ -35,7 +35,8 @@ def test_retry_keeps_the_time_of_a_job_that_never_started(lanes, database_url, n
 
 def test_retry_releases_a_job_from_its_back_off_and_from_no_other_wait(lanes, database_url, notices):
     later = "now() + interval '1 day'"
-    add_jobs(database_url, "waiting", run_at=later, attempt=2, failures=2, error="'503'")
+    add_jobs(database_url, "waiting", run_at=later, attempt=2, failures=2)
+    change(database_url, error="'503'")
     add_jobs(database_url, "waiting", run_at=later)
     add_jobs(database_url, "waiting", run_at=later, attempt=1)
     notices()
