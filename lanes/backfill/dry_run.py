@@ -7,15 +7,14 @@ from typing import Any
 
 from lanes.backfill import records
 from lanes.backfill.duplicate_rows import Repeats
+from lanes.backfill.rehearsal import rehearse
 from lanes.backfill.request import Request
 from lanes.db.types import Connection
 from lanes.planning.forecast import bottleneck, forecast
 from lanes.planning.live_plan import read_alone
 from lanes.planning.snapshot import Queued
+from lanes.planning.workload import Workload
 from lanes.policy.estimates import NO_SIZE, band_of
-from lanes.queue import nodes
-
-_NEWEST_WAVE = 2**63 - 1
 
 
 @dataclass(frozen=True)
@@ -28,22 +27,25 @@ class Preview:
     conflicts: int
     replaced: int
     to_run: int
+    # What the task's `after=` comes to.
+    remarks: list[str]
     at_a_time: int | None = None
     seconds: float | None = None
     p95_seconds: float | None = None
     cause: str | None = None
-    # Tasks of follow-ups that have no timings.
+    # Tasks of follow-ups and upstream jobs that have no timings.
     left_out: list[str] = field(default_factory=list)
 
 
 async def preview(connection: Connection, request: Request) -> Preview:
-    night = request.config.window.night_of(await nodes.clock(connection))
-    if earlier := await records.find_unfinished(connection, request, night):
-        batches = request.batches(earlier.id, earlier.night, earlier.rerun_id)
-    else:
-        batches = request.batches(0, night, _NEWEST_WAVE if request.replace else 0)
+    graph = await rehearse(connection, request)
+    batches = request.batches(*await records.origin(connection, request))
     counts: dict[str, Any] = dict.fromkeys(("new", "duplicates", "conflicts", "replaced", "to_run"), 0)
-    to_run = _Sizes()
+    to_run = defaultdict[str, _Sizes](_Sizes)
+    for name, sizes in graph.brought_in.items():
+        counts["to_run"] += len(sizes)
+        for size in sizes:
+            to_run[name].add(size)
     with closing(Repeats()) as seen:
         for jobs in batches:
             for job, (outcome, unfinished) in zip(jobs, await records.foresee(connection, jobs), strict=True):
@@ -55,25 +57,36 @@ async def preview(connection: Connection, request: Request) -> Preview:
                         outcome = "duplicates" if same else "conflicts"
                     elif unfinished or outcome == "replaced":
                         counts["to_run"] += 1
-                        to_run.add(job.size)
+                        to_run[job.task].add(job.size)
                 counts[outcome] += 1
-    counted = Preview(len(request.rows), **counts)
-    workload = await read_alone(connection, request.config, to_run.rows(request.task.name))
-    if not workload.batches:
+    counted = Preview(len(request.rows), **counts, remarks=graph.remarks())
+    queued = [row for name, bands in to_run.items() for row in bands.rows(name)]
+    workload = await read_alone(connection, request.config, queued)
+    if not any(batch.task == request.task.name for batch in workload.batches):
         return counted
     task = workload.tasks[request.task.name]
     permits = [request.config.partners[task.holds].concurrency] if task.holds else []
     found = forecast(workload)
+    chain, links = graph.longest_chain(_mean_seconds(workload))
+    chained = f"a chain of {links:,} jobs, each of which waits for the one before"
     return replace(
         counted,
         at_a_time=min([workload.most_workers(task.lane), *permits]),
-        seconds=found.finish.likely,
-        p95_seconds=found.finish.p95,
-        cause=bottleneck(workload, found)[1],
+        seconds=max(found.finish.likely, chain),
+        p95_seconds=max(found.finish.p95, chain),
+        cause=chained if chain > found.finish.likely else bottleneck(workload, found)[1],
         left_out=sorted(
             {obstacle.task for obstacle in workload.unknown} - {b.task for b in workload.batches}
         ),
     )
+
+
+def _mean_seconds(workload: Workload) -> dict[str, float]:
+    jobs, seconds = Counter[str](), defaultdict[str, float](float)
+    for batch in workload.batches:
+        jobs[batch.task] += batch.count
+        seconds[batch.task] += batch.count * batch.seconds
+    return {task: seconds[task] / count for task, count in (+jobs).items()}
 
 
 class _Sizes:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
+from typing import NamedTuple
 
 import asyncpg
 
@@ -16,6 +17,7 @@ from lanes.queue import nodes
 from lanes.queue.enqueue import batch_text, enqueue_batch
 
 _OPENING_LOCK = 0x6C616E6562
+_NEWEST_RERUN = 2**63 - 1
 _FIELDS = """id, task, source, digest, total, loaded, new, duplicates, conflicts, replaced, rerun_id, night,
              created_at, cancelled"""
 _ENDED_BADLY = "select job_id from lanes.history where is_final and state > 'done'"
@@ -58,6 +60,14 @@ class Backfill:
     cancelled: bool
 
 
+class Origin(NamedTuple):
+    """What a request's jobs are given."""
+
+    backfill: int
+    night: date
+    rerun_id: int
+
+
 async def read(connection: Connection, backfill: int) -> Backfill:
     row = await connection.fetchrow(f"select {_FIELDS} from lanes.backfills where id = $1", backfill)
     if row is None:
@@ -74,6 +84,14 @@ async def find_unfinished(connection: Connection, request: Request, night: date)
     nightly = request.task.rules.once_per == "window"
     row = await connection.fetchrow(_UNFINISHED, request.fingerprint, night if nightly else None)
     return Backfill(*row) if row else None
+
+
+async def origin(connection: Connection, request: Request) -> Origin:
+    """As it would be if the request began now."""
+    night = request.config.window.night_of(await nodes.clock(connection))
+    if earlier := await find_unfinished(connection, request, night):
+        return Origin(earlier.id, earlier.night, earlier.rerun_id)
+    return Origin(0, night, _NEWEST_RERUN if request.replace else 0)
 
 
 async def begin(connection: Connection, request: Request) -> tuple[Backfill, Backfill | None]:
@@ -124,6 +142,8 @@ async def load(
                        conflicts = conflicts + $5, replaced = replaced + $6 where id = $1""",
                 *(backfill.id, end, report.new, report.duplicates, report.conflicts, report.replaced),
             )
+            if end == backfill.total:  # the last rows may all be duplicates, which tell nobody
+                await connection.execute("select lanes.announce('', 'after')")
     return report
 
 
@@ -132,7 +152,8 @@ async def forgotten(connection: Connection, jobs: Sequence[Job]) -> list[Job]:
     places = await connection.fetchval(
         """select array(
                select place from unnest($2::text[]) with ordinality g (key, place)
-               where not exists (select from lanes.operations where task = $1 and key = g.key collate "C" offset 0)
+               where not exists (
+                   select from lanes.operations where task = $1 and key = g.key collate "C" and generation > 0 offset 0)
            )""",
         jobs[0].task,
         [job.key for job in jobs],
@@ -163,7 +184,8 @@ async def foresee(connection: Connection, jobs: Sequence[Job]) -> list[tuple[str
                j.id is null or exists (select from lanes.unfinished where id = j.id)
         from jsonb_populate_recordset(null::lanes.new_job, $1::text::jsonb) with ordinality g
         left join lateral (
-            select * from lanes.operations where task = g.task collate "C" and key = g.key collate "C" limit 1
+            select * from lanes.operations
+            where task = g.task collate "C" and key = g.key collate "C" and generation > 0 limit 1
         ) j on true
         order by g.ordinality
         """,

@@ -8,6 +8,7 @@ from functools import partial
 from time import monotonic
 
 from lanes.backfill import records
+from lanes.backfill.outside_jobs import Outside, first_outside
 from lanes.backfill.records import Backfill
 from lanes.backfill.request import Request, Watcher
 from lanes.db.link import Database
@@ -36,6 +37,8 @@ class Ending:
     backfill: Backfill
     jobs: Counter[str] = field(default_factory=Counter)
     left: list[Leftover] = field(default_factory=list)
+    # What its jobs were left waiting for.
+    outside: Outside | None = None
     interrupted: bool = False
     # How many of its jobs were forgotten while this command followed them.
     forgotten: int = 0
@@ -56,6 +59,7 @@ class Session:
         self._own: tuple[Supervisor, asyncio.Future[Summary]] | None = None
         self._yielding = False
         self._most_jobs = 0
+        self._named_outside: set[int] = set()
 
     def stop(self) -> None:
         """As for a node: the first call gives this command's running jobs the grace period."""
@@ -80,6 +84,8 @@ class Session:
         with suppress(DatabaseUnavailable):
             await self._link.call(self._count)
             if follow and not self._stopping:
+                if self._ending.left:
+                    self._ending.outside = await self._link.call(first_outside, self._ending.backfill.id)
                 await self._count_forgotten()
         self._ending.interrupted = self._stopping
         return self._ending
@@ -154,6 +160,7 @@ class Session:
 
     async def _look(self, connection: DirectConnection) -> bool:
         """True when nothing is left that can be run."""
+        before = self._ending.jobs
         unfinished = await self._count(connection)
         backfill, jobs = self._ending.backfill, self._ending.jobs
         total = jobs.total()
@@ -171,6 +178,8 @@ class Session:
             if not any(leftover.reason in ("due", "running", "elsewhere") for leftover in left):
                 self._ending.left = left
                 return True
+        if jobs == before and not jobs["running"]:
+            await self._name_outside(connection)
         needed = unfinished & self._app.tasks.keys()
         servers = [
             server
@@ -183,6 +192,12 @@ class Session:
         elif self._own or await self._start_own(connection):
             await backfills.take_over(connection, backfill.id)
         return False
+
+    async def _name_outside(self, connection: DirectConnection) -> None:
+        outside = await first_outside(connection, self._ending.backfill.id)
+        if outside and outside.id not in self._named_outside:
+            self._named_outside.add(outside.id)
+            self._watcher.say(outside.describe())
 
     async def _start_own(self, connection: DirectConnection) -> bool:
         name, backfill = backfill_handover.backfill_node_name(), self._ending.backfill.id

@@ -3,6 +3,7 @@
 import signal
 import sys
 
+from lanes.backfill import rehearsal
 from lanes.backfill.dry_run import Preview, preview
 from lanes.backfill.records import Backfill
 from lanes.backfill.request import Request
@@ -11,7 +12,7 @@ from lanes.cli.backfills import as_document
 from lanes.cli.database import with_database
 from lanes.cli.progress import showing_progress
 from lanes.cli.run import print_leftovers
-from lanes.cli.terminal import print_json
+from lanes.cli.terminal import plain, print_json
 from lanes.db.connect import command_connection
 from lanes.host.logs import set_up_logging
 from lanes.host.signals import take_signals
@@ -29,13 +30,15 @@ def rehearse(request: Request, as_json: bool) -> None:
         print_json(found)
     else:
         print(f"Dry run of {counted(found.rows, 'row')}: {_outcomes(found)}. Nothing was enqueued.")
+        for remark in found.remarks:
+            print(plain(remark))
         if found.seconds is not None:
             print(
                 f"Forecast: about {format_seconds(found.seconds)} for {counted(found.to_run, 'job')}, "
                 f"{found.at_a_time} at a time, with no other work. Decided by {found.cause}."
             )
             if found.left_out:
-                print(f"That leaves out follow-ups of {', '.join(found.left_out)}, with no timings yet.")
+                print(f"That leaves out jobs of {', '.join(found.left_out)}, with no timings yet.")
         elif found.to_run:
             print(
                 f"No forecast: {request.task.name} has no history. Run a few jobs, or give the task estimate=."
@@ -45,9 +48,11 @@ def rehearse(request: Request, as_json: bool) -> None:
 
 def perform(request: Request, app: App, follow: bool, as_json: bool) -> None:
     async def main() -> int:
-        async with command_connection(request.config):
-            pass  # refuses a missing database or schema in the usual words
+        async with command_connection(request.config) as connection:
+            remarks = (await rehearsal.rehearse(connection, request)).remarks()
         with showing_progress() as progress:
+            for remark in remarks:
+                progress.say(remark)
             set_up_logging(request.config.log, backfill_handover.backfill_node_name())
             session = Session(request, app, progress)
             take_signals({signal.SIGTERM: session.stop, signal.SIGINT: session.stop})
@@ -57,6 +62,7 @@ def perform(request: Request, app: App, follow: bool, as_json: bool) -> None:
             print_json(
                 as_document(ending.backfill, ending.jobs)
                 | {"left": left, "interrupted": ending.interrupted, "forgotten": ending.forgotten}
+                | {"waits_for": ending.outside and ending.outside._asdict()}
             )
         else:
             _report(ending, follow)
@@ -72,6 +78,7 @@ def _status(ending: Ending, follow: bool) -> int:
         return 128 + signal.SIGINT
     undone = follow and (
         ending.forgotten > 0
+        or ending.outside is not None
         or any(ending.jobs[state] for state in _BAD_STATES)
         or any(leftover.reason not in ("later", "upstream") for leftover in ending.left)
     )
@@ -89,6 +96,8 @@ def _report(ending: Ending, follow: bool) -> None:
     print(f"Backfill {backfill.id}: {_outcomes(backfill)}.")
     print(f"Jobs: {', '.join(f'{jobs[state]:,} {state}' for state in states)}.")
     print_leftovers(ending.left)
+    if ending.outside:
+        print(plain(ending.outside.describe()))
     if ending.forgotten:
         print(
             f"Forgotten meanwhile, and perhaps never run: {counted(ending.forgotten, 'job')}. "

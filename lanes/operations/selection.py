@@ -12,7 +12,9 @@ from lanes.model import limits
 from lanes.model.job import STATES, State
 from lanes.model.json_text import for_jsonb, storable_json
 
-_OWN = "backfill = {0}::bigint and yields"
+# In the line, a job that the night waits for does not yield either.
+_OWN = """backfill = {0}::bigint and yields
+          and not exists (select from lanes.unfinished u where u.id = jobs.id and not u.yields)"""
 _OWN_OR_SHARED = """(backfill = {0}::bigint or exists (
     select from lanes.backfill_shares s where s.backfill = {0}::bigint and s.job_id = jobs.id))"""
 # Its parameter is the argument's name, and then the JSON of each value that will do.

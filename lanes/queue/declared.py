@@ -1,6 +1,6 @@
 """What tasks declare with `after=` and `deadline=`, applied to their jobs."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Container, Iterable
 
 import msgspec
 
@@ -13,13 +13,16 @@ from lanes.model.job import Job, Ref
 _TAKEN = "select place from lanes.find_keys($1::text[], $2::text[]) where is_job"
 
 
-async def expand(fetch: Fetch, graph: Graph, existing: Collection[int] = ()) -> set[Name]:
+async def expand(
+    fetch: Fetch, graph: Graph, existing: Collection[int] = (), queued: Container[Name] = ()
+) -> set[Name]:
     """Adds what the `after=` of the graph's new jobs gives, step by step, and stops at keys that are taken.
 
-    The jobs at the `existing` places are in the queue, and are expanded all the same. Returns the jobs that it added.
+    The jobs at the `existing` places are in the queue, and are expanded all the same. It also stops at the keys
+    that will be `queued`. Returns the jobs that it added.
     """
     declaring = {p: job for p, job in enumerate(graph.nodes) if isinstance(job, Job) and job.declared_by}
-    taken = await _taken(fetch, [graph.name(p) for p, job in declaring.items() if not job.replace])
+    taken = await taken_keys(fetch, [graph.name(p) for p, job in declaring.items() if not job.replace])
     level = [
         (place, job)
         for place, job in declaring.items()
@@ -32,9 +35,9 @@ async def expand(fetch: Fetch, graph: Graph, existing: Collection[int] = ()) -> 
             _step(graph, place, job, found, is_new=depth > 0)
             if len(added) + len(found) > limits.DECLARED_JOBS:
                 raise _endless(graph, place, f"more than {limits.DECLARED_JOBS:,} jobs")
-        if not found:
+        if not (found := {place: job for place, job in found.items() if graph.name(place) not in queued}):
             return added
-        taken = await _taken(fetch, map(graph.name, found))
+        taken = await taken_keys(fetch, map(graph.name, found))
         level = [(place, job) for place, job in found.items() if graph.name(place) not in taken]
         for place, job in level:
             graph.place(job)
@@ -66,7 +69,7 @@ def _step(graph: Graph, place: int, job: Job, found: dict[int, Job], is_new: boo
         graph.nodes[place] = graph.dated(node)
 
 
-async def _taken(fetch: Fetch, wanted: Iterable[Name]) -> set[Name]:
+async def taken_keys(fetch: Fetch, wanted: Iterable[Name]) -> set[Name]:
     if not (names := list(wanted)):
         return set()
     rows = await fetch(_TAKEN, *map(list, zip(*names, strict=True)))

@@ -16,14 +16,14 @@ from lanes.model.window import Window
 from lanes.queue.declared import expand
 from lanes.queue.enqueue_graph import dating, refuse_cycle, send
 
-_BATCH = 1_000
-# A backfill's jobs wait until all its rows are in, so that their order does not matter.
+BATCH = 1_000
+# A backfill's jobs wait until all its rows are in, so that their order does not matter, unless the night needs them.
 _TAKE = f"""
-    select u.id, u.task, o.key, o.args::text, u.night, u.run_at, u.backfill, u.yields, o.deadline, now()
+    select u.id, u.task, o.key, o.args::text, u.night, u.run_at, u.backfill, o.yields, o.deadline, now()
     from lanes.unfinished u, lateral (select * from lanes.operations where id = u.id for no key update skip locked) o
     where u.waits_for = 'after' and u.claim is null and u.task = any($1::text[]) and not exists (
-        select from lanes.backfills where id = u.backfill and loaded < total and not cancelled offset 0)
-    limit {_BATCH} for update of u skip locked
+        select from lanes.backfills where id = u.backfill and u.yields and loaded < total and not cancelled offset 0)
+    limit {BATCH} for update of u skip locked
 """
 _MARK = """
     with known as (
@@ -97,8 +97,10 @@ async def _resolve(
     backfill, yields, in_night = rows[0]["backfill"], rows[0]["yields"], dating(window, now, night)
 
     def dated(node: Job | Ref) -> Any:
-        is_job = isinstance(node, Job)
-        return in_night(msgspec.structs.replace(node, backfill=backfill, yields=yields) if is_job else node)
+        if isinstance(node, Job):
+            node = node.options(deadline=None) if yields else node
+            node = msgspec.structs.replace(node, backfill=backfill, yields=yields)
+        return in_night(node)
 
     graph = Graph(dated)
     graph.add([

@@ -15,7 +15,7 @@ from lanes.backfill.input.sources import Source
 from lanes.backfill.input.spool import Spool
 from lanes.backfill.input.total_rows import Totals
 from lanes.model.errors import InvalidJob
-from lanes.model.job import Job
+from lanes.model.job import Job, encode_jobs
 
 _MOST_FAULTS = 10
 
@@ -40,7 +40,7 @@ class Checked:
 
 
 def check_rows(source: Source, layout: Layout) -> Checked:
-    jobs, digest, encode = Spool[bytes](), hashlib.sha256(), msgspec.json.Encoder().encode
+    jobs, digest = Spool[bytes](), hashlib.sha256()
     faults: list[str] = []
     totals, left_out = Totals(layout.columns, layout.spelling.totals), []
     with closing(Spool[Row]()) as rows:
@@ -67,7 +67,7 @@ def check_rows(source: Source, layout: Layout) -> Checked:
                     break
             else:
                 digest.update(job.args)
-                encoded = encode(job)
+                encoded = encode_jobs(job)
                 jobs.add(encoded, len(encoded))
     if faults:
         jobs.close()

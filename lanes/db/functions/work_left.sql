@@ -6,7 +6,7 @@ select id, task, run_at, night, urgent, overdue, yields, backfill, case when pin
             when waits_for = 'blocked' then 'blocked'
             when waits_for = 'upstream'
                  and (at_latest is null or greatest(at_latest, run_at) > now() + interval '1 minute') then 'upstream'
-            when waits_for = 'after' and exists (
+            when waits_for = 'after' and yields and exists (
                 select from lanes.backfills b where b.id = backfill and loaded < total and not cancelled) then 'loading'
             when waits_for <> 'time' or failures > 0
                  or run_at < now() + case when attempt > 0 then interval '1 hour' else '1 minute' end then 'due'
