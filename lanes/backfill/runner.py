@@ -25,6 +25,7 @@ from lanes.node.drain import Summary
 from lanes.node.supervisor import Supervisor
 from lanes.operations import actions
 from lanes.operations.selection import Selection
+from lanes.operations.stale import count_stale
 from lanes.queue import backfills
 from lanes.queue.work_left import Leftover, leftovers
 
@@ -42,6 +43,8 @@ class Ending:
     interrupted: bool = False
     # How many of its jobs were forgotten while this command followed them.
     forgotten: int = 0
+    # In the whole queue, after a backfill that replaces.
+    stale: int = 0
 
 
 class Session:
@@ -87,6 +90,8 @@ class Session:
                 if self._ending.left:
                     self._ending.outside = await self._link.call(first_outside, self._ending.backfill.id)
                 await self._count_forgotten()
+            if self._request.replace:
+                self._ending.stale = await self._link.call(count_stale)
         self._ending.interrupted = self._stopping
         return self._ending
 

@@ -20,6 +20,7 @@ from lanes.model.app import App
 from lanes.model.units import counted, format_seconds
 from lanes.node import backfill_handover
 from lanes.node.launch import exit_soon, run_loop
+from lanes.operations.stale import describe_stale
 
 _BAD_STATES = ("failed", "cancelled", "uncertain")
 
@@ -62,11 +63,13 @@ def perform(request: Request, app: App, follow: bool, as_json: bool) -> None:
             print_json(
                 as_document(ending.backfill, ending.jobs)
                 | {"left": left, "interrupted": ending.interrupted, "forgotten": ending.forgotten}
-                | {"waits_for": ending.outside and ending.outside._asdict()}
+                | {"waits_for": ending.outside and ending.outside._asdict(), "stale": ending.stale}
             )
         else:
             _report(ending, follow)
         sys.stdout.flush()
+        if sentence := describe_stale(ending.stale):
+            print(sentence, file=sys.stderr)
         await session.close(reported=not (ending.interrupted or ending.forgotten))
         return _status(ending, follow)
 

@@ -16,6 +16,7 @@ from lanes.db.connect import describe_url
 from lanes.db.location import database_url
 from lanes.db.types import Connection
 from lanes.model.units import counted
+from lanes.operations.schedule_faults import find_schedule_faults
 from lanes.operations.unrunnable_jobs import Misfits, find_misfits
 from lanes.partners.registry import Partners
 
@@ -31,6 +32,7 @@ def check(as_json: bool, config: Config) -> None:
     database = with_database(config, _inspect, config)
     report = with_database(config, report_budget, config, app)
     misfits = with_database(config, find_misfits, app.tasks)
+    schedule_faults = with_database(config, find_schedule_faults, config, app.tasks)
     lanes = {
         name: {"kind": lane.kind, "tasks": [task.name for task in app.tasks.values() if task.lane == name]}
         for name, lane in config.lanes.items()
@@ -44,9 +46,10 @@ def check(as_json: bool, config: Config) -> None:
                 "database": database,
                 "budget": report.as_json(),
                 "misfits": misfits,
+                "schedule_faults": schedule_faults,
             }
         )
-        sys.exit(int(bool(misfits)))
+        sys.exit(int(bool(misfits or schedule_faults)))
     rows = [
         ["config", str(config.path)],
         ["app", f"{config.app}, {counted(len(app.tasks), 'task')}"],
@@ -61,7 +64,9 @@ def check(as_json: bool, config: Config) -> None:
     report.show()
     for each in misfits:
         print(*map(plain, _describe(each)), sep="\n  ")
-    if misfits:
+    for name, cause in schedule_faults.items():
+        print(plain(f"The next job of [schedules.{name}] could not run. {cause}"))
+    if misfits or schedule_faults:
         sys.exit(1)
     print("All is in order.")
 
@@ -73,6 +78,8 @@ def _describe(misfits: Misfits) -> list[str]:
     )
     if misfits.fault == "unknown":
         mend = f'If the task was renamed, give it name="{misfits.task}". Else end them with `lanes cancel`'
+    elif misfits.fault == "after":
+        mend = "Mend the task's after=. Else end them with `lanes cancel`"
     else:
         mend = "Make the task take these arguments, such as with a default for a new parameter, or enqueue "
         mend += "the jobs again with replace. Else end them with `lanes cancel`"

@@ -1,12 +1,13 @@
 """`lanes enqueue`"""
 
 import sys
-from datetime import datetime, timedelta, tzinfo
+from datetime import datetime, time, timedelta, tzinfo
 from typing import Any
 
 import click
 import msgspec
 
+from lanes.cli.database import with_database
 from lanes.cli.options import config_option, json_option, require_utf8, seconds_of
 from lanes.cli.terminal import local_time, plain, print_json
 from lanes.client.sync_queue import connect_sync
@@ -15,6 +16,8 @@ from lanes.config.file import Config
 from lanes.model.errors import InvalidJob
 from lanes.model.job import Conflict, Enqueued
 from lanes.model.task import AnyTask
+from lanes.model.window import clock_time
+from lanes.operations.stale import count_stale, describe_stale
 
 
 @click.command()
@@ -22,6 +25,9 @@ from lanes.model.task import AnyTask
 @click.option("--args", metavar="JSON", default="{}", help="Its arguments, as a JSON object.")
 @click.option("--priority", metavar="N", default=0, help="Higher goes first.")
 @click.option("--run-at", help="Not before this time (2030-01-31T23:00), or this delay (10m).")
+@click.option(
+    "--deadline", help="Needed by this time of its night (03:00), or this moment (2030-01-31T03:00)."
+)
 @click.option("--estimate", help="How long it will take, such as 40m.")
 @click.option("--urgent", is_flag=True, help="Go ahead of every priority.")
 @click.option("--replace", is_flag=True, help="If the key is taken, run it anew.")
@@ -32,6 +38,7 @@ def enqueue(
     name: str,
     args: str,
     run_at: str | None,
+    deadline: str | None,
     estimate: str | None,
     as_json: bool,
     config: Config,
@@ -40,6 +47,7 @@ def enqueue(
     task, zone = load_app(config).find(name), config.window.timezone
     job = task.job(**read_arguments(args, task)).options(
         run_at=None if run_at is None else _time_or_delay(run_at, zone),
+        deadline=None if deadline is None else _deadline(deadline, zone),
         estimate=seconds_of("--estimate", estimate),
         **options,
     )
@@ -48,13 +56,16 @@ def enqueue(
             answer = queue.enqueue(job)
         except Conflict as conflict:
             answer = conflict.existing
+    stale = with_database(config, count_stale) if answer.outcome == "replaced" else 0
     if as_json:
-        print_json(answer)
+        print_json(vars(answer) | {"stale": stale})
     if answer.outcome == "conflict":
         print(plain(answer.describe_conflict()), file=sys.stderr)
         sys.exit(1)
     if not as_json:
         print(plain(_describe(answer, zone)))
+    if sentence := describe_stale(stale):
+        print(sentence, file=sys.stderr)
 
 
 def read_arguments(text: str, task: AnyTask) -> dict[str, Any]:
@@ -79,6 +90,18 @@ def _time_or_delay(text: str, zone: tzinfo) -> datetime | timedelta:
         ) from None
     if not 1970 <= moment.year < 9000:
         raise InvalidJob(f"--run-at: the year must be from 1970 and before 9000, not {moment.year}.")
+    return moment if moment.tzinfo else moment.replace(tzinfo=zone)
+
+
+def _deadline(text: str, zone: tzinfo) -> datetime | time:
+    try:
+        if "-" not in text:
+            return clock_time(text)
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise InvalidJob(
+            f"--deadline: {text!r} is neither a time of day, such as 03:00, nor a moment, such as 2030-01-31T03:00."
+        ) from None
     return moment if moment.tzinfo else moment.replace(tzinfo=zone)
 
 

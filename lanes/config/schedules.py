@@ -91,7 +91,7 @@ class TickJobs:
                 samples[2] = _SOME_TICK + timedelta(seconds=1)
             first, same, later = (self._own_job(tick).key for tick in samples)
             # The task's own key lets a backfill see what the schedule has done, but must tell ticks apart.
-            self._own_key = first == same != later and not shares_task
+            self.has_own_key = first == same != later and not shares_task
             check_key(task.name, self.job(_SOME_TICK).key)
         except InvalidJob as error:
             raise ConfigError(
@@ -100,8 +100,8 @@ class TickJobs:
             ) from None
 
     def job(self, tick: datetime) -> Job:
-        job = self._own_job(tick).in_night(self._window, tick)
-        key = job.key if self._own_key else self.tick_key(tick)
+        job = self._own_job(tick)
+        key = job.key if self.has_own_key else self.tick_key(tick)
         # Or a morning's report would wait for the night.
         urgent = self.schedule.after_drain and self._window.hold
         return msgspec.structs.replace(job, key=key, priority=self.schedule.priority, urgent=urgent)
@@ -123,7 +123,7 @@ class TickJobs:
         for name, given in arguments.items():
             if self._task.signature.types.get(name) is bytes and isinstance(given, str):
                 arguments[name] = self._task.signature.read(name, msgspec.json.encode(given))  # from base64
-        return self._task.job(**arguments)
+        return self._task.job(**arguments).in_night(self._window, tick)
 
 
 def tick_jobs(

@@ -227,7 +227,7 @@ class Conflict(Exception):
 
 
 class JobFailed(Exception):
-    """The job whose result was asked for ended as failed, cancelled or uncertain."""
+    """The job whose result was asked for, or the one that blocks it, ended as failed, cancelled or uncertain."""
 
     def __init__(self, job_id: int, task: str, key: str, state: State, error: str | None) -> None:
         super().__init__(job_id, task, key, state, error)

@@ -1,5 +1,6 @@
 """What `[window] hold` lets through while the window is closed, and how held jobs age."""
 
+import math
 from datetime import date, datetime, timedelta
 from typing import Literal, NamedTuple
 
@@ -30,6 +31,11 @@ def passing(window: Window, now: datetime) -> Passing | None:
     if not window.hold or window.is_open(now):
         return None
     return "urgent-or-overdue" if window.overflow == "run" else "urgent"
+
+
+def held_until(window: Window, now: datetime) -> float:
+    """In seconds since 1970. A job with a deadline or an `at_latest` by then cannot wait, and counts as urgent."""
+    return -math.inf if passing(window, now) is None else window.next_change(now).timestamp()
 
 
 def past_night(window: Window, tick: datetime, now: datetime) -> date | None:

@@ -9,7 +9,8 @@ from lanes.host.threads import in_thread
 from lanes.model.graph import describe_cycle
 from lanes.model.window import Window
 from lanes.policy.critical_path import Need, flow_upstream, seconds_on_path
-from lanes.queue import nodes
+from lanes.policy.holding import ageing, held_until, passing
+from lanes.queue import nodes, timers
 
 # The seconds that a job of this task and size is expected to take.
 Estimator: TypeAlias = Callable[[str, float | None], float]
@@ -30,7 +31,8 @@ _TAKE = """
     returning id, ended, linked
 """
 _READ = """
-    select c.id, c.upstream, u.task, u.size, u.estimate, u.awaited, u.claim is not null, u.path, {}
+    select c.id, c.upstream, u.task, u.size, u.estimate, u.awaited, u.claim is not null, u.path,
+           coalesce(date_part('epoch', u.at_latest), 'infinity'), {}
     from lanes.upstream_closure({}) c, lateral (select * from lanes.unfinished where id = c.id offset 0) u,
          lateral (select priority, urgent, yields, deadline from lanes.operations where id = c.id offset 0) o
 """
@@ -47,6 +49,14 @@ _AROUND = _READ.format(
     f"$1::bigint[] || array(select downstream from lanes.edges_from($1)) || array({_PASSED_OVER})",
 )
 _EVERY = _READ.format(f"{_NOW}, {_OWN}", "array(select id from lanes.unfinished where path is not null)")
+# A job from SQL is of the night in which it is due, and the end of its wait moves run_at.
+_UNDATED = "select id, run_at from lanes.unfinished where id = any($1) and night is null and has_upstream"
+_DATE = """
+    update lanes.unfinished u set night = g.night
+    from unnest($1::bigint[], $2::date[]) g (id, night),
+         lateral (select ctid from lanes.unfinished where id = g.id for no key update skip locked) free
+    where u.ctid = free.ctid and u.night is null
+"""
 # All or none, since what is left of a cycle is none. The path names its first job twice.
 _FAIL = """
     select lanes.end_waiting(array_agg(id), 'failed', $2)
@@ -65,6 +75,9 @@ async def pass_on_changes(
     linked = {job_id for change in changes for job_id in change["linked"]}
     left = bool(ended) and await connection.fetchval("select lanes.propagate($1)", ended)
     if linked:
+        if undated := await connection.fetch(_UNDATED, list(linked)):
+            nights = [window.night_of(run_at) for _, run_at in undated]
+            await connection.execute(_DATE, [job_id for job_id, _ in undated], nights)
         rows = await connection.fetch(_AROUND, list(linked))
         ordered, busy = await _put_in_order(connection, rows, window, estimate, afresh=False)
         # Only now, since a job that ends before it is `awaited` tells nobody. The most pressing go first.
@@ -87,8 +100,11 @@ async def _put_in_order(
     connection: Connection, rows: Sequence[Any], window: Window, estimate: Estimator, afresh: bool
 ) -> tuple[list[int], bool]:
     """Returns the jobs, the longest path first, and whether any was locked by someone else."""
-    deadline = window.deadline_of(window.night_of(await nodes.clock(connection))).timestamp()
-    arguments = rows, deadline, estimate, afresh
+    now = await nodes.clock(connection)
+    deadline = window.deadline_of(window.night_of(now)).timestamp()
+    if passing(window, now) == "urgent-or-overdue":  # so that what goes on from last night waits for no sweep
+        await timers.mark_overdue(connection, *ageing(window, now), among=[row[0] for row in rows])
+    arguments = rows, deadline, held_until(window, now), estimate, afresh
     # A thread, so that a large graph does not stop the node's other work.
     ids, changes, cycles = await in_thread(_plan, *arguments) if len(rows) > _BATCH else _plan(*arguments)
     busy: list[int] = []
@@ -107,24 +123,27 @@ async def _put_in_order(
 
 
 def _plan(
-    rows: Sequence[Any], deadline: float, estimate: Estimator, afresh: bool
+    rows: Sequence[Any], deadline: float, hold_ends: float, estimate: Estimator, afresh: bool
 ) -> tuple[list[int], list[tuple[Any, ...]], list[list[int]]]:
     """Unless `afresh`, the rows are a part of the graph, and what each has from its other dependents holds."""
     places = {row[0]: place for place, row in enumerate(rows)}
     jobs = []
-    for _, upstream, task, size, given, _, _, path, *needs in rows:
+    for _, upstream, task, size, given, _, _, path, at_latest, *needs in rows:
         seconds = seconds_on_path(estimate(task, size) if given is None else given, size)
         job = Need(seconds, [places[other] for other in upstream], *needs[4:])
         if path is not None and not afresh:
             job.priority, job.urgent, job.yields, job.needed_by = needs[:4]
             job.path = path
+            if at_latest <= hold_ends:  # that urgency is its own, and does not flow
+                job.urgent = needs[5]
         jobs.append(job)
     order = flow_upstream(jobs, deadline)
     cycles = _cycles(jobs, set(range(len(jobs))).difference(order)) if len(order) < len(jobs) else []
     order.sort(key=lambda place: -jobs[place].path)
     changes = []
     for place in order:
-        job, (job_id, _, _, _, _, awaited, running, path, *needs) = jobs[place], rows[place]
+        job, (job_id, _, _, _, _, awaited, running, path, at_latest, *needs) = jobs[place], rows[place]
+        job.urgent |= min(at_latest, job.needed_by or math.inf) <= hold_ends
         now = [job.priority, job.urgent, job.yields, job.needed_by]
         is_same = (
             path is not None and math.isclose(path, job.path, rel_tol=_NOTABLE_CHANGE) and now == needs[:4]

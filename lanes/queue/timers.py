@@ -36,6 +36,7 @@ async def mark_overdue(
     period: float,
     missed_night: date | None,
     missed_deadline: datetime | None,
+    among: Collection[int] | None = None,
 ) -> bool:
     """Moves a batch of jobs ahead by the whole windows that they have waited. True if there may be more.
 
@@ -43,14 +44,16 @@ async def mark_overdue(
     starve the short ones all over again.
     """
     missed = "(run_at < $4 or night <= $3) and not yields"
-    windows = f"least(greatest(floor(date_part('epoch', $1 - run_at) / $2), ({missed})::int), 32767)"
+    age = "floor(date_part('epoch', $1 - run_at) / $2) * (waits_for <> 'blocked')::int"
+    windows = f"least(greatest({age}, ({missed})::int), 32767)"
+    chosen = "$5::bigint[] is null" if among is None else "id = any($5)"
     marked = await connection.fetchval(
         f"""
         with marked as (
             update lanes.unfinished set overdue = {windows}
             where id = any(array(
                 select id from lanes.unfinished
-                where coalesce(waits_for not in ('time', 'blocked'), false) and claim is null and overdue < {windows}
+                where {chosen} and coalesce(waits_for <> 'time', false) and claim is null and overdue < {windows}
                 limit {10 * BATCH} for update skip locked
             ))
             returning task
@@ -59,6 +62,6 @@ async def mark_overdue(
                           from (select distinct task from marked) tasks)
         from marked
         """,
-        *(until, period, missed_night, missed_deadline),
+        *(until, period, missed_night, missed_deadline, among),
     )
     return bool(marked >= 10 * BATCH)

@@ -64,6 +64,7 @@ def test_days_run_in_order_with_what_they_bring_in_and_again_with_replace(projec
     again = project.command(*shuffled(project, 4, 9), "--replace")
     assert again.returncode == 0, again.stderr
     assert project.notes()[24:] == days(4, 9)
+    assert again.stderr.endswith("3 jobs are stale. `lanes rerun --stale` runs them again.\n")
     assert project.value(
         "select array(select key from lanes.jobs, lanes.stale_jobs() s where id = s order by 1)"
     ) == days(10, 12)

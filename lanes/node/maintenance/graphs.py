@@ -6,7 +6,7 @@ from time import monotonic
 from lanes.db.types import DirectConnection
 from lanes.execution.learning import Learner
 from lanes.execution.node import Node
-from lanes.queue import ordering, resolving
+from lanes.queue import nodes, ordering, resolving
 
 _BUSY_SECONDS = 0.05
 _LARGE = 2_000
@@ -21,7 +21,7 @@ class GraphKeeper:
         self._node, self._learner = node, learner
         # Until then, the graphs that were enqueued while no node ran have no place in the order.
         self.has_looked = asyncio.Event()
-        self._lessons, self._reordered_at = -1, 0.0
+        self._lessons, self._was_held, self._reordered_at = -1, False, 0.0
         self._tasks = node.app.tasks | node.app.elsewhere
 
     async def link(self, connection: DirectConnection) -> float:
@@ -40,10 +40,15 @@ class GraphKeeper:
 
     async def reorder(self, connection: DirectConnection) -> float:
         began, lessons = monotonic(), self._learner.lessons
-        if lessons == self._lessons and began < self._reordered_at + _REORDER_SECONDS:
+        window = self._node.config.window
+        is_held = window.hold and not window.is_open(await nodes.clock(connection))
+        if (lessons, is_held) == (
+            self._lessons,
+            self._was_held,
+        ) and began < self._reordered_at + _REORDER_SECONDS:
             return 1.0
-        await ordering.reorder(connection, self._node.config.window, self._estimate)
-        self._lessons, self._reordered_at = lessons, began
+        await ordering.reorder(connection, window, self._estimate)
+        self._lessons, self._was_held, self._reordered_at = lessons, is_held, began
         return max(_REST * (monotonic() - began), 1.0)
 
     async def _pass_on(self, connection: DirectConnection, sizes: range) -> None:
