@@ -30,7 +30,8 @@ def pooler(database_url, mode, size=2):
         )
         with subprocess.Popen([pgbouncer, "-q", settings], user=owner) as process:
             try:
-                wait_for(Path(folder, ".s.PGSQL.6432").exists)
-                yield f"postgresql://any@/pooled?host={folder}&port=6432"
+                url = f"postgresql://any@/pooled?host={folder}&port=6432"
+                wait_for(lambda: psycopg.pq.PGconn.ping(url.encode()) == psycopg.pq.Ping.OK)
+                yield url
             finally:
                 process.kill()
