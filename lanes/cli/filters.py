@@ -1,5 +1,6 @@
 """The options that choose jobs, shared by `jobs` and the commands that act on jobs."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -89,3 +90,12 @@ def check_names(config: Config, lanes: Sequence[str], tasks: Sequence[str]) -> d
             # Outside the event loop, where an app may start one of its own as it is imported.
             load_app(config).find(name)
     return known
+
+
+def select_one(command: str, job: str, key: str | None) -> tuple[Selection, str]:
+    """For `ID` or `TASK KEY`. Also returns how to name the job."""
+    if key is not None:
+        return select(tasks=[job], key=key), f"{job} {key!r}"
+    if re.fullmatch(r"[0-9]{1,30}", job):
+        return select(ids=[int(job)]), job
+    raise LanesError(f"{job!r} is not a job id. Write `lanes {command} ID` or `lanes {command} TASK KEY`.")

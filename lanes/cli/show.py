@@ -1,6 +1,5 @@
 """`lanes show`"""
 
-import re
 from datetime import tzinfo
 from functools import partial
 
@@ -30,12 +29,7 @@ _TIMES = {"enqueued": "enqueued_at", "claimed": "claimed_at", "finished": "finis
 @json_option
 @config_option
 def show(job: str, key: str | None, as_json: bool, config: Config) -> None:
-    if key is not None:
-        selection, name = filters.select(tasks=[job], key=key), f"{job} {key!r}"
-    elif re.fullmatch(r"[0-9]{1,30}", job):
-        selection, name = filters.select(ids=[int(job)]), job
-    else:
-        raise LanesError(f"{job!r} is not a job id. Write `lanes show ID` or `lanes show TASK KEY`.")
+    selection, name = filters.select_one("show", job, key)
     found = with_database(config, _read, selection)
     if found is None:
         raise LanesError(f"There is no job {name}. `lanes jobs` lists ids and keys.")
@@ -49,6 +43,8 @@ def show(job: str, key: str | None, as_json: bool, config: Config) -> None:
         _print_neighbours(title, row[name])
     for attempt in row["attempts"]:
         _print_attempt(attempt, zone, generations=row["generation"] > 1)
+    if row["has_log"]:
+        print(f"\n`lanes logs {row['id']}` prints its log.")
 
 
 async def _read(connection: Connection, selection: Selection) -> tuple[Row, Explanation] | None:

@@ -39,6 +39,14 @@ def _folder(value: object) -> Path:
         raise ValueError(f"{value!r} starts with the home of no known user. Write the whole path.") from None
 
 
+def _log_size(value: object) -> int:
+    if (amount := 0 if str(value) == "0" else size(value)) and not 20_000 <= amount <= 10**7:
+        raise ValueError(
+            f'{value!r} is not between "20kB" and "10MB". Write such a size, or 0 to keep no logs.'
+        )
+    return amount
+
+
 @dataclass(frozen=True)
 class DatabaseConfig:
     url: Text = field(default="", repr=False)
@@ -79,6 +87,7 @@ class NodeConfig:
 class LogConfig:
     format: Annotated[Literal["text", "json"], choice("text", "json")] = "text"
     level: Annotated[str, choice("debug", "info", "warning", "error")] = "info"
+    keep: Annotated[int, _log_size] = 250_000
 
 
 @dataclass(frozen=True)

@@ -278,6 +278,20 @@ create table lanes.history (
 create index history_final on lanes.history (state, ended_at) where is_final;
 create index history_started on lanes.history using brin (started_at) with (autosummarize = on);
 
+-- What attempts have logged and printed: see host/attempt_log.py. `start` counts the bytes that the attempt wrote before
+-- the row, so what was left out shows as a gap. Printed text has no level. A row may hold several lines, or part of one.
+create table lanes.logs (
+    job_id     bigint not null,
+    start      bigint not null,
+    logged_at  timestamptz not null,
+    generation integer not null,
+    attempt    integer not null,
+    level      text,
+    logger     text,
+    text       text not null,
+    primary key (job_id, generation, attempt, start)
+);
+
 -- Their sums are the finished jobs that are not pruned. Commits only add rows, so they never wait for each other.
 create table lanes.finished_counts (
     task  text collate "C" not null,

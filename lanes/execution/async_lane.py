@@ -169,6 +169,8 @@ class AsyncLane(Lane):
             else:
                 outcome = await self._call(job, slot, context)
             self._process_state.restore_folder()
+            if context._output:
+                context._output.end()
             if outcome.kind == "error" and slot.began:
                 await _excuse_outage(job, meter, outcome)
             if slot.cancelled_at:

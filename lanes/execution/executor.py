@@ -6,6 +6,7 @@ from lanes.config.file import Config
 from lanes.db.link import Database, Link
 from lanes.db.read_pool import Reads
 from lanes.execution.async_lane import AsyncLane
+from lanes.execution.async_output import catch_output
 from lanes.execution.back_pressure import Writer
 from lanes.execution.budget.allocator import Allocator
 from lanes.execution.budget.memory_kill import WorkerWatch
@@ -84,6 +85,7 @@ class Executor:
     async def start(self) -> None:
         meter_child_tasks(loop := asyncio.get_running_loop())
         loop.set_default_executor(JobThreads())
+        catch_output(loop)
         await self._reads.pool
         self.allocator.rebalance()
         pools = [lane.pool for lane in self.process_lanes.values()]

@@ -12,6 +12,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from lanes.host.logs import current_job
 from lanes.host.threads import fill_future
+from lanes.model.context import Context
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -42,7 +43,8 @@ class JobThreads(ThreadPoolExecutor):
             share.calls.append((answer, partial(function, *args, **kwargs)))
         return answer
 
-    def _work(self, job: object, share: _Share) -> None:
+    def _work(self, job: Context | None, share: _Share) -> None:
+        current_job.set(job)  # `run_in_executor` passes on no context variables
         while True:
             with self._sharing:
                 if not share.calls:

@@ -39,6 +39,7 @@ class ProcessState:
         self._streams = sys.stdout, sys.stderr
         self._limits = list(map(resource.getrlimit, _LIMITS))
         self._threads = threading.active_count()
+        self._lowest_free = 0
 
     def restore_folder(self) -> None:
         if working_folder() != self._folder:
@@ -65,8 +66,9 @@ class ProcessState:
             os.close(lowest_free := os.dup(2))
         except OSError:
             return True
+        has_leaked, self._lowest_free = lowest_free > self._lowest_free, lowest_free
         return (
-            lowest_free > resource.getrlimit(resource.RLIMIT_NOFILE)[0] / 2
+            (has_leaked and lowest_free > resource.getrlimit(resource.RLIMIT_NOFILE)[0] / 2)
             or threading.active_count() > self._threads + _MOST_THREADS_LEFT
             or list(map(resource.getrlimit, _LIMITS)) != self._limits
         )

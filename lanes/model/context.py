@@ -39,6 +39,10 @@ class Services(Protocol):
 class Context:
     """Handed to a task whose first parameter is annotated with it, and to the job hooks."""
 
+    # The supervisor makes these when the attempt first writes something.
+    _log: object = None
+    _output: Any = None
+
     log = logging.getLogger("lanes.task")
 
     def __init__(

@@ -10,6 +10,7 @@ from urllib.parse import quote, quote_plus, unquote
 
 _HIDDEN = "***"
 _SHORTEST_SECRET = 4
+_LONGEST_TOKEN = 4096
 _NAMES = "password|passwd|secret|token|(?:api|secret|access)[_-]?key"
 # Text may pass through several times, also as a string inside JSON, which must stay well formed.
 _PATTERNS = re.compile(
@@ -57,6 +58,20 @@ def redact(text: str) -> str:
     if not any(map(text.lower().__contains__, _HINTS)):
         return text
     return _PATTERNS.sub(lambda found: found[found.lastindex or 0] + _HIDDEN, text)
+
+
+def cut_between_secrets(text: str) -> int:
+    """Where to break long text that goes on, so that each part can be redacted by itself."""
+    margin = max([_LONGEST_TOKEN, *map(len, _secrets)])
+    start = max(0, len(text) - 3 * margin)
+    end, cut = text[start:], len(text) - margin - start
+    spans = [found.span() for secret in _secrets for found in re.finditer(re.escape(secret), end)]
+    if any(map(end.lower().__contains__, _HINTS)):
+        spans += [found.span() for found in _PATTERNS.finditer(end)]
+    for first, last in sorted(spans, reverse=True):
+        if first < cut <= last:
+            cut = first
+    return start + cut if start + cut > 0 else len(text)
 
 
 def hide_secrets_in(stream: Any) -> None:

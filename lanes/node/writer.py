@@ -21,6 +21,7 @@ from lanes.host import sources
 from lanes.host.flag import Flag
 from lanes.model.errors import DatabaseUnavailable
 from lanes.node.job_log import log_committed
+from lanes.node.log_saver import LogSaver
 from lanes.node.recorder import Recorder
 from lanes.node.totals import AttemptTotals
 from lanes.queue import fence
@@ -51,6 +52,7 @@ class Writer:
         self.states: Counter[str] = Counter()
         self.totals = AttemptTotals()
         self.recorder = Recorder()
+        self.logs = LogSaver(config.log.keep)
         self._let_go = let_go
         self._committer = Committer(node, sources.version(), config.window, self.sessions)
         self._links = [database.link("writer", self._committer.prepare) for _ in range(self.sessions)]
@@ -132,6 +134,7 @@ class Writer:
     async def _commit(self, link: Link, batch: list[FinishedAttempt], troubled: bool, applies: bool) -> None:
         usable = True
         try:
+            await self.logs.save_before_commit(link, batch)
             refused = await link.call(self._committer.commit, batch)
         except DatabaseUnavailable as error:
             usable = False

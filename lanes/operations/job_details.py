@@ -79,9 +79,12 @@ async def read_job(connection: Connection, selection: Selection) -> Row | None:
         row = await connection.fetchrow(f"select {columns} from lanes.jobs where {condition}", *parameters)
         if row is None:
             return None
+        has_log = await connection.fetchval(
+            "select exists (select from lanes.logs where job_id = $1)", row["id"]
+        )
         attempts = [dict(attempt) for attempt in await connection.fetch(_ATTEMPTS, row["id"])]
         related = await read_neighbours(connection, row["id"])
     documents = {
         name: row[name] and msgspec.Raw(from_jsonb(row[name]).encode()) for name in ("args", "result")
     }
-    return dict(row) | documents | related | {"attempts": attempts}
+    return dict(row) | documents | related | {"has_log": has_log, "attempts": attempts}

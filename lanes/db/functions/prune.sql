@@ -39,4 +39,5 @@ begin
     delete from lanes.calls where job_id = any(ids);
     delete from lanes.children where parent = any(ids);
     delete from lanes.backfill_shares where job_id = any(ids);
+    delete from lanes.logs where job_id = any(ids);
 end $$;

@@ -17,6 +17,7 @@ from lanes.config.app_loading import import_app
 from lanes.execution.calling import call_task, run_hook
 from lanes.execution.failures import outcome_of
 from lanes.execution.workers.messages import LENGTH, TICKET, CallOrder, JobOrder, Report, Setup, frame
+from lanes.execution.workers.output import OutputWriter
 from lanes.host import sources
 from lanes.host.lifeline import end_with_parent
 from lanes.host.logs import current_job, set_up_logging
@@ -128,6 +129,7 @@ def main() -> None:
     end_with_parent(lifeline)
     faulthandler.enable()
     channel = Channel(*ends)
+    output = OutputWriter()
     setup = msgspec.msgpack.decode(channel.receive(), type=Setup)
     try:
         app = start(setup)
@@ -136,7 +138,7 @@ def main() -> None:
         sys.exit(1)
     usage, state = Usage(), ProcessState()
     usage.start()
-    channel.send(Report(Outcome("done"), usage.cpu_seconds))
+    channel.send(Report(Outcome("done"), usage.cpu_seconds, b"", output.end_order()))
     for order in channel.orders():
         usage.start()
         if isinstance(order, JobOrder):
@@ -145,7 +147,7 @@ def main() -> None:
             outcome, value = contextvars.copy_context().run(run_call, order)
         state.restore()
         outcome.elapsed, outcome.compute, outcome.stalled, outcome.peak_memory = usage.stop()
-        channel.send(Report(outcome, usage.cpu_seconds, value))
+        channel.send(Report(outcome, usage.cpu_seconds, value, output.end_order()))
         del outcome, value, order  # large writes must not count toward the next job's memory
         if not state.restore_streams() or state.is_worn_out():
             os._exit(0)  # another takes its place, and the orders that it has not begun

@@ -56,6 +56,8 @@ class Report(msgspec.Struct, array_like=True, gc=False):
     outcome: Outcome
     cpu_so_far: float
     value: bytes = b""
+    # It has marked its end in the worker's output.
+    left_output: bool = False
 
 
 _encoder = msgspec.msgpack.Encoder()

@@ -13,6 +13,7 @@ from collections.abc import Callable, Mapping, Sequence
 import msgspec
 
 from lanes.execution.workers.messages import LENGTH, TICKET, CallOrder, JobOrder, Report, Setup, frame
+from lanes.execution.workers.output_reader import Orders, OutputReader
 from lanes.host import forks
 from lanes.host.family import MARKER, kill_family
 from lanes.host.guardian import Guardian
@@ -35,6 +36,7 @@ class WorkerProcess:
         guardian: Guardian,
         on_reports: Callable[[list[Report]], None],
         on_exit: Callable[[int], None],
+        orders: Orders,
     ) -> None:
         self._loop = asyncio.get_running_loop()
         self._guardian = guardian
@@ -51,6 +53,10 @@ class WorkerProcess:
             forks.private_descriptors.add(self._tickets_in)
             opened.callback(os.close, self._tickets_out)
             opened.callback(self.dismiss)
+            output, their_output = os.pipe()
+            opened.callback(os.close, output)
+            theirs.callback(os.close, their_output)
+            self._output = OutputReader(output, orders, self._read)
             self._reports, their_reports = os.pipe()
             opened.callback(os.close, self._reports)
             theirs.callback(os.close, their_reports)
@@ -63,7 +69,8 @@ class WorkerProcess:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-u", "-m", "lanes.execution.workers.child", *map(str, descriptors)],
                 stdin=subprocess.DEVNULL,
-                stdout=2,  # the supervisor's own output stays fit for a pipe
+                stdout=their_output,
+                stderr=their_output,
                 pass_fds=descriptors,
                 env={**environment, MARKER: self._marker},
                 start_new_session=True,
@@ -75,6 +82,7 @@ class WorkerProcess:
         self._socket.setblocking(False)
         os.set_blocking(self._reports, False)
         self._loop.add_reader(self._reports, self._read)
+        self._output.watch(True)
 
     def begin(self, setup: Setup) -> None:
         self._write(frame(setup))
@@ -114,6 +122,7 @@ class WorkerProcess:
     def _bury(self) -> None:
         while self._read():
             pass
+        self._output.read_last()
         self._loop.remove_reader(self._reports)
         self._loop.remove_writer(self._socket.fileno())
         self._guardian.release(self.pid)
@@ -136,7 +145,9 @@ class WorkerProcess:
             self.kill()
             return False
         if reports:
+            self._output.before_reports(sum([report.left_output for report in reports]))
             self._on_reports(reports)
+            self._output.after_reports()
         return True
 
     def _take_reports(self) -> list[Report]:

@@ -3,7 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from time import monotonic
 from typing import TYPE_CHECKING
@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING
 from lanes.execution.budget.memory_limit import Confinement
 from lanes.execution.workers.messages import CallOrder, JobOrder, Report, Setup
 from lanes.execution.workers.process import WorkerProcess
+from lanes.host.logs import current_job
+from lanes.model.context import Context
 from lanes.queue.claimed_job import ClaimedJob
 
 if TYPE_CHECKING:
@@ -24,6 +26,7 @@ class Call:
     pickled: bytes
     started: "asyncio.Future[None]"
     answer: "asyncio.Future[Report]"
+    job: Context | None = field(default_factory=current_job.get)
 
 
 class Worker:
@@ -44,9 +47,9 @@ class Worker:
         self.seen_peak = 0
         # A job that has the place while it waits for its permit or its mark.
         self.reserved_for: ClaimedJob | None = None
-        self._tickets = 0
+        self._tickets = self._recalled = 0
         self.process = WorkerProcess(
-            environment, lane.guardian, partial(lane.on_reports, self), partial(lane.on_exit, self)
+            environment, lane.guardian, partial(lane.on_reports, self), partial(lane.on_exit, self), self
         )
         # Before it is told to import the app, so that all it forks and allocates is counted.
         self.confinement = Confinement(self.process.pid, lane.name, lane.allocator.cgroups)
@@ -60,6 +63,16 @@ class Worker:
     def idle(self) -> bool:
         return self.serving and not self.orders and self.reserved_for is None
 
+    @property
+    def reported(self) -> int:
+        return self._tickets - self._recalled - len(self.orders)
+
+    def job_of(self, number: int) -> Context | None:
+        if not 0 <= (place := number - self.reported) < len(self.orders):
+            return None
+        order = self.orders[place]
+        return order.job if isinstance(order, Call) else order.context()
+
     def send(self, orders: Sequence[ClaimedJob | Call]) -> None:
         if not self.orders:
             self.front_since = monotonic()
@@ -68,7 +81,8 @@ class Worker:
         self.process.send([_message(ticket, order) for ticket, order in enumerate(orders, first)])
 
     def recall(self) -> list[ClaimedJob | Call]:
-        return [self.orders.pop() for _ in range(self.process.recall())][::-1]
+        self._recalled += (count := self.process.recall())
+        return [self.orders.pop() for _ in range(count)][::-1]
 
     def dismiss(self) -> None:
         self.leaving_since = self.leaving_since or monotonic()

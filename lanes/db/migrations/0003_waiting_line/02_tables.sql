@@ -159,6 +159,18 @@ create table lanes.history (
 create index history_final on lanes.history (state, ended_at) where is_final;
 create index history_started on lanes.history using brin (started_at) with (autosummarize = on);
 
+create table lanes.logs (
+    job_id     bigint not null,
+    start      bigint not null,
+    logged_at  timestamptz not null,
+    generation integer not null,
+    attempt    integer not null,
+    level      text,
+    logger     text,
+    text       text not null,
+    primary key (job_id, generation, attempt, start)
+);
+
 create table lanes.finished_counts (
     task  text collate "C" not null,
     state lanes.job_state not null,

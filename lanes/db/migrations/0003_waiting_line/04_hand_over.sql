@@ -22,7 +22,7 @@ begin
             select privilege_type || coalesce(' (' || quote_ident(of_column) || ')', ''),
                    case when on_jobs then 'lanes.jobs' else 'lanes.attempts' end
             union all
-            select privilege_type, 'lanes.operations, lanes.unfinished, lanes.history, lanes.finished_counts,
+            select privilege_type, 'lanes.operations, lanes.unfinished, lanes.history, lanes.finished_counts, lanes.logs,
                                     lanes.signatures, lanes.suspects, lanes.calls, lanes.outlook, lanes.edges,
                                     lanes.graph_changes, lanes.outdated, lanes.children, lanes.reruns'
             where on_jobs and of_column is null
