@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
+from operator import attrgetter
 from time import monotonic
 
 from lanes.config.file import LaneConfig
@@ -25,8 +26,7 @@ from lanes.model.outcome import UNSTARTED, Outcome
 from lanes.partners.registry import Partners
 from lanes.policy.budget import LaneBudget
 from lanes.policy.lending import Demand
-from lanes.policy.order import AHEAD_SECONDS, Load
-from lanes.policy.ranks import is_urgent
+from lanes.policy.order import AHEAD_SECONDS, Load, OrderKey, passing_bound
 from lanes.queue.claimed_job import ClaimedJob
 from lanes.queue.finished_attempt import FinishedAttempt, finish_attempt
 
@@ -57,6 +57,8 @@ class Lane(ABC):
         # Those that have not ended, each with what it counts for in `load`.
         self.unfinished: dict[ClaimedJob, float | None] = {}
         self.load = Load()
+        # None of its tiny jobs comes after this in the order.
+        self._last_ahead: OrderKey | None = None
         # Those that have no place yet.
         self.buffer: deque[ClaimedJob] = deque()
         # Those that the node is ending from outside, each with the outcome that it is to have.
@@ -75,11 +77,7 @@ class Lane(ABC):
     @property
     def places(self) -> int:
         """How many jobs it can claim places for just now."""
-        return (
-            0
-            if self.quarantine.isolated or self.admission.short_of_memory
-            else max(0, self.open_places - len(self.kept_places))
-        )
+        return 0 if self.quarantine.isolated or self.admission.short_of_memory else self.open_places
 
     @property
     @abstractmethod
@@ -131,23 +129,31 @@ class Lane(ABC):
             caps |= dict.fromkeys(self.locks.tasks, 0)
         return caps
 
-    def load_before_urgent(self) -> Load:
-        """What an urgent job would have to wait for. It passes the others that were claimed ahead."""
-        load = Load(self.load.long)
-        for job, cost in self.unfinished.items():
-            if cost is not None and is_urgent(job.order[0]):
-                load.add(cost)
-        return load
+    def is_passed_by(self, key: OrderKey) -> bool:
+        """Whether such a job would start before some that were claimed ahead."""
+        return bool(self.load.tiny and self._last_ahead and passing_bound(key) < self._last_ahead)
+
+    def load_before(self, key: OrderKey) -> Load:
+        """What such a job would have to wait for."""
+        bound = passing_bound(key)
+        tiny = [cost for job, cost in self.unfinished.items() if cost and job.order <= bound]
+        return Load(self.load.long, len(tiny), sum(tiny))
 
     def accept(self, jobs: list[ClaimedJob]) -> None:
+        """They come in order."""
         if not self.buffer:
             self.admission.lacking = 0
-        was_busy = bool(self.unfinished)
+        was_busy, passing = bool(self.unfinished), False
+        if jobs and self.is_passed_by(jobs[0].order):
+            self._last_ahead = max(job.order for job, cost in self.unfinished.items() if cost)
+            passing = self.is_passed_by(jobs[0].order)
+        if last := next((job.order for job in reversed(jobs) if job.cost), None):
+            self._last_ahead = max(last, self._last_ahead) if self.load.tiny and self._last_ahead else last
         self._hold(jobs)
         self.buffer.extend(jobs)
-        if jobs and is_urgent(jobs[0].order[0]) and self.load_before_urgent().tiny < self.load.tiny:
+        if passing:
             self.recall()
-            self.buffer = deque(sorted(self.buffer, key=lambda job: not is_urgent(job.order[0])))
+            self.buffer = deque(sorted(self.buffer, key=attrgetter("order")))
         if self.node.stopping:
             self.give_back_unstarted()
         else:
@@ -199,9 +205,11 @@ class Lane(ABC):
     def give_back_stale(self, now: float) -> None:
         # A job for which memory is being cleared keeps its place, or smaller ones would starve it.
         kept = [self.buffer.popleft()] if self.admission.short_of_memory else []
-        while self.buffer and now - self.buffer[0].claimed_at > STALE_SECONDS:
-            self.give_back([self.buffer.popleft()])
+        oldest = now - STALE_SECONDS
+        if stale := [job for job in self.buffer if job.claimed_at < oldest]:
+            self.buffer = deque(job for job in self.buffer if job.claimed_at >= oldest)
         self.buffer.extendleft(kept)
+        self.give_back(stale)
 
     def give_back_unstarted(self) -> None:
         self.recall()

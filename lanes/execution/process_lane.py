@@ -39,6 +39,10 @@ class _Guard(NamedTuple):
     scope: anyio.CancelScope
 
 
+def _is_brief(order: ClaimedJob | Call) -> bool:
+    return isinstance(order, ClaimedJob) and order.cost is not None and order.cost < _SENT_AHEAD_SECONDS
+
+
 @dataclass(eq=False, repr=False)
 class ProcessLane(Lane):
     guardian: Guardian
@@ -267,6 +271,8 @@ class ProcessLane(Lane):
             return worker.idle
         front = worker.orders[0]
         flowing = isinstance(front, ClaimedJob) and bool(self.unfinished.get(front))
+        # In a graph, the night may be waiting for the next job, which another worker could start sooner.
+        flowing &= not self.buffer[0].dependents_order or _is_brief(worker.orders[-1])
         flowing &= len(self.pool.workers) <= self.pool.size
         held = worker.confinement.need
         # It runs dry, and asks again, if its need has changed or it holds what a large job may be waiting for.

@@ -34,6 +34,12 @@ def order_key(
     return rank, -(estimate if estimate == math.inf else path), -path, job_id
 
 
+def passing_bound(key: OrderKey) -> OrderKey:
+    """A job passes those after this bound, though they were claimed first. A smaller lead is not worth the trouble."""
+    rank, soonest, largest, job_id = key
+    return rank, soonest + TINY_SECONDS, largest + TINY_SECONDS, job_id
+
+
 class Head(NamedTuple):
     """Neighbours near the front of a stream that differ only in age. `cost` is None unless they are tiny."""
 

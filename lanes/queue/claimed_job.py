@@ -34,7 +34,8 @@ class ClaimedJob(msgspec.Struct, frozen=True, eq=False, gc=False):
     backfill: int | None = None
     yields: bool = False
     has_upstream: bool = False
-    in_graph: bool = False
+    # For a job in a graph: the best place in the order that a dependent of it can have.
+    dependents_order: OrderKey | None = None
     after_known: bool = False
     # `due_at` by the database's clock, in seconds since 1970.
     run_at: float = 0.0

@@ -12,6 +12,9 @@ import lanes
 from tests.support.project import ASYNC
 
 TASKS = """
+from lanes.execution import kept_places
+kept_places._LONGEST_SECONDS = 60  # so that a slow commit on a busy machine does not change the order
+
 @app.task(lane="external", key="{name}")
 async def step(name: str, gate: str = ""):
     note(name)
@@ -21,6 +24,11 @@ async def step(name: str, gate: str = ""):
 @app.task(lane="external", key="{name}", after=lambda name: [step.job(f"before {name}")])
 async def declared(name: str):
     note(name)
+
+@app.task(lane="external", key="{n}")
+async def filler(n: int):
+    note("filler")
+    await asyncio.sleep(0.02)
 
 @app.task(lane="external", key="{n}")
 async def total(ctx: lanes.Context, n: int):
@@ -64,6 +72,21 @@ def test_the_longest_path_goes_first_and_needs_flow_upstream(project, jobs, queu
         *("for urgent", "urgent", "for favoured", "favoured", "for due", "due"),
         *("head", "middle", "long", "tail"),
     ]
+
+
+def test_a_tiny_job_keeps_its_place_for_a_dependent_with_less_time_to_spare(project, jobs, queue):
+    head, tail = jobs.step.job("head").options(estimate=0.001), jobs.step.job("tail").options(estimate=500)
+    queue.enqueue_many([jobs.step.job("long").options(estimate=400), tail.after(head)])
+    project.drain()
+    assert project.notes() == ["head", "tail", "long"]
+
+
+def test_a_dependent_passes_the_tiny_jobs_that_were_claimed_ahead(project, jobs, queue):
+    head, tail = jobs.step.job("head").options(estimate=0.001), jobs.step.job("tail").options(estimate=500)
+    queue.enqueue_many([*(jobs.filler.job(n).options(estimate=0.001) for n in range(70)), tail.after(head)])
+    project.start()
+    project.wait_for_note("tail")
+    assert project.notes().index("tail") < 70
 
 
 def test_a_job_from_sql_waits_for_what_its_task_declares(project, jobs):

@@ -5,6 +5,7 @@ import logging
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable
+from itertools import takewhile
 from time import monotonic
 
 from lanes.db import notices
@@ -13,12 +14,12 @@ from lanes.db.types import DirectConnection
 from lanes.execution.claiming.claimer import Claimer
 from lanes.execution.claiming.front import Front
 from lanes.execution.claiming.placement import Placement
+from lanes.execution.kept_places import DEPENDENTS
 from lanes.execution.lane import Lane
 from lanes.model.errors import DatabaseUnavailable
 from lanes.model.streams import Stream
 from lanes.policy.holding import Passing, may_pass, passing
-from lanes.policy.order import choose
-from lanes.policy.ranks import is_urgent
+from lanes.policy.order import Head, Load, OrderKey, choose
 from lanes.queue import claims, nodes
 
 log = logging.getLogger("lanes.lane")
@@ -37,7 +38,8 @@ class Feeder:
         self._claimer = Claimer(lane, self._front, self._placement)
         # The streams that are known to have new jobs, where no other stream of their task has.
         self._news: set[Stream] = set()
-        self._urgent_news = False
+        # There are new jobs that cannot wait for the tiny ones to run out: urgent ones, or those of a graph.
+        self._pressing_news = False
         self._passing: Passing | None = None
         self._window_changes_at = (
             -math.inf if lane.node.config.window.hold and not lane.node.mode.drain else math.inf
@@ -46,7 +48,7 @@ class Feeder:
 
     def hear_of(self, task: str, kind: str) -> None:
         """`kind` is that of the notice."""
-        self._urgent_news |= kind == notices.URGENT
+        self._pressing_news |= kind in (notices.URGENT, notices.ORDERED)
         if kind in (notices.PLAIN, notices.ORDERED):
             self._news.add(Stream(task) if kind == notices.PLAIN else Stream(task, "p", in_graph=True))
         else:
@@ -89,11 +91,11 @@ class Feeder:
         if has_room and lane.snoozes.can_waive:
             await self._link.call(lane.snoozes.waive)
         else:
-            await lane.room_changed.wait()
+            await lane.room_changed.wait(lane.kept_places.seconds_left())
 
     def _wants_jobs(self) -> bool:
         lane = self.lane
-        urgent, self._urgent_news = self._urgent_news, False
+        pressing, self._pressing_news = self._pressing_news, False
         if (
             self._node.stopping
             or lane.back_pressure.on
@@ -101,14 +103,13 @@ class Feeder:
         ):
             return False
         top_up = lane.load.runs_low(lane.places) and not self._front_needs_a_place
-        return bool(top_up or lane.load.free(lane.places) or (urgent and lane.load.tiny))
+        return bool(top_up or lane.load.free(lane.places) or (pressing and lane.load.tiny))
 
     async def _feed(self, connection: DirectConnection) -> bool:
         """False if nothing can be claimed until something changes."""
         front, free = self._front, self.lane.load.free(self.lane.places)
-        if self.lane.kept_places.may_have_news and front.streams:
+        if (bound := self.lane.kept_places.take_news()) and self._has_jobs_after(bound):
             front.stale.update(self.lane.tasks)
-        self.lane.kept_places.may_have_news = False
         news, self._news = self._news, set()
         sole = min(news) if len(news) == 1 and free and not front.stale else None
         if sole and self._is_plain(sole) and not self._open_streams():
@@ -142,6 +143,9 @@ class Feeder:
         self.lane.snoozes.claim_seconds = min(monotonic() - began, _SLOWEST_CLAIM_SECONDS)
         return taken
 
+    def _has_jobs_after(self, key: OrderKey) -> bool:
+        return any(not heads or key < heads[-1].key for heads in map(self._front.heads, self._front.streams))
+
     def _is_plain(self, stream: Stream) -> bool:
         is_open = self._placement.may_take(stream) and may_pass(stream, self._passing)
         return is_open and not self._claimer.reads_first(stream) and stream.task not in self.lane.caps()
@@ -157,6 +161,18 @@ class Feeder:
         lane, caps = self.lane, self.lane.caps() | dict.fromkeys(self._claimer.sitting_out, 0)
         heads = [self._front.heads(stream) for stream in streams]
         cut_short = {stream for stream in streams if self._front.goes_on(stream)}
-        urgent = [stream for stream in heads if is_urgent(stream[0].key[0])] if lane.load.tiny else []
-        passing_ahead = urgent and choose(urgent, lane.load_before_urgent(), lane.places, caps, cut_short)
-        return passing_ahead or choose(heads, lane.load, lane.places, caps, cut_short)
+        kept = lane.kept_places.heads(lane.places)
+
+        def among(heads: list[list[Head]], load: Load) -> Counter[Stream]:
+            chosen = choose([*heads, kept], load, lane.places, caps, cut_short)
+            del chosen[DEPENDENTS]
+            return chosen
+
+        passing = [list(takewhile(lambda head: lane.is_passed_by(head.key), stream)) for stream in heads]
+        first = [stream[0] for stream in passing if stream]
+        if any(head.stream.urgent or head.stream.in_graph for head in first) and (
+            chosen := among(passing, lane.load_before(min(first).key))
+        ):
+            self._pressing_news = True  # there may be more
+            return chosen
+        return among(heads, lane.load)

@@ -7,6 +7,7 @@ from typing import Any
 
 from lanes.execution.lane import Lane
 from lanes.model.task import AnyTask
+from lanes.policy.critical_path import seconds_on_path
 from lanes.policy.estimates import Fit
 from lanes.policy.order import cost_ahead, order_key
 from lanes.queue.claimed_job import ClaimedJob
@@ -34,6 +35,11 @@ class JobReader:
                 task = self._lane.tasks[name]
                 estimate, cost = weigh(task, self._lane.learner.fit(task), size, given)
                 _, soonest, largest, _ = order_key(rank, estimate, size, 0, path)
+                onward = (
+                    None
+                    if path is None
+                    else order_key(rank, estimate, size, 0, path - seconds_on_path(estimate, size))
+                )
                 night, cost, due_at = (
                     night or self._night_of(run_at),
                     None if killed_at else cost,
@@ -43,7 +49,7 @@ class JobReader:
             job = ClaimedJob(
                 job_id, token, task, row[1], row[2], generation, attempt, failures, size, suspect, rerun_id, night,
                 (rank, soonest, largest, job_id), cost, due_at, now, killed_at, backfill, yields,
-                has_upstream, path is not None, after_known, run_at,
+                has_upstream, onward, after_known, run_at,
             )  # fmt: skip
             jobs.append(job)
         return jobs
