@@ -17,6 +17,7 @@ from lanes.cli.terminal import print_json, print_table, shorten
 from lanes.config.file import Config
 from lanes.db.connect import command_connection
 from lanes.db.location import database_url
+from lanes.db.types import Connection
 from lanes.db.write_trial import enough_sessions, try_sessions
 from lanes.execution.code_version import load_pinned_app
 from lanes.host.logs import set_up_logging
@@ -30,6 +31,7 @@ from lanes.node.measuring import run_sample, served_tasks
 from lanes.operations.stats import read_stats
 from lanes.planning.queries import sampling
 from lanes.planning.queries.sampling import Drawn
+from lanes.queue import resolving
 
 _KEYS_SHOWN = 3
 
@@ -65,13 +67,21 @@ def measure(
     for name in tasks:
         if name not in known:
             raise LanesError(f"There is no task {name!r} to measure. {suggest(name, known)}")
-    sample = with_database(config, sampling.draw, list(tasks) or known, jobs)
+    sample, out_of_reach = with_database(config, _draw, config, app, list(tasks) or known, jobs)
+    passed_over = (
+        f"No job of {', '.join(out_of_reach)} can be measured: each is blocked, or waits for too many others. "
+        "Raise --jobs, or give the task an estimate."
+    )
+    if not sample and out_of_reach:
+        raise LanesError(passed_over)
     if not sample:
         raise LanesError(
             "No job is waiting that could run now. Enqueue the night's jobs, or resume, and then measure."
         )
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
         _show(sample, own=app is not None)
+        if out_of_reach:
+            print(passed_over, flush=True)
         if not yes and not sys.stdin.isatty():
             raise LanesError(
                 "Nothing was run, since there is no terminal to ask on. Add --yes to run these jobs."
@@ -79,6 +89,19 @@ def measure(
         if not yes and not click.confirm("Run them?", err=as_json):
             sys.exit(1)
     _run(config, app, sample, as_json)
+
+
+async def _draw(
+    connection: Connection, config: Config, app: App | None, tasks: list[str], jobs: int
+) -> tuple[list[Drawn], list[str]]:
+    """The sample, and the tasks that it leaves out because their jobs wait for others."""
+    if app:  # with no node, nobody else works out what the jobs wait for
+        declared = app.tasks | app.elsewhere
+        await resolving.recall(connection, [name for name, task in declared.items() if task.declares])
+        while await resolving.resolve(connection, declared, config.window):
+            pass
+    sample = await sampling.draw(connection, tasks, jobs)
+    return sample, await sampling.behind_others(connection, sorted(set(tasks) - {job.task for job in sample}))
 
 
 def _show(sample: list[Drawn], own: bool) -> None:

@@ -210,3 +210,38 @@ async def total(): ...
     project.query("update lanes.forecast_turn set next_at = 'infinity', early_at = now()")
     project.enqueue_range("nap", 5, start=-10)
     project.wait_for(lambda: newest(8))
+
+
+def test_measure_and_plan_a_graph_that_no_node_has_seen(project, command):
+    project.write(
+        """
+        @app.task(lane="external", key="{n}", attempts=1)
+        async def feed(n: int):
+            assert n
+
+        @app.task(lane="external", key="{n}", after=lambda n: feed.job(n))
+        async def store(n: int): ...
+
+        @app.task(lane="external", key="k", after=lambda: [store.ref(n=n) for n in range(30)])
+        async def summary(): ...
+
+        @app.task(lane="external", key="k")
+        async def tonight():
+            return [feed.job(101).after(feed.job(100)), feed.job(102).after(feed.ref(n=101))]
+        """
+    )
+    project.enqueue_range("store", 30)
+    project.enqueue("summary", "k")
+    remember(project, "store", 1)
+    project.query("insert into lanes.tasks (name, lane) values ('store', 'external')")
+    assert "`after=`" in command("plan").out
+    ran = project.command("measure", "--yes", "--jobs", 3, "--task", "store", "--task", "summary", "--json")
+    assert "No job of summary can be measured" in ran.stderr
+    assert json.loads(ran.stdout)["jobs"] == {"done": 4, "failed": 1, "waiting": 1}
+    assert command("plan", "--json").json["stuck"] == {"store": 1, "summary": 1}
+
+    project.enqueue("tonight", "k")
+    project.command("measure", "--yes", "--task", "tonight")
+    assert project.query("select name, amount / times from lanes.habits where kind = 'depth'") == [
+        ("feed", 3)
+    ]
