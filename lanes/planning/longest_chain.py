@@ -1,5 +1,6 @@
 """The critical path: the chain of jobs that would end last even if none of them had to wait for a place."""
 
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from itertools import groupby
@@ -27,6 +28,15 @@ class CriticalPath:
     seconds: float
     waits_seconds: float
     steps: list[Step]
+
+    def room(self, seconds: float) -> dict[str, float]:
+        """For each task with several jobs on it: by what factor they could grow for the path to take so long."""
+        jobs, own = Counter[str](), defaultdict[str, float](float)
+        for step in self.steps:
+            jobs[step.task] += step.jobs
+            own[step.task] += step.seconds
+        spare = seconds - self.seconds
+        return {task: max(0.0, 1 + spare / own[task]) for task in jobs if jobs[task] > 1 and own[task]}
 
     def describe(self) -> str:
         runs = [(task, sum(s.jobs for s in steps)) for task, steps in groupby(self.steps, lambda s: s.task)]

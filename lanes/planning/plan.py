@@ -97,6 +97,10 @@ def make_plan(workload: Workload, frame: Frame, nights: int = NIGHTS) -> Plan:
         lane_jobs[workload.tasks[batch.task].lane] += batch.count
     unknown = _counts(workload.unknown)
     admitted = {task: n for task, n in admit(workload, frame.planned_seconds).items() if task not in unknown}
+    if path := critical_path(workload):
+        for task, share in path.room(frame.planned_seconds).items():
+            if task in admitted:
+                admitted[task] = min(admitted[task], int(jobs[task] * share + 1e-9))
     obstacles = [f"{describe(obstacle)}." for obstacle in (*workload.unknown, *workload.stuck)]
     return Plan(
         verdict=_verdict(workload, found.finish, frame),
@@ -123,7 +127,7 @@ def make_plan(workload: Workload, frame: Frame, nights: int = NIGHTS) -> Plan:
         stuck=_counts(workload.stuck),
         warnings=obstacles + timeout_warnings(workload, sums, frame.planned_seconds),
         notes=list(workload.notes),
-        critical_path=critical_path(workload),
+        critical_path=path,
     )
 
 

@@ -12,9 +12,11 @@ from lanes.model.errors import LanesError
 from lanes.model.units import format_seconds
 from lanes.planning.node_setup import Setup
 from lanes.planning.plan_child import Answer
-from lanes.planning.snapshot import Snapshot
+from lanes.planning.snapshot import EDGE, Snapshot
 
 _LONGEST_SECONDS = 120
+# A graph with more edges takes so long that a child which gives way would only be thrown away.
+_MOST_EDGES_IN_PATIENCE = 1_000_000
 # The imports come last, since they are slow in a process that gives way.
 _PROGRAM = """
 from lanes.host.lifeline import end_with_parent
@@ -32,7 +34,8 @@ async def plan_in_subprocess(
 ) -> Answer:
     """For `patience` seconds the child gives way to other processes. Then one that does not takes its place."""
     question = pickle.dumps((replace(config, schedules={}), snapshot, setups))
-    if patience:
+    edges = len(snapshot.graph.edges) // EDGE.size if snapshot.graph else 0
+    if patience and edges <= _MOST_EDGES_IN_PATIENCE:
         with anyio.move_on_after(patience):
             return await _ask(question, nice=True)
     with anyio.move_on_after(_LONGEST_SECONDS):

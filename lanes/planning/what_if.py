@@ -7,7 +7,7 @@ from lanes.config.file import LaneConfig
 from lanes.model.errors import ConfigError, LanesError, suggest
 from lanes.model.machine import Limit, Machine
 from lanes.model.units import counted
-from lanes.planning.workload import Batch, Site, Workload
+from lanes.planning.workload import Batch, Site, Workload, bridged
 
 
 def with_machine(workload: Workload, cpus: float | None = None, memory: int | None = None) -> Workload:
@@ -100,7 +100,7 @@ def with_count(workload: Workload, task: str, count: int) -> Workload:
         if batch.parent is not None and (was := workload.batches[batch.parent].count):
             batches[index] = replace(batch, count=round(batch.count * batches[batch.parent].count / was))
     unknown = tuple(o._replace(jobs=count) if o.task == task else o for o in workload.unknown)
-    return replace(workload, batches=tuple(batches), unknown=tuple(o for o in unknown if o.jobs))
+    return replace(workload, batches=bridged(batches), unknown=tuple(o for o in unknown if o.jobs))
 
 
 def with_growth(workload: Workload, factor: float) -> Workload:

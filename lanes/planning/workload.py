@@ -2,9 +2,10 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from graphlib import TopologicalSorter
 from typing import NamedTuple, TypeVar
 
 from lanes.config.file import Config, LaneConfig, NodeConfig
@@ -286,6 +287,24 @@ class Workload:
             compute.update({lane: batch.count * batch.compute})
             busy.update({lane: batch.count * batch.busy})
         return {lane: Profile(compute[lane] / seconds) for lane, seconds in busy.items() if seconds}
+
+
+def bridged(batches: Sequence[Batch]) -> tuple[Batch, ...]:
+    """What waits for a batch with no jobs waits for all that this batch would have waited for."""
+    empty = {index for index, batch in enumerate(batches) if batch.after and not batch.count}
+    above = {index: frozenset().union(*(link.batches for link in batches[index].after)) for index in empty}
+
+    def behind(indexes: frozenset[int]) -> frozenset[int]:
+        return frozenset().union(*(above[index] for index in indexes & empty))
+
+    for index in TopologicalSorter({index: above[index] & empty for index in empty}).static_order():
+        above[index] = above[index] - empty | behind(above[index])
+    return tuple(
+        replace(batch, after=(*batch.after, *more))
+        if (more := [link._replace(batches=found) for link in batch.after if (found := behind(link.batches))])
+        else batch
+        for batch in batches
+    )
 
 
 def variance_of(shape: Shape) -> float:

@@ -25,6 +25,7 @@ from lanes.planning.workload import (
     Site,
     Use,
     Workload,
+    bridged,
     normalized,
     quantile,
     variance_of,
@@ -133,7 +134,7 @@ def parse_workload(table: Mapping[str, Any], config: Config) -> Workload:
         config,
         tuple(_sites(machines if isinstance(machines, list) else [machines], config)),
         tasks,
-        tuple(_linked(entries)),
+        bridged(list(_linked(entries))),
         tuple(
             Obstacle(entry.task, entry.count, reason) for entry in entries if entry.count and not entry.timed
         ),
@@ -194,7 +195,7 @@ def _behaviour(entry: _Entry) -> Behaviour:
 
 def _linked(entries: list[_Entry]) -> Iterator[Batch]:
     """An entry can be named by its `name` or its task. Entries that share one are waited for together."""
-    batches = [[batch for batch in _batches(entry) if batch.count and entry.timed] for entry in entries]
+    batches = [list(_batches(entry)) if entry.timed else [] for entry in entries]
     named, places, made = defaultdict[str, list[int]](list), defaultdict[str, list[int]](list), 0
     for place, (entry, own) in enumerate(zip(entries, batches, strict=True), 1):
         for name in {entry.task, entry.name or entry.task}:
@@ -207,7 +208,8 @@ def _linked(entries: list[_Entry]) -> Iterator[Batch]:
         whole = [upstream[name] for name in entry.after if name in upstream]
         before = 0
         for batch in own:
-            shares = before / entry.count, (before := before + batch.count) / entry.count
+            shares = before / (entry.count or 1), (before + batch.count) / (entry.count or 1)
+            before += batch.count
             each = (Link(upstream[name], *shares) for name in entry.after_each if name in upstream)
             yield replace(
                 batch, after=(*map(Link, whole), *each), at_latest=entry.at_latest, chains=entry.chains
@@ -243,7 +245,8 @@ def _batches(entry: _Entry) -> Iterator[Batch]:
         yield batch
     else:
         yield replace(batch, count=1, compute=entry.longest, wait=0.0, write=0.0, giant=True)
-        yield replace(batch, count=entry.count - 1)
+        if entry.count > 1:
+            yield replace(batch, count=entry.count - 1)
 
 
 def _log_normal(spread: float) -> Shape:

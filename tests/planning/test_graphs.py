@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import pytest
 
 from lanes.model.errors import ConfigError
-from lanes.planning import condensing, sizing
+from lanes.planning import condensing, sizing, what_if
 from lanes.planning.alerts import next_alert
 from lanes.planning.job_graph import JobGraph
 from lanes.planning.overflow import to_defer
@@ -45,6 +45,12 @@ def test_each_way_to_wait():
     assert finish(entry("x", 100), entry("x", 5, name="quick"), entry("y", 99, after="quick")) == 104
 
 
+def test_a_stage_with_no_jobs_still_passes_on_the_wait():
+    for count in (0, 5):
+        jobs = [entry("z", 10, after="y"), entry("y", 10, count, after="x"), entry("x", 10)]
+        assert simulate(what_if.with_count(night(jobs), "y", 0) if count else night(jobs)).finish == 20
+
+
 def test_the_longest_path_goes_first_unless_a_priority_flows_elsewhere():
     jobs = [entry("wide", 50, 2), entry("head", 1), entry("tail", 100, 1, "b", after="head")]
     assert finish(*jobs, slots=1) == 101
@@ -63,6 +69,7 @@ def test_the_critical_path_is_named_and_no_hardware_is_advised():
     )
     assert (plan.verdict, plan.bottleneck, plan.smallest_machine) == ("misses", "critical-path", None)
     assert [change.change for change in plan.changes if change.helps] == ["splitting the 1 h jobs of day"]
+    assert plan.admit["day"] == 4
     assert plan.critical_path.seconds == plan.finish_seconds == 9 * 3600 + 60
     assert "through 10 jobs: feed → 8 × day → sum" in next_alert(plan, [], UTC, False)[2]
 
