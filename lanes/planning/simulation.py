@@ -23,6 +23,7 @@ from lanes.policy.retry import backoff_seconds
 
 # A run is one such part of what is left for its place; fewer parts where there are many places.
 _PARTS, _FEWEST_PARTS, _PARTS_A_LANE = 12, 3, 120
+_QUICK_COMMIT = 0.1
 
 Lendings = dict[tuple[object, ...], Shares]
 
@@ -243,10 +244,10 @@ class _Night:
         if batch.compute:
             yield from self._compute(lane, times * batch.compute)
         yield from self._wait(task, jobs, times * batch.wait)
-        # A place is free before the commit, so the next job of a chain has to wait for another. Among runs it would
-        # wait far longer than it does among jobs.
+        # A lane keeps the place for a job's dependents, unless the commit is slow. They then wait for another place,
+        # which among runs would take far longer than it does among jobs.
         is_link = bool(ended) and pile.index in self._awaited and bool(batch.chains or batch.count == 1)
-        keeps_place = is_link and (lane.long_runs > 0 or not batch.write)
+        keeps_place = is_link and (lane.long_runs > 0 or batch.write <= _QUICK_COMMIT)
         lane.long_runs -= jobs > 1
         lane.running, lane.extra = lane.running - (not keeps_place), lane.extra - extra
         self._locked.discard(pile.line.lock)
