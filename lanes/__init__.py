@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from lanes.client.async_queue import Queue, connect, database_url
     from lanes.client.sync_queue import SyncQueue, connect_sync
     from lanes.model.app import App
+    from lanes.model.checkpoint import Checkpoint
     from lanes.model.context import Context
     from lanes.model.errors import Fail, LanesError, Snooze
     from lanes.model.job import Conflict, Enqueued, EnqueueReport, Job, JobFailed, Ref
@@ -18,6 +19,7 @@ else:
     # Each is imported when it is first used: a worker needs no asyncpg, and `lanes --help` none of these.
     _NAMES = {
         "model.app": ["App"],
+        "model.checkpoint": ["Checkpoint"],
         "model.context": ["Context"],
         "model.errors": ["Fail", "LanesError", "Snooze"],
         "model.job": ["Conflict", "Enqueued", "EnqueueReport", "Job", "JobFailed", "Ref"],
@@ -43,6 +45,7 @@ else:
 __all__ = [
     "App",
     "Backoff",
+    "Checkpoint",
     "Conflict",
     "Context",
     "EnqueueReport",

@@ -13,6 +13,7 @@
 --   waiting, for upstream jobs    blocked, or free of them; and back       propagate, or release_due at `at_latest`
 --   waiting, for a place          waiting, for the next night              planning/queries/deferring.py
 --   waiting, in a cycle           failed                                   end_waiting
+--   running                       running, from a later checkpoint         save_checkpoints
 --   running                       done, failed, uncertain or waiting       end_attempts, also by way of take_back
 --   waiting or running            cancelled, or uncertain                  cancel
 --   failed, cancelled, uncertain  waiting                                  retry
@@ -419,6 +420,29 @@ create index children_child on lanes.children (child);
 create table lanes.reruns (
     id         bigint primary key,
     only_named boolean not null
+);
+
+-- The last committed checkpoint of a job that yields: see `Resume` in model/checkpoint.py. It counts only in its
+-- generation. `value` is JSON, kept as text so that it comes back exactly.
+create table lanes.checkpoints (
+    job_id      bigint primary key,
+    generation  integer not null,
+    value       text not null,
+    progress    float8,
+    commits     bigint not null,
+    checkpoints bigint not null,
+    worked      float8 not null,
+    timed       float8 not null,
+    saved_at    timestamptz not null
+) with (fillfactor = 50);
+
+-- The jobs that a job has yielded, packed. They are enqueued when it is done.
+create table lanes.held_follow_ups (
+    job_id     bigint not null,
+    number     bigint generated always as identity,
+    generation integer not null,
+    jobs       bytea not null,
+    primary key (job_id, number)
 );
 
 -- A job that split, and the join that stands for it from then on.

@@ -12,6 +12,7 @@ from sys import getrefcount
 from time import monotonic
 from weakref import getweakrefcount
 
+from lanes.execution.async_sink import AsyncSink
 from lanes.execution.at_most_once import Leaders
 from lanes.execution.calling import call_task
 from lanes.execution.failures import outcome_of
@@ -41,7 +42,7 @@ _TURN_SECONDS = 0.004
 
 
 class _Slot:
-    __slots__ = ("began", "cancelled_at", "meter", "number", "started_at", "task")
+    __slots__ = ("began", "cancelled_at", "meter", "number", "sink", "started_at", "task")
     task: "asyncio.Task[None]"
 
     def __init__(self, number: int) -> None:
@@ -50,6 +51,7 @@ class _Slot:
         self.started_at = monotonic()
         self.began = False
         self.cancelled_at = 0.0
+        self.sink: AsyncSink | None = None
 
 
 def _enter(context: Context, meter: Meter) -> None:
@@ -131,7 +133,14 @@ class AsyncLane(Lane):
         """It sends no job ahead."""
         self._pass_on_ended()
 
-    def abort(self, job: ClaimedJob) -> None:
+    def ask_to_stop(self, job: ClaimedJob) -> None:
+        """Its sink looks for itself."""
+
+    def set_pace(self, job: ClaimedJob) -> None:
+        if (slot := self.running.get(job)) and slot.sink:
+            slot.sink.pace_changed.set()
+
+    def abort(self, job: ClaimedJob, at_once: bool) -> None:
         slot = self.running[job]
         slot.cancelled_at = monotonic()
         # Later, since a task that is cancelled before its first step never runs, not even to report.
@@ -194,6 +203,8 @@ class AsyncLane(Lane):
 
     def _call(self, job: ClaimedJob, slot: _Slot, context: Context) -> Awaitable[Outcome]:
         slot.began = True
+        if job.task.signature.takes_context or job.task.is_generator:
+            context._sink = slot.sink = AsyncSink(self.steps, job)
         variables = self._blank_context.copy()
         variables.run(_enter, context, slot.meter)
         call = call_task(job.task, self.node.app.hooks, context, job.args)

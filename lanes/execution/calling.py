@@ -2,10 +2,11 @@
 
 import inspect
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import AsyncGenerator, Callable, Generator, Iterable
 from typing import Any
 
 from lanes.execution.failures import Unfit, outcome_of
+from lanes.execution.yielding import run_generator
 from lanes.host import forks
 from lanes.model.app import Hooks
 from lanes.model.context import Context
@@ -33,8 +34,10 @@ async def call_task(task: AnyTask, hooks: Hooks, context: Context, args: str) ->
         returned = (
             task.function(context, **values) if task.signature.takes_context else task.function(**values)
         )
-        if task.is_async:
+        if task.is_async and not (task.is_generator and isinstance(returned, AsyncGenerator)):
             returned = await returned
+        if task.is_generator and isinstance(returned, Generator | AsyncGenerator):
+            returned = await run_generator(returned, context)
         if forks.depth != depth:
             forks.end_copy()
         result, writes = pack(returned)
@@ -48,7 +51,7 @@ async def call_task(task: AnyTask, hooks: Hooks, context: Context, args: str) ->
         if services is not None:
             deliberate = outcome.kind == "snooze" or isinstance(error, Fail)
             outcome = await services.report_calls(context, outcome, deliberate)
-        if outcome.kind != "snooze":
+        if outcome.kind not in ("snooze", "interrupted"):
             await _notify(task, hooks.job_failure, context, error)
     if hooks.job_end:
         await _notify(task, hooks.job_end, context)

@@ -150,6 +150,8 @@ class Executor:
         self.node.stopping = True
         for lane in self.lanes:
             lane.give_back_unstarted()
+            for job in list(lane.unfinished):
+                lane.steps.stop_at_checkpoint(job, "Its node was stopped.")
 
     async def _poll(self) -> None:
         """Catches whatever a lost notice would leave unseen."""

@@ -17,10 +17,16 @@ class Unfit(Exception):
     """The stored arguments do not fit the task, so no retry can help."""
 
 
+class Stopped(BaseException):
+    """Raised in a job that its node is ending, so that its `finally` blocks run."""
+
+
 def outcome_of(raised: BaseException) -> Outcome:
     error = raised
     while isinstance(error, BaseExceptionGroup) and _alike(error.exceptions):
         error = error.exceptions[0]  # a task group's wrapping must not change a job's fate
+    if isinstance(error, Stopped):
+        return Outcome("interrupted")
     if isinstance(error, Snooze):
         last = error.give_up_at.timestamp() if isinstance(error.give_up_at, datetime) else error.give_up_at
         return Outcome("snooze", delay=getattr(error, "seconds", 0.0), give_up_at=last)

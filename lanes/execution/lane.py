@@ -21,6 +21,7 @@ from lanes.execution.permits import Permits
 from lanes.execution.quarantine import Quarantine
 from lanes.execution.snoozes import Snoozes
 from lanes.execution.start_checks import StartChecks
+from lanes.execution.steps import Steps
 from lanes.host.flag import Flag
 from lanes.model.outcome import UNSTARTED, Outcome
 from lanes.partners.registry import Partners
@@ -70,6 +71,7 @@ class Lane(ABC):
         self.permits = Permits(self.partners, self.tasks)
         self.start_checks = StartChecks(self.quarantine, self.permits, self.marks)
         self.snoozes = Snoozes(self.locks, self.permits, self.node.config.window)
+        self.steps = Steps(self)
         self.admission = Admission(self)
         self.allocator.lanes.append(self)
         self.quarantine.lanes.append(self)
@@ -99,8 +101,16 @@ class Lane(ABC):
         """Afterwards, every unfinished job has either started or is in the buffer."""
 
     @abstractmethod
-    def abort(self, job: ClaimedJob) -> None:
-        """Ends a started job, which is then finished as its `stopped_as`."""
+    def abort(self, job: ClaimedJob, at_once: bool) -> None:
+        """Ends a started job, which is then finished as its `stopped_as`. Unless `at_once`, it may clean up first."""
+
+    @abstractmethod
+    def ask_to_stop(self, job: ClaimedJob) -> None:
+        """Tells a job that it is among `steps.stopping`."""
+
+    @abstractmethod
+    def set_pace(self, job: ClaimedJob) -> None:
+        """Holds a job back or lets it go on, as `steps.is_behind` says."""
 
     @abstractmethod
     def running_times(self, now: float) -> list[tuple[ClaimedJob, float]]:
@@ -178,6 +188,9 @@ class Lane(ABC):
         for job in jobs if self.stopped_as else ():
             self.stopped_as.pop(job, None)
         self.kept_places.keep(jobs)
+        self._hand_to_writer(self.steps.end(attempts, self._hand_to_writer))
+
+    def _hand_to_writer(self, attempts: list[FinishedAttempt]) -> None:
         self.snoozes.pace(attempts, self.offer)
         self.learner.observe(attempts)
         self.writer.submit(attempts)
@@ -216,7 +229,7 @@ class Lane(ABC):
         self.give_back(self.buffer)
         self.buffer.clear()
 
-    def interrupt(self, jobs: Iterable[ClaimedJob], reason: str) -> None:
+    def interrupt(self, jobs: Iterable[ClaimedJob], reason: str, at_once: bool = False) -> None:
         """Stops jobs through no fault of theirs."""
         self.recall()
         doomed = {job for job in jobs if job in self.unfinished}
@@ -224,13 +237,13 @@ class Lane(ABC):
         self.buffer = deque(job for job in self.buffer if job not in unstarted)
         self.give_back(unstarted)
         for job in doomed - unstarted:
-            self.stop(job, Outcome("interrupted", error=reason))
+            self.stop(job, Outcome("interrupted", error=reason), at_once)
         self.dispatch()
 
-    def stop(self, job: ClaimedJob, outcome: Outcome) -> None:
+    def stop(self, job: ClaimedJob, outcome: Outcome, at_once: bool = False) -> None:
         if job in self.unfinished and job not in self.stopped_as:
             self.stopped_as[job] = outcome
-            self.abort(job)
+            self.abort(job, at_once)
 
     def count_as_long(self, job: ClaimedJob) -> None:
         if cost := self.unfinished.get(job):

@@ -30,6 +30,8 @@ log = logging.getLogger("lanes.lane")
 
 # How much tiny work may wait at one worker. The rest stays in the buffer, for whichever is free first.
 _SENT_AHEAD_SECONDS = 0.01
+# A job that is stopped has this long to run its `finally` blocks.
+_UNWIND_SECONDS = 2.0
 
 
 class _Guard(NamedTuple):
@@ -146,13 +148,23 @@ class ProcessLane(Lane):
         for worker in self.pool.workers:
             self._recall_from(worker)
 
-    def abort(self, job: ClaimedJob) -> None:
+    def ask_to_stop(self, job: ClaimedJob) -> None:
+        for worker in self.pool.workers:
+            if job in worker.orders:
+                worker.process.ask_to_stop(job.id, job.attempt)
+
+    def set_pace(self, job: ClaimedJob) -> None:
+        for worker in self.pool.workers:
+            if job in worker.orders:
+                worker.process.hold_reports(self.steps.is_behind(job))
+
+    def abort(self, job: ClaimedJob, at_once: bool) -> None:
         for worker in self.pool.workers:
             if job in worker.orders:
                 # If it has a successor, it has ended and its report is on the way.
                 self._recall_from(worker)
                 if worker.orders and worker.orders[-1] is job:
-                    worker.kill()
+                    worker.kill(0 if at_once else _UNWIND_SECONDS)
             elif worker.reserved_for is job:
                 self._guards[job].scope.cancel()
 
@@ -177,8 +189,14 @@ class ProcessLane(Lane):
         # They ran back to back, and the last has only just ended.
         started = now - sum([report.outcome.elapsed for report in reports])
         ended: list[FinishedAttempt] = []
+        last = None
         for report in reports:
             outcome = report.outcome
+            if outcome.kind == "step":
+                if isinstance(running := worker.orders[0], ClaimedJob):
+                    self.steps.record(running, outcome)
+                continue
+            last = report
             if not worker.ready:
                 self._on_first_report(worker, outcome)
             elif isinstance(order := worker.orders.popleft(), ClaimedJob):
@@ -189,7 +207,10 @@ class ProcessLane(Lane):
                 order.answer.set_result(report)
             started += outcome.elapsed
             worker.seen_peak = 0
-        worker.front_since, worker.cpu_so_far = now, reports[-1].cpu_so_far
+        if last is None:
+            return
+        worker.process.hold_reports(False)
+        worker.front_since, worker.cpu_so_far = now, last.cpu_so_far
         self.finish(ended)
         if self.back_pressure.on:
             self.recall()

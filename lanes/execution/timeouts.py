@@ -26,12 +26,16 @@ def _check(lane: Lane, now: float) -> None:
     for job, seconds in lane.running_times(now):
         if seconds > STUCK_SECONDS:
             lane.count_as_long(job)
-        if seconds > (timeout := job.task.rules.timeout):
-            lane.stop(job, Outcome("timeout", error=f"It ran past its timeout of {format_seconds(timeout)}."))
+        if seconds + lane.steps.timed_before(job) > (timeout := job.task.rules.timeout):
+            counted = ", counting the attempts that it resumed" if job.resume and job.resume.timed else ""
+            error = f"It ran past its timeout of {format_seconds(timeout)}{counted}."
+            lane.stop(job, Outcome("timeout", error=error))
     lane.check_running(now)
     if now > lane.node.lease_sure_until and (lane.locks.held or lane.permits.jobs.total()):
         holders = [job for job in lane.unfinished if job in lane.locks.held or job.task.rules.partner]
         if running := [job for job in holders if job not in lane.stopped_as]:
-            lane.interrupt(running, "Its node lost the database, and could not keep its lock or permit.")
+            lane.interrupt(
+                running, "Its node lost the database, and could not keep its lock or permit.", True
+            )
     for job in lane.permits.kept_waiting(before=now - STALE_SECONDS):
         lane.interrupt([job], "Other nodes hold the partner's permits.")

@@ -5,15 +5,19 @@ import logging
 from collections.abc import Callable, Sequence
 from datetime import date
 from functools import partial
+from time import monotonic
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
+import msgspec
+
+from lanes.model.checkpoint import share_done
 from lanes.model.errors import Fail, LanesError
+from lanes.model.outcome import Outcome
 from lanes.model.partner import Partner
 
 if TYPE_CHECKING:
     import asyncpg
 
-    from lanes.model.outcome import Outcome
     from lanes.model.split import Part
 
 T = TypeVar("T")
@@ -28,12 +32,24 @@ class Services(Protocol):
 
     def partner(self, context: "Context", name: str) -> Partner: ...
 
-    async def report_calls(self, context: "Context", outcome: "Outcome", deliberate: bool) -> "Outcome":
+    async def report_calls(self, context: "Context", outcome: Outcome, deliberate: bool) -> Outcome:
         """Adds what the job's partner calls mean for it. `deliberate`: the task raised Fail or Snooze."""
 
     def database(self) -> "asyncpg.Pool[asyncpg.Record]": ...
 
     async def compute(self, call: Callable[[], T], lane: str | None) -> T: ...
+
+
+class Sink(Protocol):
+    """Where a running job's steps go."""
+
+    def record(self, step: Outcome) -> None: ...
+
+    async def keep_pace(self) -> None:
+        """Waits while the database is behind."""
+
+    def should_stop(self) -> bool:
+        """Asked at each checkpoint."""
 
 
 class Context:
@@ -44,6 +60,12 @@ class Context:
     _output: Any = None
 
     log = logging.getLogger("lanes.task")
+    # The value of the last committed checkpoint when this attempt began.
+    checkpoint: Any = None
+    # How many checkpoints the job has yielded in this generation, counting those up to `checkpoint`.
+    _checkpoints = 0
+    _sink: Sink | None = None
+    _reported = -1.0, 0.0
 
     def __init__(
         self,
@@ -93,6 +115,16 @@ class Context:
     def results(self) -> list[Any]:
         """What the upstream jobs that are done returned, in the order given."""
         return [part.result for part in self.parts if part.state == "done"]
+
+    def progress(self, done: float, total: float) -> None:
+        """Says how far the job is, for the commands and the forecast. It may be called as often as you like."""
+        share, (last, at), now = share_done(done, total), self._reported, monotonic()
+        if self._sink and share != last and (abs(share - last) >= 0.001 or now - at >= 1):
+            self._reported = share, now
+            self._sink.record(Outcome("step", progress=share))
+
+    def _resume_from(self, value: str, checkpoints: int) -> None:
+        self.checkpoint, self._checkpoints = msgspec.json.decode(value), checkpoints
 
     def partner(self, name: str) -> Partner:
         return self._lent("partner").partner(self, name)

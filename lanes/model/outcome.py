@@ -20,6 +20,8 @@ Kind: TypeAlias = Literal[
     "write-error",
     "interrupted",
     "unstarted",
+    # Not an end: a job reports writes, a checkpoint as its `result`, or progress, and goes on.
+    "step",
 ]
 
 # The message with which a node cancels an async job. It tells that apart from a timeout of the task's own.
@@ -55,6 +57,9 @@ class Outcome(msgspec.Struct, array_like=True, gc=False):
     calls: CallReport | None = None
     # A snooze's last time: a moment in seconds since 1970, or a time of day within the job's night.
     give_up_at: float | time | None = None
+    progress: float | None = None
+    # What earlier attempts took to reach the checkpoint from which this one resumed.
+    worked_before: float = 0.0
 
     @property
     def wait(self) -> float:
@@ -63,8 +68,8 @@ class Outcome(msgspec.Struct, array_like=True, gc=False):
 
     @property
     def duration(self) -> float:
-        """How long it would have taken with a core and a permit to itself."""
-        return self.elapsed - self.stalled if self.elapsed > self.stalled else 0.0
+        """How long the whole job would have taken with a core and a permit to itself."""
+        return self.worked_before + (self.elapsed - self.stalled if self.elapsed > self.stalled else 0.0)
 
 
 UNSTARTED = Outcome("unstarted")

@@ -105,10 +105,15 @@ class Task(Generic[Call, Arguments, Result]):
                 f"Task {self.name!r}: a name has up to {limits.NAME_CHARACTERS} letters, digits and _ . : / -. "
                 "Give it one with name=."
             )
-        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-            raise ConfigError(f"Task {self.name} is a generator. Return its writes as a list instead.")
-        self.is_async = any(map(inspect.iscoroutinefunction, (function, inspect.unwrap(function))))
+        layers = function, inspect.unwrap(function)
+        yields_async = any(map(inspect.isasyncgenfunction, layers))
+        self.is_generator = yields_async or any(map(inspect.isgeneratorfunction, layers))
+        self.is_async = yields_async or any(map(inspect.iscoroutinefunction, layers))
         self.rules = self._read_rules(options)
+        if self.is_generator and self.rules.at_most_once:
+            raise ConfigError(
+                f"Task {self.name} yields, but an at_most_once job can never resume. Return its writes as a list."
+            )
         self.signature = Signature(self.name, function)
         self.keyless = key is None
         self._key = key_maker(self.name, key, self.signature.types)

@@ -277,7 +277,7 @@ class Supervisor:
             )
         await self._wait(lambda: not executor.held, grace, when_hurried=0)
         for lane in executor.lanes:
-            lane.interrupt(lane.unfinished, "Its node was stopped.")
+            lane.interrupt(lane.unfinished, "Its node was stopped.", at_once=self._hurried_at is not None)
         last_commits = min(_LAST_COMMITS_SECONDS, self.config.node.lease)
         await self._wait(lambda: not executor.held, last_commits, when_hurried=_HURRIED_SECONDS)
 

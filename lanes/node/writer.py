@@ -20,12 +20,13 @@ from lanes.execution.failures import outcome_of
 from lanes.host import sources
 from lanes.host.flag import Flag
 from lanes.model.errors import DatabaseUnavailable
+from lanes.model.outcome import Outcome
 from lanes.node.job_log import log_committed
 from lanes.node.log_saver import LogSaver
 from lanes.node.recorder import Recorder
 from lanes.node.totals import AttemptTotals
 from lanes.queue import fence
-from lanes.queue.finished_attempt import FinishedAttempt
+from lanes.queue.finished_attempt import FinishedAttempt, write_error
 from lanes.writes.apply import needs_own_transaction
 from lanes.writes.commit import Committer, is_passing, is_slow
 
@@ -39,6 +40,10 @@ GATHER_SECONDS = 0.05
 # A commit that is broken off this often with the same jobs in it is being broken by one of them.
 _DROPS_BEFORE_SPLIT = 3
 _DROPS_BEFORE_BLAME = 20
+
+_UNSURE = (
+    "Its checkpoint was refused: the job was cancelled or taken from this node, or the connection broke."
+)
 
 _writes_of = attrgetter("writes")
 
@@ -154,6 +159,12 @@ class Writer:
         self, link: Link, batch: list[FinishedAttempt], refused: list[FinishedAttempt]
     ) -> None:
         lost = set(refused)
+        for step in (steps := [attempt for attempt in batch if attempt.settled]):
+            # If it did commit before, unheard, the job resumes from there.
+            _settle(step, Outcome("interrupted", error=_UNSURE) if step in lost else None)
+        if steps:
+            batch, refused = ([a for a in some if not a.checkpoint] for some in (batch, refused))
+            lost = set(refused)
         if unsure := {
             (attempt.job.id, attempt.job.claim): attempt for attempt in refused if attempt.dropped_connections
         }:
@@ -214,7 +225,7 @@ class Writer:
         attempt.write_tries += 1
         waited = monotonic() - max(attempt.started_at + attempt.outcome.elapsed, self._last_outage)
         patient = is_passing(error) and waited < max(attempt.job.task.rules.timeout, 600)
-        if attempt.outcome.kind == "done" and not patient:
+        if attempt.outcome.kind in ("done", "step") and not patient:
             self._blame(attempt, error)
             return
         if attempt.write_tries in (3, 30, 300):
@@ -231,5 +242,15 @@ class Writer:
         self._flag.set()
 
     def _blame(self, attempt: FinishedAttempt, error: BaseException) -> None:
-        attempt.refuse_writes(outcome_of(error))
-        self._fresh.append(attempt)
+        if attempt.checkpoint:
+            _settle(attempt, write_error(outcome_of(error)))
+        else:
+            attempt.refuse_writes(outcome_of(error))
+            self._fresh.append(attempt)
+
+
+def _settle(step: FinishedAttempt, fault: Outcome | None) -> None:
+    settled, step.settled = step.settled, None
+    if settled:
+        with surviving(log, "Going on from a checkpoint"):
+            settled(fault)

@@ -21,6 +21,16 @@ DONE = NextState("done")
 BACK_IN_LINE = NextState("waiting")
 
 
+def after_advance(state: NextState, outcome: Outcome) -> NextState:
+    """For an attempt that moved the job's checkpoint on. The task's timeout bounds the sum of those."""
+    halted = outcome.calls is not None and outcome.calls.finding == "halted"
+    if not state.charged or halted or (outcome.permanent and outcome.kind != "memory"):
+        return state
+    if outcome.kind == "timeout":
+        return state._replace(delay=None)
+    return NextState("waiting", delay=outcome.delay or None)
+
+
 def backoff_seconds(backoff: Backoff, failures: int, chance: float) -> float:
     """The wait after the `failures`-th charged attempt. `chance` is a random number from 0 to 1."""
     first, most = to_seconds(backoff.first), to_seconds(backoff.most)

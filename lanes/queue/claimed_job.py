@@ -4,6 +4,7 @@ from datetime import date
 
 import msgspec
 
+from lanes.model.checkpoint import Resume
 from lanes.model.context import Context, Services
 from lanes.model.task import AnyTask
 from lanes.policy.order import OrderKey
@@ -39,13 +40,17 @@ class ClaimedJob(msgspec.Struct, frozen=True, eq=False, gc=False):
     after_known: bool = False
     # `due_at` by the database's clock, in seconds since 1970.
     run_at: float = 0.0
+    resume: Resume | None = None
 
     def database_time(self, moment: float) -> float:
         return self.run_at + moment - self.due_at
 
     def context(self, services: Services | None = None) -> Context:
         task, once = self.task.name, self.task.rules.at_most_once
-        return Context(task, self.key, self.attempt, self.generation, self.id, self.night, once, services)
+        context = Context(task, self.key, self.attempt, self.generation, self.id, self.night, once, services)
+        if self.resume:
+            context._resume_from(self.resume.value, self.resume.checkpoints)
+        return context
 
     def log_extra(self) -> dict[str, object]:
         return {"lanes_job": self.context()}

@@ -2,15 +2,17 @@
 
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime, time
+from typing import Any
 
 import msgspec
 
+from lanes.model.checkpoint import Resume
 from lanes.model.outcome import Outcome
 from lanes.model.packed import Packed
 from lanes.model.window import Window
-from lanes.policy.retry import DONE, NextState, next_state
+from lanes.policy.retry import DONE, NextState, after_advance, next_state
 from lanes.queue.claimed_job import ClaimedJob
 
 
@@ -21,7 +23,8 @@ class FinishedAttempt(msgspec.Struct, eq=False, gc=False):
     # On the monotonic clock, or 0 if it never had a place.
     started_at: float
     worker: int | None
-    writes: Sequence[Packed]
+    # Each is packed, or is one of writes/deferred.py.
+    writes: Sequence[Any]
     # Of its writes, result or traceback.
     write_bytes: int
     # The rest is the writer's.
@@ -29,6 +32,10 @@ class FinishedAttempt(msgspec.Struct, eq=False, gc=False):
     write_seconds: float = 0.0
     write_tries: int = 0
     dropped_connections: int = 0
+    has_advanced: bool = False
+    # These two make it a step of an attempt that goes on. `settled` is given None, or why it did not commit.
+    checkpoint: Resume | None = None
+    settled: Callable[[Outcome | None], None] | None = None
 
     # What the jobs that it returns take from it.
     id = property(lambda self: self.job.id)
@@ -52,16 +59,32 @@ class FinishedAttempt(msgspec.Struct, eq=False, gc=False):
 
     def refuse_writes(self, fault: Outcome) -> None:
         """Makes it a failure, since the database would not take what it returned."""
+        self.end_as(write_error(fault))
+
+    def end_as(self, fault: Outcome) -> None:
+        """Gives it another outcome, with the same timings, and drops its writes."""
         self.writes, self.write_seconds = (), 0.0
         self.outcome = msgspec.structs.replace(
             self.outcome,
-            kind="write-error",
+            kind=fault.kind,
             result=None,
             writes=(),
-            error=f"Its writes were refused: {fault.error}",
+            error=fault.error,
             permanent=fault.permanent,
         )
         self.next_state = _after_failure(self.job, self.outcome, began=True)
+        if self.has_advanced:
+            self.note_advance()
+
+    def note_advance(self) -> None:
+        self.has_advanced, self.next_state = True, after_advance(self.next_state, self.outcome)
+
+    def with_writes(self, writes: Sequence[Packed]) -> "FinishedAttempt":
+        return msgspec.structs.replace(self, writes=writes)
+
+
+def write_error(fault: Outcome) -> Outcome:
+    return Outcome("write-error", error=f"Its writes were refused: {fault.error}", permanent=fault.permanent)
 
 
 def finish_attempt(

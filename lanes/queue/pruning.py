@@ -33,7 +33,7 @@ _DROP_MARKS = """
     delete from lanes.outdated where ctid = any(array(
         select ctid from lanes.outdated o
         where not exists (select from lanes.if_begun(job_id) j
-                          where (j.generation, j.attempt) = (o.generation, o.attempt))
+                          where j.generation = o.generation and j.attempt in (0, o.attempt))
         for update skip locked
     ))
 """

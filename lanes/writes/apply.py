@@ -12,6 +12,7 @@ from lanes.db.types import Connection
 from lanes.model.packed import Packed, PackedGraph, PackedJobs, PackedRows, PackedSql
 from lanes.model.window import Window
 from lanes.writes.catalog import Catalog, Table
+from lanes.writes.deferred import Deferred
 from lanes.writes.follow_ups import Parent, enqueue_follow_ups
 from lanes.writes.graphs import enqueue_returned_graph
 from lanes.writes.rows import read_target, write_rows
@@ -29,6 +30,8 @@ class HasWrites(Parent, Protocol):
 
     @property
     def writes(self) -> Sequence[Packed]: ...
+
+    def with_writes(self, writes: Sequence[Packed]) -> "HasWrites": ...
 
 
 def needs_own_transaction(writes: Sequence[Packed]) -> bool:
@@ -76,6 +79,8 @@ def _step(write: Packed) -> str:
         return write.target
     if isinstance(write, PackedSql):
         return write.statement
+    if isinstance(write, Deferred):
+        return "\0deferred"
     return "\0graph" if isinstance(write, PackedGraph) else ""
 
 
@@ -151,6 +156,10 @@ class _Run:
                 if like[0].is_script or like[0].changes_session or not _KEEPS_SCHEMA.match(like[0].statement):
                     self._forget_schema()
                     self._changers.forget()
+            elif isinstance(like[0], Deferred):
+                for job, write in pairs:
+                    async for writes in cast(Deferred, write).read(self._connection):
+                        await self.group([job.with_writes(writes)])
             else:
                 await self._jobs(pairs)
 

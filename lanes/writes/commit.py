@@ -1,4 +1,4 @@
-"""One fenced transaction: the writes of a batch of jobs, and the end of their attempts."""
+"""One fenced transaction: the writes of a batch of jobs, and their checkpoints or the ends of their attempts."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,6 +9,7 @@ import asyncpg
 from lanes.db.errors import CannotWrite, cause_of, sqlstate_of
 from lanes.db.types import DirectConnection
 from lanes.model.window import Window
+from lanes.queue import checkpoints
 from lanes.queue.fence import end_attempts
 from lanes.queue.finished_attempt import FinishedAttempt
 from lanes.writes.apply import WriteApplier
@@ -72,8 +73,13 @@ class Committer:
             await self._applier.apply(connection, writing)
         began = monotonic()
         closing = self._closing_seconds / max(self._closing_jobs, len(batch))
+        steps = [attempt for attempt in batch if attempt.checkpoint]
+        ends = [attempt for attempt in batch if not attempt.checkpoint] if steps else batch
         with _no_fault_of_the_jobs():
-            gone = await end_attempts(connection, self._node, self._app_version, batch, closing)
+            gone = await checkpoints.save(connection, steps) if steps else []
+            gone += (
+                await end_attempts(connection, self._node, self._app_version, ends, closing) if ends else []
+            )
         if any(attempt.writes for attempt in gone):
             await connection.execute("rollback")
             return gone

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from lanes.model import limits
+from lanes.model.checkpoint import Checkpoint
 from lanes.model.errors import InvalidJob, InvalidResult
 from lanes.model.graph import Graph
 from lanes.model.job import Job, Ref, encode_jobs
@@ -30,9 +31,22 @@ def pack(returned: object) -> tuple[str | None, list[Packed]]:
     if isinstance(returned, RowWrite):
         plain = pack_plain_row(returned)
         return None, [plain] if plain else _within_limit(pack_rows(returned))
-    if isinstance(_first_leaf(returned), (*_WRITES, Iterator)):
+    if isinstance(_first_leaf(returned), (*_WRITES, Iterator, Checkpoint)):
         return None, _within_limit(_pack_all(_leaves(returned, 0)))
     return _result(returned), []
+
+
+def pack_yielded(item: object) -> Iterable[Packed]:
+    if isinstance(item, RowWrite):
+        plain = pack_plain_row(item)
+        return [plain] if plain else pack_rows(item)
+    if isinstance(leaf := _first_leaf(item), (*_WRITES, Iterator, list, tuple)):
+        return _pack_all(_leaves(item, 0))
+    _refuse_mistake(leaf)
+    raise InvalidResult(
+        f"The task yielded {reprlib.repr(item)}, which is neither a write, a job nor a lanes.Checkpoint. "
+        "To give a result, return it."
+    )
 
 
 def _within_limit(chunks: Iterable[Packed]) -> list[Packed]:
@@ -156,6 +170,8 @@ def _refuse_hidden(value: Any, depth: int, seen: set[int]) -> None:
 def _refuse_mistake(value: object) -> None:
     if isinstance(value, Task):
         raise InvalidResult(f"The task returned the task {value.name}. Return {value.name}.job(...) instead.")
+    if isinstance(value, Checkpoint):
+        raise InvalidResult("A Checkpoint must be yielded by itself, by the task's own function.")
     if isinstance(value, Ref):
         raise InvalidResult(
             f"The task returned a ref to {value.task}, which enqueues nothing. Pass it to after."

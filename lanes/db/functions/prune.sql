@@ -36,6 +36,8 @@ language plpgsql as $$
 begin
     with dropped as (delete from lanes.history where job_id = any(ids) returning task, state, is_final)
     insert into lanes.finished_counts select task, state, -count(*) from dropped where is_final group by 1, 2;
+    delete from lanes.checkpoints where job_id = any(ids);
+    delete from lanes.held_follow_ups where job_id = any(ids);
     delete from lanes.calls where job_id = any(ids);
     delete from lanes.children where parent = any(ids);
     delete from lanes.backfill_shares where job_id = any(ids);

@@ -25,7 +25,9 @@ begin
              lanes.upstream_of(e.upstream, e.kind, e.waived) up
         where given not in (select unnest(busy))
     ), judged as materialized (
-        select u.ctid, id, is_curious, lanes.hold(
+        select u.ctid, id, is_curious,
+               exists (select from lanes.checkpoints c where (job_id, c.generation) = (u.id, u.generation) offset 0) as resumes,
+               lanes.hold(
                    allow_failed, at_latest, id in (select downstream from ends where standing = 'open'),
                    id in (select downstream from ends where standing = 'stuck')) is null as clear
         from unnest(jobs, curious) given (job, is_curious),
@@ -35,11 +37,12 @@ begin
         update lanes.unfinished set waits_for = 'upstream'
         where ctid = any(array(select ctid from judged where not clear)) and coalesce(waits_for <> 'after', false)
     ), noted as (
-        -- Only what changes after this look makes it stale.
+        -- Only what changes after this look makes it stale, unless it resumes what an earlier attempt began.
         update lanes.edges e set standing = n.standing, done_job = n.done_job, done_generation = n.done_generation
         from ends n where n.is_news and n.kind <> 'rerun' and e.ctid = n.ctid
+          and n.downstream not in (select id from judged where resumes)
     ), unmarked as (
-        delete from lanes.outdated where job_id = any(array(select id from judged))
+        delete from lanes.outdated where job_id = any(array(select id from judged where not resumes))
     ), unordered as (
         delete from lanes.edges
         where ctid = any(array(select ctid from ends where kind = 'rerun' and downstream in (select id from judged where clear)))

@@ -1,10 +1,13 @@
 -- A job is stale if it began before the present result of a job upstream, at any depth.
 
--- The job, if it has read its upstream jobs and is not already due to run again.
+-- The job, if it has read its upstream jobs and is not already due to run again. Past a checkpoint, all its attempts
+-- build on what the first one read, and `attempt` is 0.
 create or replace function lanes.if_begun(job bigint) returns table (id bigint, generation integer, attempt integer)
 language sql stable as $$
-    select id, generation, attempt from (select * from lanes.jobs where id = job offset 0) j
-    where state = 'done' or (state = 'running' and not replaced)
+    select id, generation, case when resumes then 0 else attempt end
+    from (select * from lanes.jobs where id = job offset 0) j,
+         lateral (select exists (select from lanes.checkpoints where (job_id, generation) = (job, j.generation) offset 0)) c (resumes)
+    where state = 'done' or ((state = 'running' or resumes) and not replaced)
 $$;
 
 -- For jobs that have just been given a new generation.
@@ -34,7 +37,7 @@ begin
     -- A job that split is passed through, to its dependents, when its join is stale.
     with recursive found (id, is_stale) as (
         select job_id, true from lanes.outdated o, lanes.if_begun(job_id) j
-        where (o.generation, o.attempt) = (j.generation, j.attempt)
+        where o.generation = j.generation and j.attempt in (0, o.attempt)
         union
         select next.* from found f, lateral (
             select j.id, true from lanes.edges e, lanes.if_begun(e.downstream) j where upstream = f.id and kind <> 'rerun'

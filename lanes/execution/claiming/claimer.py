@@ -11,7 +11,7 @@ from lanes.execution.claiming.placement import Placement
 from lanes.execution.lane import Lane
 from lanes.model.outcome import UNSTARTED
 from lanes.model.streams import Stream
-from lanes.queue import claims, upstream
+from lanes.queue import checkpoints, claims, upstream
 from lanes.queue.claims import Want
 
 # How many jobs are read at a time to find their locks or their nodes.
@@ -81,8 +81,13 @@ class Claimer:
 
     async def _hand_over(self, connection: DirectConnection, rows: list[Any]) -> None:
         jobs, quarantine = self._reader.jobs_of(rows), self._lane.quarantine
-        unusual = [job for job in jobs if job.has_upstream or job.suspect or job.task.declares]
+        unusual = [
+            job
+            for job in jobs
+            if job.has_upstream or job.suspect or job.task.declares or job.task.is_generator
+        ]
         early = await upstream.check(connection, unusual, self._lane.node.app.hooks) if unusual else []
+        await checkpoints.attach(connection, unusual)
         refused = self._lane.locks.assign(jobs) if self._lane.locks.tasks else {}
         if refused := refused | dict.fromkeys(early, UNSTARTED):
             for job, outcome in refused.items():

@@ -16,7 +16,8 @@ from lanes.queue.claimed_job import ClaimedJob
 def weigh(task: AnyTask, fit: Fit, size: float | None, given: float | None) -> tuple[float, float | None]:
     """A job's estimate, and its cost if it may be claimed ahead."""
     estimate = fit.estimate(size) if given is None else given
-    return estimate, cost_ahead(estimate, bool(task.rules.at_most_once or task.rules.partner or task.lock))
+    needs_own_place = task.rules.at_most_once or task.rules.partner or task.lock or task.is_generator
+    return estimate, cost_ahead(estimate, bool(needs_own_place))
 
 
 class JobReader:

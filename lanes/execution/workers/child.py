@@ -18,6 +18,7 @@ from lanes.execution.calling import call_task, run_hook
 from lanes.execution.failures import outcome_of
 from lanes.execution.workers.messages import LENGTH, TICKET, CallOrder, JobOrder, Report, Setup, frame
 from lanes.execution.workers.output import OutputWriter
+from lanes.execution.workers.stopping import WorkerSink
 from lanes.host import sources
 from lanes.host.lifeline import end_with_parent
 from lanes.host.logs import current_job, set_up_logging
@@ -90,7 +91,7 @@ def start(setup: Setup) -> App:
     return app
 
 
-def run_job(app: App, order: JobOrder) -> Outcome:
+def run_job(app: App, order: JobOrder, sink: WorkerSink) -> Outcome:
     if (task := app.tasks.get(order.task)) is None or task.is_async:
         error = "The app did not define this task in the worker, as it did in the supervisor."
         return Outcome("error", error=error)
@@ -104,11 +105,19 @@ def run_job(app: App, order: JobOrder) -> Outcome:
         task.rules.at_most_once,
     )
     current_job.set(context)
+    if order.resume:
+        context._resume_from(order.resume.value, order.resume.checkpoints)
     try:
-        call_task(task, app.hooks, context, order.args).send(None)
+        context._sink = sink.begin(order)
+        if not sink.is_doomed:
+            call_task(task, app.hooks, context, order.args).send(None)
     except StopIteration as finished:
         outcome: Outcome = finished.value
         return outcome
+    finally:
+        if sink.is_doomed:
+            os._exit(0)  # with no report, since a job that has swallowed `Stopped` may have skipped something
+        sink.end()
     raise AssertionError("a plain function cannot suspend")
 
 
@@ -125,7 +134,7 @@ def run_call(order: CallOrder) -> tuple[Outcome, bytes]:
 
 
 def main() -> None:
-    lifeline, *ends = map(int, sys.argv[1:])
+    lifeline, *ends, stops = map(int, sys.argv[1:])
     end_with_parent(lifeline)
     faulthandler.enable()
     channel = Channel(*ends)
@@ -136,20 +145,22 @@ def main() -> None:
     except BaseException as error:
         channel.send(Report(outcome_of(error), 0))
         sys.exit(1)
+    os.set_inheritable(stops, False)
+    sink = WorkerSink(lambda step: channel.send(Report(step, 0)), stops)
     usage, state = Usage(), ProcessState()
     usage.start()
     channel.send(Report(Outcome("done"), usage.cpu_seconds, b"", output.end_order()))
     for order in channel.orders():
         usage.start()
         if isinstance(order, JobOrder):
-            outcome, value = contextvars.copy_context().run(run_job, app, order), b""
+            outcome, value = contextvars.copy_context().run(run_job, app, order, sink), b""
         else:
             outcome, value = contextvars.copy_context().run(run_call, order)
         state.restore()
         outcome.elapsed, outcome.compute, outcome.stalled, outcome.peak_memory = usage.stop()
         channel.send(Report(outcome, usage.cpu_seconds, value, output.end_order()))
         del outcome, value, order  # large writes must not count toward the next job's memory
-        if not state.restore_streams() or state.is_worn_out():
+        if sink.is_doomed or not state.restore_streams() or state.is_worn_out():
             os._exit(0)  # another takes its place, and the orders that it has not begun
 
 

@@ -6,6 +6,7 @@ By emptying that pipe the supervisor recalls exactly the orders that have not be
 with no help from a worker that may be stuck in C code or dead.
 """
 
+import signal
 import struct
 from datetime import date
 
@@ -13,10 +14,15 @@ import msgspec
 
 from lanes.config.file import LogConfig
 from lanes.host.sources import Source
+from lanes.model.checkpoint import Resume
 from lanes.model.outcome import Outcome
 
 LENGTH = struct.Struct("=I")
 TICKET = struct.Struct("=Q")
+# In a pipe of its own: the job and attempt that is to stop at its next checkpoint.
+STOP = struct.Struct("=QQ")
+# Asks the running job to unwind, shortly before its worker is killed. Apps hardly ever use this one.
+STOP_SIGNAL = signal.SIGRTMAX - 3
 
 
 class Setup(msgspec.Struct):
@@ -41,6 +47,7 @@ class JobOrder(msgspec.Struct, array_like=True, tag=0, gc=False):
     job_id: int
     night: date
     args: str
+    resume: Resume | None
 
 
 class CallOrder(msgspec.Struct, array_like=True, tag=1):

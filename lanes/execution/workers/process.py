@@ -12,7 +12,17 @@ from collections.abc import Callable, Mapping, Sequence
 
 import msgspec
 
-from lanes.execution.workers.messages import LENGTH, TICKET, CallOrder, JobOrder, Report, Setup, frame
+from lanes.execution.workers.messages import (
+    LENGTH,
+    STOP,
+    STOP_SIGNAL,
+    TICKET,
+    CallOrder,
+    JobOrder,
+    Report,
+    Setup,
+    frame,
+)
 from lanes.execution.workers.output_reader import Orders, OutputReader
 from lanes.host import forks
 from lanes.host.family import MARKER, kill_family
@@ -45,6 +55,8 @@ class WorkerProcess:
         self._on_exit = on_exit
         self._inbox = bytearray()
         self._outbox = bytearray()
+        self._is_held = self._is_dead = False
+        self._kill_timer: asyncio.TimerHandle | None = None
         with contextlib.ExitStack() as opened, contextlib.ExitStack() as theirs:
             self._socket, their_socket = socket.socketpair()
             opened.enter_context(self._socket)
@@ -60,11 +72,15 @@ class WorkerProcess:
             self._reports, their_reports = os.pipe()
             opened.callback(os.close, self._reports)
             theirs.callback(os.close, their_reports)
+            their_stops, self._stops = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+            opened.callback(os.close, self._stops)
+            theirs.callback(os.close, their_stops)
             descriptors = [
                 opened.enter_context(lifeline()),
                 their_socket.fileno(),
                 self._tickets_out,
                 their_reports,
+                their_stops,
             ]
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-u", "-m", "lanes.execution.workers.child", *map(str, descriptors)],
@@ -105,6 +121,25 @@ class WorkerProcess:
             os.close(self._tickets_in)
             self._tickets_in = -1
 
+    def hold_reports(self, hold: bool) -> None:
+        """A worker whose reports are not read comes to a halt."""
+        if hold != self._is_held and not self._is_dead:
+            self._is_held = hold
+            self._loop.remove_reader(self._reports) if hold else self._loop.add_reader(
+                self._reports, self._read
+            )
+
+    def ask_to_stop(self, job_id: int, attempt: int) -> None:
+        with contextlib.suppress(BlockingIOError, BrokenPipeError):
+            os.write(self._stops, STOP.pack(job_id, attempt))
+
+    def unwind(self, seconds: float) -> None:
+        """Raises `Stopped` in its job. It exits once that has ended, and is killed if it has not after `seconds`."""
+        if not self._is_dead and not self._kill_timer:
+            self._kill_timer = self._loop.call_later(seconds, self.kill)
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self.pid, STOP_SIGNAL)
+
     def kill(self) -> None:
         # Stopped first: were the worker to die now, children in other sessions would lose their trail.
         with contextlib.suppress(ProcessLookupError):
@@ -120,6 +155,9 @@ class WorkerProcess:
             self._loop.call_soon_threadsafe(self._bury)
 
     def _bury(self) -> None:
+        self._is_dead = True
+        if self._kill_timer:
+            self._kill_timer.cancel()
         while self._read():
             pass
         self._output.read_last()

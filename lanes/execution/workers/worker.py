@@ -88,14 +88,25 @@ class Worker:
         self.leaving_since = self.leaving_since or monotonic()
         self.process.dismiss()
 
-    def kill(self) -> None:
+    def kill(self, unwind_seconds: float = 0) -> None:
         self.leaving_since = self.leaving_since or monotonic()
-        self.process.kill()
+        if unwind_seconds:
+            self.process.unwind(unwind_seconds)
+        else:
+            self.process.kill()
 
 
 def _message(ticket: int, order: ClaimedJob | Call) -> JobOrder | CallOrder:
     if isinstance(order, Call):
         return CallOrder(ticket, order.pickled)
     return JobOrder(
-        ticket, order.task.name, order.key, order.attempt, order.generation, order.id, order.night, order.args
+        ticket,
+        order.task.name,
+        order.key,
+        order.attempt,
+        order.generation,
+        order.id,
+        order.night,
+        order.args,
+        order.resume,
     )

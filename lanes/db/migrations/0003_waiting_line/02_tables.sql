@@ -273,3 +273,23 @@ create table lanes.reruns (
     id         bigint primary key,
     only_named boolean not null
 );
+
+create table lanes.checkpoints (
+    job_id      bigint primary key,
+    generation  integer not null,
+    value       text not null,
+    progress    float8,
+    commits     bigint not null,
+    checkpoints bigint not null,
+    worked      float8 not null,
+    timed       float8 not null,
+    saved_at    timestamptz not null
+) with (fillfactor = 50);
+
+create table lanes.held_follow_ups (
+    job_id     bigint not null,
+    number     bigint generated always as identity,
+    generation integer not null,
+    jobs       bytea not null,
+    primary key (job_id, number)
+);

@@ -24,12 +24,14 @@ begin
             union all
             select privilege_type, 'lanes.operations, lanes.unfinished, lanes.history, lanes.finished_counts, lanes.logs,
                                     lanes.signatures, lanes.suspects, lanes.calls, lanes.outlook, lanes.edges,
+                                    lanes.checkpoints, lanes.held_follow_ups,
                                     lanes.graph_changes, lanes.outdated, lanes.children, lanes.reruns'
             where on_jobs and of_column is null
             union all
             -- What an update of a job used to do now takes these too.
             select * from (values ('delete', 'lanes.unfinished, lanes.finished_counts, lanes.suspects, lanes.edges,
-                                             lanes.graph_changes, lanes.outdated, lanes.children'),
+                                             lanes.checkpoints, lanes.held_follow_ups,
+                                    lanes.graph_changes, lanes.outdated, lanes.children'),
                                   ('select', 'lanes.splits')) more
             where on_jobs and of_column is null and privilege_type = 'UPDATE'
             union all

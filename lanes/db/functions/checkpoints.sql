@@ -1,0 +1,29 @@
+-- The fence for a job that goes on running. Returns the jobs whose checkpoints it took. It refuses one whose claim
+-- is gone, and a commit that it has taken before, whose answer was lost.
+create or replace function lanes.save_checkpoints(
+    ids bigint[], claims bigint[], texts text[], shares float8[], numbers bigint[], counts bigint[], seconds float8[],
+    timeouts float8[]
+) returns bigint[]
+language plpgsql
+set enable_seqscan = off set enable_hashjoin = off set enable_mergejoin = off set jit = off
+set plan_cache_mode = force_generic_plan
+as $$
+declare
+    taken bigint[];
+begin
+    with saved as (
+        insert into lanes.checkpoints as c (job_id, generation, value, progress, commits, checkpoints, worked, timed, saved_at)
+        select g.id, u.generation, value, progress, commits, checkpoints, worked, timed, clock_timestamp()
+        from unnest(ids, claims, texts, shares, numbers, counts, seconds, timeouts)
+                 g (id, claim, value, progress, commits, checkpoints, worked, timed),
+             lateral (select generation from lanes.unfinished where id = g.id and claim = g.claim for no key update) u
+        on conflict (job_id) do update
+        set (generation, value, progress, commits, checkpoints, worked, timed, saved_at) =
+            (excluded.generation, excluded.value, excluded.progress, excluded.commits, excluded.checkpoints,
+             excluded.worked, excluded.timed, excluded.saved_at)
+        where (c.generation, c.commits) < (excluded.generation, excluded.commits)
+        returning job_id
+    )
+    select array(table saved) into taken;
+    return taken;
+end $$;

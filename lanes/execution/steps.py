@@ -1,0 +1,76 @@
+"""What a lane's running jobs report on their way: writes, checkpoints and progress."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from lanes.execution.journal import Journal
+from lanes.model.outcome import Outcome
+from lanes.queue.claimed_job import ClaimedJob
+from lanes.queue.finished_attempt import FinishedAttempt
+
+if TYPE_CHECKING:
+    from lanes.execution.lane import Lane
+
+
+class Steps:
+    def __init__(self, lane: "Lane") -> None:
+        # The share of each job that is done, as it last said.
+        self.progress: dict[ClaimedJob, float] = {}
+        # Those that are to stop at their next checkpoint, each with the reason.
+        self.stopping: dict[ClaimedJob, str] = {}
+        self._lane = lane
+        self._journals: dict[ClaimedJob, Journal] = {}
+        self._any_yields = any(task.is_generator for task in lane.tasks.values())
+
+    def record(self, job: ClaimedJob, step: Outcome) -> None:
+        if job not in self._lane.unfinished:
+            return
+        if step.progress is not None:
+            self.progress[job] = step.progress
+        if step.writes or step.result:
+            self._journal(job).record(step)
+
+    def is_behind(self, job: ClaimedJob) -> bool:
+        """Whether it must wait for the database before it yields more."""
+        return job in self._journals and self._journals[job].is_behind
+
+    def timed_before(self, job: ClaimedJob) -> float:
+        """What to add to this attempt's time, to compare it with the task's timeout."""
+        stalled = self._journals[job].stalled if job in self._journals else 0.0
+        return (job.resume.timed if job.resume else 0.0) - stalled
+
+    def stop_at_checkpoint(self, job: ClaimedJob, reason: str) -> None:
+        """It is not charged, and any node may resume it. This does nothing to a job that does not yield."""
+        if job.task.is_generator and job in self._lane.unfinished and job not in self.stopping:
+            self.stopping[job] = reason
+            self._lane.ask_to_stop(job)
+
+    def end(
+        self, attempts: list[FinishedAttempt], then: Callable[[list[FinishedAttempt]], None]
+    ) -> list[FinishedAttempt]:
+        """Returns those that can commit at once. `then` is given each of the others when it can."""
+        for attempt in attempts if self.progress else ():
+            self.progress.pop(attempt.job, None)
+        if not self._any_yields:
+            return attempts
+        ready = []
+        for attempt in attempts:
+            job, outcome = attempt.job, attempt.outcome
+            reason = self.stopping.pop(job, None)
+            if outcome.kind == "unstarted" or not job.task.is_generator:
+                ready.append(attempt)
+                continue
+            if outcome.kind == "interrupted" and not outcome.error:
+                outcome.error = reason
+            self._journal(job).end(attempt, lambda ended: then([ended]))
+            del self._journals[job]
+        return ready
+
+    def _journal(self, job: ClaimedJob) -> Journal:
+        if job not in self._journals:
+            lane = self._lane
+            self._journals[job] = Journal(
+                job, lane.writer, partial(lane.stop, job), partial(lane.set_pace, job)
+            )
+        return self._journals[job]

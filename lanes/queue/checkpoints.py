@@ -1,0 +1,35 @@
+"""Committing a job's checkpoint under the fence, and reading it back."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from lanes.db.types import Connection
+from lanes.model.checkpoint import Resume
+from lanes.queue.claimed_job import ClaimedJob
+from lanes.queue.finished_attempt import FinishedAttempt
+
+_READ = """
+    select value, progress, commits, checkpoints, worked, timed,
+           exists (select from lanes.held_follow_ups h where (h.job_id, h.generation) = (c.job_id, c.generation))
+    from lanes.checkpoints c where job_id = $1 and generation = $2
+"""
+
+
+async def read(connection: Connection, job_id: int, generation: int) -> Resume | None:
+    row = await connection.fetchrow(_READ, job_id, generation)
+    return Resume(*row) if row else None
+
+
+async def attach(connection: Connection, jobs: Sequence[ClaimedJob]) -> None:
+    for job in jobs:
+        if job.task.is_generator and job.attempt > 1:
+            msgspec.structs.force_setattr(job, "resume", await read(connection, job.id, job.generation))
+
+
+async def save(connection: Connection, steps: Sequence[FinishedAttempt]) -> list[FinishedAttempt]:
+    """Returns those that were refused."""
+    rows = [(step.job.id, step.job.claim, *step.checkpoint[:6]) for step in steps if step.checkpoint]
+    statement = "select lanes.save_checkpoints($1, $2, $3, $4, $5, $6, $7, $8)"
+    saved = set(await connection.fetchval(statement, *zip(*rows, strict=True)))
+    return [step for step in steps if step.job.id not in saved]

@@ -1,0 +1,64 @@
+"""Yielded writes that wait outside memory: on disk until their checkpoint, or in the queue until the job is done."""
+
+import pickle
+import tempfile
+import weakref
+from collections.abc import AsyncIterator, Sequence
+
+import msgspec
+
+from lanes.db.types import Connection
+from lanes.model.packed import Packed, PackedSql
+
+_PAGE_BYTES = 4 * 2**20
+_HOLD = "insert into lanes.held_follow_ups (job_id, generation, jobs) values ($1, $2, $3)"
+_TAKE_HELD = f"""
+    with taken as (
+        delete from lanes.held_follow_ups where job_id = $1 and number = any(array(
+            select number from (
+                select number, sum(length(jobs)) over (order by number) - length(jobs) as before
+                from lanes.held_follow_ups where job_id = $1 and generation = $2 order by number limit 1000
+            ) page where before < {_PAGE_BYTES}
+        ))
+        returning number, jobs
+    )
+    select jobs from taken order by number
+"""
+_encode, _decode = msgspec.msgpack.encode, msgspec.msgpack.Decoder(list[Packed]).decode
+
+
+class Spool:
+    """A temporary file that has no name, so that no crash leaves it behind."""
+
+    def __init__(self) -> None:
+        self.weight = 0
+        self._lengths: list[int] = []
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def add(self, writes: Sequence[Packed], weight: int) -> None:
+        self._lengths.append(self._file.write(_encode(writes)))
+        self.weight += weight
+
+    async def read(self, _connection: Connection) -> AsyncIterator[list[Packed]]:
+        self._file.seek(0)
+        for length in self._lengths:
+            yield _decode(self._file.read(length))
+
+
+class HeldFollowUps(msgspec.Struct, gc=False):
+    """Stands for all that `hold` has stored for a job."""
+
+    job_id: int
+    generation: int
+    weight: int = 1
+
+    def hold(self, jobs: Sequence[Packed]) -> PackedSql:
+        return PackedSql(_HOLD, pickle.dumps((self.job_id, self.generation, _encode(jobs))), False, False)
+
+    async def read(self, connection: Connection) -> AsyncIterator[list[Packed]]:
+        while rows := await connection.fetch(_TAKE_HELD, self.job_id, self.generation):
+            yield [write for (jobs,) in rows for write in _decode(jobs)]
+
+
+Deferred = Spool | HeldFollowUps
