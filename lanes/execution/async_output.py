@@ -4,6 +4,7 @@ What goes straight to descriptor 1 or 2, as from C code or `os.system`, bears no
 """
 
 import asyncio
+import io
 import os
 import select
 import subprocess
@@ -12,11 +13,12 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, wraps
+from time import sleep, thread_time
 from typing import Any
 
 from lanes.host.log_routing import STDERR, STDOUT
 from lanes.host.logs import current_job, node_log
-from lanes.host.printed_text import PrintedText
+from lanes.host.printed_text import PrintedText, rest_after
 from lanes.model.context import Context
 
 _PIPE_BYTES = 2**16
@@ -55,7 +57,9 @@ class _SubprocessPipe:
     def keep_reading(self) -> None:
         while self._descriptor is not None:
             self._arrival.poll(1000)
+            began = thread_time()
             self.read()
+            sleep(rest_after(thread_time() - began))
 
     def read(self) -> None:
         """Twice, which takes all of a subprocess that has exited, and its end."""
@@ -73,9 +77,9 @@ class _SubprocessPipe:
 
 
 def catch_output(loop: asyncio.AbstractEventLoop) -> None:
-    streams: set[Any] = {sys.__stdout__, sys.__stderr__}
+    streams: list[Any] = [sys.__stdout__, sys.__stderr__, sys.stdout, sys.stderr]
     for stream in streams:
-        if hasattr(stream, "reconfigure") and not stream.closed:
+        if _is_standard(stream):
             stream.reconfigure(write_through=True)  # or a job's flush would pass on what others have written
             _catch_writes(stream, str)
             _catch_writes(stream.buffer, bytes)
@@ -83,6 +87,14 @@ def catch_output(loop: asyncio.AbstractEventLoop) -> None:
     # uvloop starts subprocesses without Popen.
     for name in ("subprocess_exec", "subprocess_shell"):
         setattr(loop, name, _with_job_pipe(getattr(loop, name)))
+
+
+def _is_standard(stream: object) -> bool:
+    """The app may have detached or closed the first ones, and made its own."""
+    try:
+        return type(stream) is io.TextIOWrapper and stream.fileno() in (STDOUT, STDERR)
+    except ValueError:
+        return False
 
 
 def _running_job() -> Context | None:

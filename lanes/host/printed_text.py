@@ -17,6 +17,11 @@ _BURST_LINES, _LINES_A_SECOND, _LINE_CHARACTERS = 10_000, 1000, 200
 _Decoder = codecs.getincrementaldecoder("utf-8")
 
 
+def rest_after(seconds: float) -> float:
+    """How long to leave a pipe unread after reading it took `seconds`. A job that floods it waits, and not the node."""
+    return 2 * seconds if seconds > 0.002 else 0.0
+
+
 class PrintedText:
     """One stream. Secrets are looked for in whole lines, since a write or a read may end in the middle of one."""
 

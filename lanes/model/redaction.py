@@ -22,7 +22,15 @@ _PATTERNS = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 # Each pattern holds one of these. Looking for them first is many times quicker, and all that is printed comes here.
-_HINTS = ("://", "bearer ", "basic ", "passw", "secret", "token", "key", "signature")
+_HINTS = {
+    "://": re.compile(r"://[^/\s]{1,769}@"),
+    **{word: re.compile(word) for word in ("bearer ", "basic ")},
+    **{
+        word: re.compile(rf"""{word}['"]? ?[=:]""")
+        for word in ("password", "passwd", "secret", "token", "signature")
+    },
+    "key": re.compile(r"""key(?:(?<=api.key)|(?<=apikey)|(?<=[ts].key)|(?<=[ts]key))['"]? ?[=:]"""),
+}
 _secrets: list[str] = []
 
 
@@ -55,9 +63,14 @@ def known_secrets() -> list[str]:
 def redact(text: str) -> str:
     for secret in _secrets:
         text = text.replace(secret, _HIDDEN)
-    if not any(map(text.lower().__contains__, _HINTS)):
+    if not _may_match(text):
         return text
     return _PATTERNS.sub(lambda found: found[found.lastindex or 0] + _HIDDEN, text)
+
+
+def _may_match(text: str) -> bool:
+    lower = text.lower()
+    return any(_HINTS[word].search(lower) for word in filter(lower.__contains__, _HINTS))
 
 
 def cut_between_secrets(text: str) -> int:
@@ -66,7 +79,7 @@ def cut_between_secrets(text: str) -> int:
     start = max(0, len(text) - 3 * margin)
     end, cut = text[start:], len(text) - margin - start
     spans = [found.span() for secret in _secrets for found in re.finditer(re.escape(secret), end)]
-    if any(map(end.lower().__contains__, _HINTS)):
+    if _may_match(end):
         spans += [found.span() for found in _PATTERNS.finditer(end)]
     for first, last in sorted(spans, reverse=True):
         if first < cut <= last:

@@ -95,12 +95,17 @@ def test_every_route_out_of_a_job_reaches_its_log_and_names_it_in_the_nodes(proj
 
 def test_tiny_jobs_that_follow_each_other_get_only_their_own_lines(project):
     project.write("""
+        import io
+        sys.stdout = io.TextIOWrapper(sys.__stdout__.detach())
+
         @app.task(lane="light", key="{n}")
         def tiny(ctx: lanes.Context, n: int):
             if n % 7 == 0:
                 os.write(1, b"%d" % n)
             elif n % 11 == 0:
                 ctx.log.info("%d", n)
+            elif n % 13 == 0:
+                print(n)
 
         @app.task(lane="external", key="{n}")
         async def shared(n: int):
@@ -111,7 +116,7 @@ def test_tiny_jobs_that_follow_each_other_get_only_their_own_lines(project):
     project.enqueue_range("tiny", 6000)
     project.enqueue_range("shared", 200, start=6000)
     log = project.drain().log
-    assert kept(project) == {str(n): [str(n)] for n in range(6000) if not (n % 7 and n % 11)} | {
+    assert kept(project) == {str(n): [str(n)] for n in range(6000) if not (n % 7 and n % 11 and n % 13)} | {
         str(n): [f"{n}!"] for n in range(6000, 6200)
     }
     assert "PRINT   [tiny '5999' attempt 1] 5999\n" in log
@@ -176,6 +181,17 @@ def test_a_flood_keeps_its_beginning_and_end_and_holds_no_other_job_up(project):
             r"Attempt 1\n.* first\n(.* \d+\n)+\.\.\. \S+ MB left out \.\.\.\n(.* x*\n)+.* last\n", printed
         )
     assert len(node.log) < 30e6 and "this log leaves out" in node.log
+
+
+def test_a_log_that_cannot_be_saved_keeps_a_short_end_once_the_node_holds_too_much():
+    backlog = Backlog(10**7)
+    for number in range(10):
+        backlog.add(job := Context(job_id=number), 0, None, None, "x" * 9 * 10**6 + "last\n")
+    rows = job._log.changes().rows
+    assert backlog.weight < 75e6 and len(rows) < 6 and rows[-1].text.endswith("last\n")
+    for log in list(backlog.logs.values()):
+        log.mark_saved(log.changes())
+    assert (backlog.weight, backlog.logs) == (0, {})
 
 
 @pytest.mark.parametrize("secret", [SECRET, "token=" + "s3" * 300])

@@ -9,7 +9,9 @@ import fcntl
 import os
 import select
 import struct
+import sys
 import termios
+from contextlib import suppress
 
 from lanes.host.log_routing import STDERR
 from lanes.host.logs import node_log, write_all
@@ -44,6 +46,9 @@ class OutputWriter:
 
     def end_order(self) -> bool:
         """Call it before the order's report, which must say whether this has left a frame."""
+        with suppress(Exception):  # the app may have put streams with buffers there, or anything else
+            sys.stdout.flush()
+            sys.stderr.flush()
         self._next_order += 1
         if left := has_unread(self._pipe, self._unread):
             self._send(END_OF_ORDER, self._next_order - 1, b"")

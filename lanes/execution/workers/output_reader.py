@@ -4,14 +4,16 @@ import asyncio
 import os
 import select
 from collections.abc import Callable
+from time import monotonic
 from typing import Protocol
 
 from lanes.execution.workers.output import END_OF_ORDER, HEADER, PART_OF_RECORD, has_unread, mark_of
 from lanes.host.logs import node_log
-from lanes.host.printed_text import PrintedText
+from lanes.host.printed_text import PrintedText, rest_after
 from lanes.model.context import Context
 from lanes.model.redaction import redact
 
+_LONGEST_REST_SECONDS = 1.0
 # A job cannot make its pipe hold more, so one read takes all, and never half a frame.
 _buffer = bytearray(2**20)
 
@@ -41,9 +43,16 @@ class OutputReader:
         self._parts_by_pid: dict[int, bytes] = {}
         self._hang_up = select.poll()
         self._hang_up.register(pipe, select.POLLHUP)
+        self._is_watched = False
+        self._rest: asyncio.TimerHandle | None = None
         os.set_blocking(pipe, False)
 
     def watch(self, on: bool) -> None:
+        """Turn it off while the worker's reports are to be left unread, since this reads them too."""
+        self._is_watched = on
+        if self._rest:
+            self._rest.cancel()
+            self._rest = None
         if on:
             self._loop.add_reader(self._pipe, self._on_readable)
         else:
@@ -71,7 +80,11 @@ class OutputReader:
             reads = self._reads
             self._read_reports()
             if reads == self._reads:
+                began = monotonic()
                 self._read()
+                if (seconds := rest_after(monotonic() - began)) and self._is_watched:
+                    self._loop.remove_reader(self._pipe)
+                    self._rest = self._loop.call_later(min(seconds, _LONGEST_REST_SECONDS), self.watch, True)
         elif self._hang_up.poll(0):  # no writer is left, and the loop would call this without end
             self.watch(has_unread(self._pipe, bytearray(4)))
 
