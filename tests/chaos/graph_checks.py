@@ -116,7 +116,7 @@ def all_agree_in_the_end(soak):
 def cycles_failed(soak):
     last = soak.surveys[-1]
     for job in map(last.jobs.get, soak.graphs.in_cycles):
-        if job.state != "failed" or "cycle" not in job.error or job.key not in job.error:
+        if job.state != "failed" or not all(word in (job.error or "") for word in ("cycle", job.key)):
             yield job
 
 
