@@ -87,3 +87,18 @@ async def test_a_cycle_fails_whole_though_one_of_its_jobs_was_locked(sessions):
         await link(node)
     await link(node)
     assert await node.sql.fetchval("select array_agg(state::text) from lanes.jobs") == ["failed", "failed"]
+
+
+@pytest.mark.parametrize("has_begun", [True, False])
+async def test_a_child_that_is_replaced_ahead_of_its_parent_is_stale_if_it_has_begun(sessions, has_begun):
+    node, _ = sessions
+    parent = (await node.enqueue(task="parent"))["id"]
+    child = (await node.enqueue(task="child"))["id"]
+    await node.enqueue(task="parent", replace=True)
+    (held,) = await node.claim("parent")
+    await node.enqueue(task="child", replace=True)
+    if has_begun:
+        assert await node.end(*await node.claim("child"))
+    returned = await node.enqueue(task="child", parent=parent, rerun_id=held["rerun_id"])
+    assert returned["outcome"] == "duplicate" and await node.end(held)
+    assert await stale(node) == [child] * has_begun

@@ -142,6 +142,9 @@ begin
                                  or lanes.was_spared(id, coalesce(known.offered_rerun, 0))
                             then 'duplicate' else 'conflict' end;
         end if;
+        if outcome = 'duplicate' and parents[place] is not null and known.offered_rerun between 1 and known.rerun_id - 1 then
+            perform lanes.outdate_child(id, parents[place]);
+        end if;
         if outcome = 'duplicate' and known.state <> 'done'
            and (known.backfill, known.yields) is distinct from (known.offered_backfill, known.offered_yields) then
             perform lanes.share_job(id, jsonb_populate_record(null::lanes.new_job, jobs -> (place - 1)), false);

@@ -25,6 +25,16 @@ begin
           ) e group by 1) d (id, cause), lanes.if_begun(d.id) j;
 end $$;
 
+-- For a child that was replaced after its parent was, so that the parent's commit does not replace it again.
+create or replace function lanes.outdate_child(child bigint, parent bigint) returns void
+language plpgsql set enable_seqscan = off as $$
+begin
+    -- The lock keeps one that waits from starting before this commit, and the notice brings the nodes back to it.
+    perform lanes.announce(task, waits_for, stream)
+    from (select * from lanes.unfinished where id = child for no key update) locked;
+    insert into lanes.outdated select id, generation, attempt, parent from lanes.if_begun(child);
+end $$;
+
 create or replace function lanes.stale_jobs() returns setof bigint
 language plpgsql stable
 set enable_seqscan = off set enable_hashjoin = off set enable_mergejoin = off set enable_bitmapscan = off set jit = off
