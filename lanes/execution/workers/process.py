@@ -125,6 +125,7 @@ class WorkerProcess:
         """A worker whose reports are not read comes to a halt."""
         if hold != self._is_held and not self._is_dead:
             self._is_held = hold
+            self._output.watch(not hold)
             self._loop.remove_reader(self._reports) if hold else self._loop.add_reader(
                 self._reports, self._read
             )
