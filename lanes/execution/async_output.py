@@ -16,7 +16,7 @@ from functools import cache, wraps
 from time import sleep, thread_time
 from typing import Any
 
-from lanes.host.log_routing import STDERR, STDOUT
+from lanes.host.log_routing import STDERR, STDOUT, in_app_handler
 from lanes.host.logs import current_job, node_log
 from lanes.host.printed_text import PrintedText, rest_after
 from lanes.model.context import Context
@@ -98,7 +98,7 @@ def _is_standard(stream: object) -> bool:
 
 
 def _running_job() -> Context | None:
-    return current_job.get() if node_log.backlog else None
+    return current_job.get() if node_log.backlog and not in_app_handler.get() else None
 
 
 def _output_of(job: Context) -> JobOutput:

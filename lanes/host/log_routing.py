@@ -7,6 +7,7 @@ Nothing that is attached to a logger lasts through that, so this wraps methods o
 import logging
 import os
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
@@ -15,6 +16,8 @@ from lanes.model.redaction import redact
 # These exist before the app is imported, so `disable_existing_loggers` would silence them unasked.
 _NEVER_DISABLED = ("lanes.", "asyncio.", "py.warnings.")
 STDOUT, STDERR = 1, 2
+# What such a handler writes to standard output stays there, and is not taken for a job's print.
+in_app_handler = ContextVar("in_app_handler", default=False)
 _console: logging.Handler = logging.NullHandler()
 
 
@@ -44,8 +47,12 @@ def _wrap_logging() -> None:
     def emit_or_print(handler: "logging.StreamHandler[Any]", record: logging.LogRecord) -> None:
         if _is_console(handler):
             _print_once(record)
-        else:
+            return
+        outside = in_app_handler.set(True)
+        try:
             emit(handler, record)
+        finally:
+            in_app_handler.reset(outside)
 
     def format_redacted(handler: logging.Handler, record: logging.LogRecord) -> str:
         text = format_record(handler, record)

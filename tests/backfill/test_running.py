@@ -199,7 +199,8 @@ def test_on_a_terminal_it_draws_a_bar_beneath_what_tasks_print_and_gives_the_cur
     assert b"no good" in shown
     # What is left of each line once the terminal has erased what it was told to.
     lines = [line.rpartition(b"\x1b[2K")[2] for line in shown.split(b"\r\n")]
-    assert sorted(line for line in lines if b"]row" in line) == [b"[red]row -1", b"[red]row 0", b"[red]row 1"]
+    printed = [re.sub(r"^[\d :-]+PRINT +", "", line.decode()) for line in lines if b"]row" in line]
+    assert sorted(printed) == [f"[work '{n}' attempt 1] [red]row {n}" for n in (-1, 0, 1)]
     assert shown.rindex(b"\x1b[?25h") > shown.rindex(b"\x1b[?25l")
 
 
