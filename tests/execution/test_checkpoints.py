@@ -207,6 +207,7 @@ def test_writes_do_not_pile_up_in_memory_while_the_database_is_held_up(project, 
             for n in range(300):
                 yield lanes.Upsert("pages", {"n": n % 3, "body": str(n) * 200_000}, key="n")
                 note(n)
+                print(n)
                 if every:
                     yield lanes.Checkpoint(n + 1)
         """)

@@ -68,7 +68,7 @@ class WorkerProcess:
             output, their_output = os.pipe()
             opened.callback(os.close, output)
             theirs.callback(os.close, their_output)
-            self._output = OutputReader(output, orders, self._read)
+            self._output = OutputReader(output, orders, lambda: self._is_held or self._read())
             self._reports, their_reports = os.pipe()
             opened.callback(os.close, self._reports)
             theirs.callback(os.close, their_reports)
