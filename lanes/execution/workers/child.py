@@ -5,17 +5,19 @@ import faulthandler
 import os
 import pickle
 import select
+import signal
 import sys
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import NoReturn
 
 import msgspec
 
 from lanes.config.app_loading import import_app
 from lanes.execution.calling import call_task, run_hook
-from lanes.execution.failures import outcome_of
+from lanes.execution.failures import Stopped, outcome_of
 from lanes.execution.workers.messages import LENGTH, TICKET, CallOrder, JobOrder, Report, Setup, frame
 from lanes.execution.workers.output import OutputWriter
 from lanes.execution.workers.stopping import WorkerSink
@@ -50,6 +52,12 @@ class Channel:
         unsent = frame(report)
         while unsent:
             del unsent[: os.write(self._reports, unsent)]
+
+    def await_kill(self) -> NoReturn:
+        """Were it to exit, children in other sessions would lose their trail."""
+        os.close(self._reports)
+        while True:
+            signal.pause()
 
     def orders(self) -> Iterator[JobOrder | CallOrder]:
         decode = msgspec.msgpack.Decoder(list[JobOrder | CallOrder]).decode
@@ -114,11 +122,12 @@ def run_job(app: App, order: JobOrder, sink: WorkerSink) -> Outcome:
     except StopIteration as finished:
         outcome: Outcome = finished.value
         return outcome
+    except Stopped:
+        pass
     finally:
-        if sink.is_doomed:
-            os._exit(0)  # with no report, since a job that has swallowed `Stopped` may have skipped something
         sink.end()
-    raise AssertionError("a plain function cannot suspend")
+    assert sink.is_doomed, "a plain function cannot suspend"
+    return Outcome("interrupted")
 
 
 def run_call(order: CallOrder) -> tuple[Outcome, bytes]:
@@ -156,11 +165,13 @@ def main() -> None:
             outcome, value = contextvars.copy_context().run(run_job, app, order, sink), b""
         else:
             outcome, value = contextvars.copy_context().run(run_call, order)
+        if sink.is_doomed:
+            channel.await_kill()  # with no report, since a job that has swallowed `Stopped` may have skipped something
         state.restore()
         outcome.elapsed, outcome.compute, outcome.stalled, outcome.peak_memory = usage.stop()
         channel.send(Report(outcome, usage.cpu_seconds, value, output.end_order()))
         del outcome, value, order  # large writes must not count toward the next job's memory
-        if sink.is_doomed or not state.restore_streams() or state.is_worn_out():
+        if not state.restore_streams() or state.is_worn_out():
             os._exit(0)  # another takes its place, and the orders that it has not begun
 
 

@@ -68,7 +68,7 @@ class WorkerProcess:
             output, their_output = os.pipe()
             opened.callback(os.close, output)
             theirs.callback(os.close, their_output)
-            self._output = OutputReader(output, orders, lambda: self._is_held or self._read())
+            self._output = OutputReader(output, orders, self._read)
             self._reports, their_reports = os.pipe()
             opened.callback(os.close, self._reports)
             theirs.callback(os.close, their_reports)
@@ -135,7 +135,7 @@ class WorkerProcess:
             os.write(self._stops, STOP.pack(job_id, attempt))
 
     def unwind(self, seconds: float) -> None:
-        """Raises `Stopped` in its job. It exits once that has ended, and is killed if it has not after `seconds`."""
+        """Raises `Stopped` in its job. It is killed once that has ended, or else after `seconds`."""
         if not self._is_dead and not self._kill_timer:
             self._kill_timer = self._loop.call_later(seconds, self.kill)
             with contextlib.suppress(ProcessLookupError):
@@ -175,6 +175,8 @@ class WorkerProcess:
             return False
         if not received:
             self._loop.remove_reader(self._reports)
+            if self._kill_timer and not self._is_dead:
+                self.kill()
             return False
         self._inbox += received
         try:
