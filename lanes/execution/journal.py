@@ -36,8 +36,10 @@ class Journal:
         writer: Writer,
         on_fault: Callable[[Outcome], None],
         on_pace: Callable[[], None],
+        commit_seconds: float = _COMMIT_SECONDS,
     ) -> None:
         self.is_behind = False
+        self._commit_seconds = commit_seconds
         self._job, self._writer, self._on_fault, self._on_pace = job, writer, on_fault, on_pace
         self._first = self._committed = self._latest = job.resume or Resume("")
         self._held = HeldFollowUps(job.id, job.generation)
@@ -140,7 +142,7 @@ class Journal:
     def _commit(self) -> None:
         self._stop_timer()
         self._latest = checkpoint = self._latest._replace(commits=self._committed.commits + 1)
-        self._committing, self._next_commit = True, monotonic() + _COMMIT_SECONDS
+        self._committing, self._next_commit = True, monotonic() + self._commit_seconds
 
         def settled(fault: Outcome | None) -> None:
             self._committing = False

@@ -60,8 +60,6 @@ class Context:
     _output: Any = None
 
     log = logging.getLogger("lanes.task")
-    # The value of the last committed checkpoint when this attempt began.
-    checkpoint: Any = None
     # How many checkpoints the job has yielded in this generation, counting those up to `checkpoint`.
     _checkpoints = 0
     _sink: Sink | None = None
@@ -78,6 +76,7 @@ class Context:
         at_most_once: bool = False,
         services: Services | None = None,
         parts: "Sequence[Part] | None" = None,
+        checkpoint: Any = None,
     ) -> None:
         self.task = task
         self.key = key
@@ -86,6 +85,8 @@ class Context:
         self.job_id = job_id
         self.night = night
         self.at_most_once = at_most_once
+        # The value of the last committed checkpoint when this attempt began.
+        self.checkpoint = checkpoint
         self._services = services
         self._parts = parts
 

@@ -1,6 +1,7 @@
 """Claims, calls and commits one job at a time, with the supervisor's own code for the last two."""
 
 import bdb
+import json
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
@@ -19,21 +20,23 @@ from lanes.execution.calling import call_task, run_hook
 from lanes.execution.failures import outcome_of
 from lanes.host.tasks import background
 from lanes.model.app import App
+from lanes.model.checkpoint import Checkpoint
 from lanes.model.context import Context
-from lanes.model.errors import InvalidJob
+from lanes.model.errors import InvalidJob, LanesError
 from lanes.model.job import Conflict, Job, State
 from lanes.model.outcome import Outcome
 from lanes.partners.call_record import CallRecord
 from lanes.policy.estimates import UNKNOWN
 from lanes.policy.order import order_key
-from lanes.queue import blocked, fence, ordering, resolving, tasks, upstream
+from lanes.queue import blocked, checkpoints, fence, ordering, resolving, tasks, upstream
 from lanes.queue.claimed_job import ClaimedJob
-from lanes.queue.finished_attempt import finish_attempt
+from lanes.queue.finished_attempt import FinishedAttempt, finish_attempt
 from lanes.queue.waits import read_waits
 from lanes.testing import queries
 from lanes.testing.database import configured_for, empty_database
 from lanes.testing.partner import FakePartner
 from lanes.testing.services import SandboxServices
+from lanes.testing.steps import SandboxSteps, Wait
 from lanes.writes.commit import Committer
 
 # A job that snoozes or is held for ever must not hang the test.
@@ -57,6 +60,8 @@ class JobView:
     blocked: str | None = None
     # If it split, the join that stands for it.
     join: "JobView | None" = field(default=None, repr=False)
+    # The value of the last one that was committed.
+    checkpoint: Any = None
 
 
 @dataclass
@@ -66,6 +71,8 @@ class Round:
     first: int | None
     others: bool
     retries: bool
+    # The checkpoint at which `first` is still to be cut off.
+    cut_off_at: Any = None
     attempts: Counter[int] = field(default_factory=Counter)
     passed_over: set[int] = field(default_factory=set)
 
@@ -77,6 +84,7 @@ class Engine:
         self._resources = AsyncExitStack()
         self._fakes: dict[str, FakePartner] = {}
         self._raised: dict[int, BaseException] = {}
+        self._steps: SandboxSteps | None = None
         self._worker_started = False
 
     async def open(self) -> None:
@@ -106,12 +114,27 @@ class Engine:
             self._fakes[name] = self._resources.enter_context(FakePartner())
         return self._fakes[name]
 
-    async def enqueue(self, job: Job) -> int:
+    async def begin(self, job: Job, others: bool, retries: bool, cut_off_at: object) -> Round:
+        if cut_off_at is not None:
+            cut_off_at = json.loads(Checkpoint(cut_off_at).as_json())
+        return Round(await self._enqueue(job, cut_off_at is not None), others, retries, cut_off_at)
+
+    async def finish(self, turn: Round) -> JobView:
+        (job,) = await self.jobs(turn.first)
+        if turn.cut_off_at is not None:
+            raise LanesError(
+                f"{job.task} did not reach the checkpoint {turn.cut_off_at!r}, so it was not cut off. "
+                f"It is {job.state}, and its last checkpoint is {job.checkpoint!r}. {job.error or ''}".rstrip()
+            ) from job.exception
+        return job
+
+    async def _enqueue(self, job: Job, must_yield: bool) -> int:
         if not isinstance(job, Job):
             raise InvalidJob(
                 f"A sandbox runs a job, not a {type(job).__name__}. Make one with task.job(...)."
             )
-        self._app.find(job.task)
+        if not self._app.find(job.task).is_generator and must_yield:
+            raise LanesError(f"{job.task} does not yield, so it has no checkpoint to be cut off at.")
         (answer,) = await producing.insert(
             AsyncpgSession(self.connection), [job], self._window, datetime.now(UTC), None
         )
@@ -157,13 +180,20 @@ class Engine:
                 claimed_at=now,
             )
             if not await upstream.check(self.connection, [job], self._app.hooks):
+                await checkpoints.attach(self.connection, [job])
+                cut_off_at = turn.cut_off_at if job_id == turn.first else None
+                self._steps = (
+                    SandboxSteps(job, self._try_commit, cut_off_at) if job.task.is_generator else None
+                )
                 return job
             await fence.give_back(self.connection, [(job.id, job.claim)])
             return await self.claim(turn)
         return None
 
-    def call_plain(self, job: ClaimedJob) -> Outcome:
+    def call_plain(self, job: ClaimedJob, wait: Wait) -> Outcome:
         """Call it where no event loop runs, as in a worker."""
+        if self._steps:
+            self._steps.wait = wait
         self._start_worker()
         try:
             self._call(job, job.context()).send(None)
@@ -181,8 +211,14 @@ class Engine:
         finally:
             await services.close()
 
-    async def commit(self, job: ClaimedJob, outcome: Outcome) -> None:
+    async def commit(self, turn: Round, job: ClaimedJob, outcome: Outcome) -> None:
+        if self._steps and self._steps.is_cut_off:
+            outcome = Outcome("crash", error=f"The sandbox cut it off at the checkpoint {turn.cut_off_at!r}.")
+            turn.cut_off_at = None
+            turn.passed_over.add(job.id)
         attempt = finish_attempt(job, outcome, True, job.claimed_at)
+        if self._steps:
+            await self._steps.end(attempt)
         if outcome.give_up_at is not None and attempt.next_state.state == "waiting":
             # A time of day goes by no real clock, or a test would depend on when it runs.
             is_past = (
@@ -190,18 +226,24 @@ class Engine:
             )
             if is_past or job.attempt >= MOST_ATTEMPTS:
                 attempt.give_up(self._window)
+        if fault := await self._try_commit(attempt):
+            attempt.refuse_writes(fault)
+            await self._committer.commit(self._writes, [attempt])
+
+    async def _try_commit(self, attempt: FinishedAttempt) -> Outcome | None:
         try:
             await self._committer.commit(self._writes, [attempt])
         except Exception as error:
             await self._writes.execute("rollback")
-            self._raised[job.id] = error
-            attempt.refuse_writes(outcome_of(error))
-            await self._committer.commit(self._writes, [attempt])
+            self._raised[attempt.id] = error
+            return outcome_of(error)
+        return None
 
     async def _call(self, job: ClaimedJob, context: Context) -> Outcome:
         def keep(_: Context, error: BaseException) -> None:
             self._raised[job.id] = error
 
+        context._sink = self._steps
         hooks = replace(self._app.hooks, job_failure=[keep, *self._app.hooks.job_failure])
         outcome = await call_task(job.task, hooks, context, job.args)
         if (raised := self._raised.get(job.id)) is not None and _ends_the_test(raised):

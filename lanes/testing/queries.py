@@ -54,13 +54,16 @@ async def read_jobs(connection: Connection, job_id: int | None = None) -> list[d
     rows = await connection.fetch(
         """
         select id, task, key, args::text as arguments, state::text, result::text, error, attempt as attempts,
-               nullif(lanes.final_job(id), id) as join
-        from lanes.jobs where $1::bigint is null or id = $1 order by id
+               nullif(lanes.final_job(id), id) as join,
+               (select value::text from lanes.checkpoints c
+                where (c.job_id, c.generation) = (j.id, j.generation)) as checkpoint
+        from lanes.jobs j where $1::bigint is null or id = $1 order by id
         """,
         job_id,
     )
     return [
         dict(row)
         | {name: row[name] and json.loads(from_jsonb(row[name])) for name in ("arguments", "result")}
+        | {"checkpoint": row["checkpoint"] and json.loads(row["checkpoint"])}
         for row in rows
     ]

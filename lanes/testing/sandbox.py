@@ -1,7 +1,7 @@
 """Runs an app's jobs inside a test, against a throw-away database and fake partners."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Coroutine, Mapping
 from typing import Any, Self
 
 from lanes.model.app import App
@@ -60,11 +60,16 @@ class Sandbox(_Base):
         """Every job, oldest first."""
         return self._runner.run(self._engine.jobs())
 
-    def run(self, job: Job, *, follow_ups: bool = True, retries: bool = True) -> JobView:
-        """Runs the job after its upstream jobs, then whatever else is due, and returns what became of it."""
-        job_id = self._runner.run(self._engine.enqueue(job))
-        self._work(Round(job_id, follow_ups, retries))
-        return self._runner.run(self._engine.jobs(job_id))[0]
+    def run(
+        self, job: Job, *, follow_ups: bool = True, retries: bool = True, cut_off_at: object = None
+    ) -> JobView:
+        """Runs the job after its upstream jobs, then whatever else is due, and returns what became of it.
+
+        With `cut_off_at`, it crashes once that checkpoint has committed, and waits for the next `run` or `drain`.
+        """
+        turn = self._runner.run(self._engine.begin(job, follow_ups, retries, cut_off_at))
+        self._work(turn)
+        return self._runner.run(self._engine.finish(turn))
 
     def drain(self, *, retries: bool = True) -> list[JobView]:
         """Runs all that is due, such as what the code under test enqueued, and returns every job."""
@@ -74,8 +79,8 @@ class Sandbox(_Base):
     def _work(self, turn: Round) -> None:
         engine, wait = self._engine, self._runner.run
         while job := wait(engine.claim(turn)):
-            outcome = wait(engine.call_async(job)) if job.task.is_async else engine.call_plain(job)
-            wait(engine.commit(job, outcome))
+            outcome = wait(engine.call_async(job)) if job.task.is_async else engine.call_plain(job, wait)
+            wait(engine.commit(turn, job, outcome))
 
 
 class AsyncSandbox(_Base):
@@ -97,17 +102,27 @@ class AsyncSandbox(_Base):
     async def jobs(self) -> list[JobView]:
         return await self._engine.jobs()
 
-    async def run(self, job: Job, *, follow_ups: bool = True, retries: bool = True) -> JobView:
-        job_id = await self._engine.enqueue(job)
-        await self._work(Round(job_id, follow_ups, retries))
-        return (await self._engine.jobs(job_id))[0]
+    async def run(
+        self, job: Job, *, follow_ups: bool = True, retries: bool = True, cut_off_at: object = None
+    ) -> JobView:
+        turn = await self._engine.begin(job, follow_ups, retries, cut_off_at)
+        await self._work(turn)
+        return await self._engine.finish(turn)
 
     async def drain(self, *, retries: bool = True) -> list[JobView]:
         await self._work(Round(None, True, retries))
         return await self.jobs()
 
     async def _work(self, turn: Round) -> None:
-        engine = self._engine
+        engine, loop = self._engine, asyncio.get_running_loop()
+
+        def wait(step: Coroutine[Any, Any, None]) -> None:
+            asyncio.run_coroutine_threadsafe(step, loop).result()
+
         while job := await engine.claim(turn):
-            call = engine.call_async(job) if job.task.is_async else asyncio.to_thread(engine.call_plain, job)
-            await engine.commit(job, await call)
+            call = (
+                engine.call_async(job)
+                if job.task.is_async
+                else asyncio.to_thread(engine.call_plain, job, wait)
+            )
+            await engine.commit(turn, job, await call)
