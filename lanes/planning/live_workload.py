@@ -12,7 +12,7 @@ from lanes.planning.condensing import condense
 from lanes.planning.history import Child, History, Times, reply_p95
 from lanes.planning.job_graph import JobGraph
 from lanes.planning.node_setup import Declared, Setup
-from lanes.planning.node_speed import Appetite, cores_got, gap_between
+from lanes.planning.node_speed import Appetite, cores_got, gap_between, handover
 from lanes.planning.plan import Frame
 from lanes.planning.snapshot import ONE_BY_ONE, Queued, QueuedGraph, Snapshot
 from lanes.planning.workload import Batch, Behaviour, Link, Obstacle, Site, Workload
@@ -121,6 +121,7 @@ class _Reader:
             shape=history.shape,
             doubt=history.doubt,
             gap=gap_between(sample for sample in self._snapshot.samples if sample.task in on_lane),
+            handover=handover(sample for sample in self._snapshot.samples if sample.task in on_lane),
             offloads=history.offloads,
             longest_seen=history.longest,
             **setbacks,

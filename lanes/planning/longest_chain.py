@@ -120,4 +120,5 @@ def _due(first: Batch) -> float:
 
 
 def _each(workload: Workload, batch: Batch) -> float:
-    return batch.seconds_left + workload.tasks[batch.task].gap if batch.count else 0.0
+    task = workload.tasks[batch.task]
+    return batch.seconds_left + max(task.gap, task.handover) if batch.count else 0.0

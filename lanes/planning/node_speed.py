@@ -1,5 +1,6 @@
 """What the latest attempts show of a node: the cores that its jobs really get, and the gaps between jobs."""
 
+import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
@@ -10,6 +11,7 @@ from lanes.planning.snapshot import AttemptSample
 # A longer pause between two jobs had some other cause than claiming the second.
 _LONGEST_GAP = 0.05
 _FEWEST_GAPS = 8
+_LONGEST_HANDOVER = 0.5
 # Jobs that get less than this of the CPU time that they ask for are plainly short of cores.
 _SHORT = 0.8
 _LEAST_COMPUTE = 1.0
@@ -54,6 +56,19 @@ def cores_got(appetites: Sequence[Appetite], budgeted: float) -> float | None:
         explained = sum(seconds * min(1, cores / level) for level, seconds in asked.items())
         low, high = (cores, high) if explained < 0.999 * got else (low, cores)
     return high
+
+
+def handover(samples: Iterable[AttemptSample]) -> float:
+    """Of one lane: the usual time from a job's end to the start of a dependent for which a place is free."""
+    free_since: dict[tuple[str, int | None], float] = {}
+    delays = []
+    for sample in sorted(samples, key=lambda sample: sample.start):
+        place = sample.node, sample.worker
+        was_free = sample.start - sample.queued >= free_since.get(place, sample.start)
+        if sample.commit is not None and was_free and sample.queued < _LONGEST_HANDOVER:
+            delays.append(sample.commit + sample.queued)
+        free_since[place] = sample.start + sample.elapsed
+    return max(0.0, statistics.median(delays)) if len(delays) >= _FEWEST_GAPS else 0.0
 
 
 def gap_between(samples: Iterable[AttemptSample]) -> float:

@@ -75,6 +75,8 @@ class Waiting:
         for index, links in enumerate(self._links):
             for link in links:
                 self._watch(link.batches).dependents.append(index)
+        # When the end of other jobs last released some of a batch.
+        self.let_go_at: dict[int, float] = {}
         self.strides = [self._stride(batch) for batch in self._batches]
 
     def pile(self, index: int, failures: int) -> Pile:
@@ -106,14 +108,15 @@ class Waiting:
         if not pile.count:
             heapq.heappop(pile.line.piles)
 
-    def end(self, index: int, jobs: int) -> bool:
+    def end(self, index: int, jobs: int, now: float) -> bool:
         """Brings the dependents and the follow-ups that these jobs release. True if there are any."""
         self._ended[index] += jobs
         any_released = bool(self._batches[index].chains) and self._release(index)
         for upstream in self._among.get(index, ()):
             upstream.ended += jobs
             for dependent in upstream.dependents:
-                any_released |= self._release(dependent)
+                if self._release(dependent):
+                    any_released, self.let_go_at[dependent] = True, now
         return any_released
 
     def _release(self, index: int) -> bool:

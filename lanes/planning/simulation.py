@@ -240,7 +240,7 @@ class _Night:
             times = jobs if batch.giant else durations.total(jobs)
         times *= self._pace[batch.task] * (ended + (jobs - ended) * task.retry_cost) / jobs
 
-        yield jobs * task.gap
+        yield jobs * task.gap + self._handover(pile, jobs)
         if batch.compute:
             yield from self._compute(lane, times * batch.compute)
         yield from self._wait(task, jobs, times * batch.wait)
@@ -271,8 +271,14 @@ class _Night:
             self._left -= ended
             self._ends[lane.name] = self._clock.now
         lane.running -= keeps_place
-        if self._waiting.end(pile.index, ended) or keeps_place:
+        if self._waiting.end(pile.index, ended, self._clock.now) or keeps_place:
             self._hand_out()
+
+    def _handover(self, pile: Pile, jobs: int) -> float:
+        """What a dependent loses beyond the usual gap, if it starts the moment that it may."""
+        task = self._workload.tasks[pile.batch.task]
+        links = jobs if pile.batch.chains else self._waiting.let_go_at.get(pile.index) == self._clock.now
+        return links * max(0.0, task.handover - task.gap)
 
     def _compute(self, lane: _Lane, seconds: float) -> Process:
         if lane.loop:

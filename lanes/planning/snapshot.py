@@ -92,6 +92,8 @@ class AttemptSample(NamedTuple):
     elapsed: float
     compute: float
     stalled: float
+    # From its end to its commit, apart from its own writes. Only a job that waited for others has it.
+    commit: float | None = None
 
 
 class Queued(NamedTuple):

@@ -51,6 +51,8 @@ class Behaviour:
     doubt: float = 0.0
     # How long a place stands empty between two jobs.
     gap: float = 0.0
+    # How long after the end of its last upstream job a job starts, at best.
+    handover: float = 0.0
     # An async task that computes in workers, and so is not bound to the supervisor's one core.
     offloads: bool = False
     longest_seen: float = 0.0

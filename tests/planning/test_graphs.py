@@ -11,10 +11,11 @@ from lanes.model.errors import ConfigError
 from lanes.planning import condensing, sizing, what_if
 from lanes.planning.alerts import next_alert
 from lanes.planning.job_graph import JobGraph
+from lanes.planning.node_speed import handover
 from lanes.planning.overflow import to_defer
 from lanes.planning.plan import Frame, make_plan, with_advice
 from lanes.planning.simulation import simulate
-from lanes.planning.snapshot import EDGE, JOB, Members, Queued, QueuedGraph
+from lanes.planning.snapshot import EDGE, JOB, AttemptSample, Members, Queued, QueuedGraph
 from lanes.planning.workload import Batch, Behaviour
 from lanes.planning.workload_file import export_workload, parse_workload
 from tests.planning.test_simulation import night
@@ -55,6 +56,15 @@ def test_the_longest_path_goes_first_unless_a_priority_flows_elsewhere():
     jobs = [entry("wide", 50, 2), entry("head", 1), entry("tail", 100, 1, "b", after="head")]
     assert finish(*jobs, slots=1) == 101
     assert finish(*jobs, entry("report", 0, after="wide", priority=1), slots=1) == 201
+
+
+def test_each_link_costs_what_past_dependents_lost():
+    samples = [AttemptSample("x", "a", 0, 1.03 * n, 0.02, 1, 0, 0, commit=0.01) for n in range(20)]
+    task = Behaviour("c", handover=handover(samples))
+    workload = night([entry("x", 1), entry("y", 1, after="x"), entry("z", 1, 100, after="y", chains=1)])
+    assert simulate(replace(workload, tasks=dict.fromkeys("xyz", task))).finish == pytest.approx(
+        102 + 101 * 0.03
+    )
 
 
 def test_a_chain_of_a_million_takes_few_steps():

@@ -33,15 +33,16 @@ _READY = f"""
     with alike as (
         select task, rank, yields, {PIN} as for_node, estimate is null as sized, {_band(8)} as band, count(*) as jobs,
                sum(size) as sizes, count(size) as with_size, sum(estimate) as estimates, max(size) as largest,
-               {about("needed_by")} as by, min(needed_by) as needed_by
+               needed_by
         from lanes.unfinished where waits_for = 'place' and claim is null and not {IN_GRAPH}
-        group by 1, 2, 3, 4, 5, 6, by
+        group by 1, 2, 3, 4, 5, 6, needed_by
     ), ranked as (select *, dense_rank() over (order by rank) as place from alike),
     levels as (select *, place * {_RANKS} / greatest(max(place) over (), {_RANKS}) as level from ranked)
     select task, sum(jobs)::bigint as jobs, min(min(rank)) over (partition by level) as rank,
            yields as backfill, for_node as pinned, sum(sizes) / sum(with_size) as size,
            sum(estimates) / sum(jobs) as estimate, max(largest) as largest, {seconds_to("min(needed_by)")} as needed_by
-    from levels group by task, level, yields, for_node, sized, band, by order by 1, 3, band, sized, by
+    from levels group by task, level, yields, for_node, sized, band, {about("needed_by")}
+    order by 1, 3, band, sized, min(needed_by)
 """
 # With them come the jobs that wait only for a node to look at them, and at what their task declares.
 _DELAYED = f"""
@@ -62,7 +63,9 @@ _RUNNING = f"""
 """
 _SAMPLES = f"""
     select a.task, a.node, a.worker, date_part('epoch', a.started_at - now()), a.queued, a.elapsed, a.compute,
-           a.stalled, date_part('epoch', min(j.finished_at) over () - now())
+           a.stalled, case when (select has_upstream from lanes.operations where id = j.id) and a.outcome = 'done'
+                           then date_part('epoch', j.finished_at - a.started_at) - a.elapsed - a.write end,
+           date_part('epoch', min(j.finished_at) over () - now())
     from (select job_id as id, ended_at as finished_at from lanes.history where is_final and state = 'done'
           order by ended_at desc limit {_SAMPLE_JOBS}) j,
          lateral (select * from lanes.attempts where job_id = j.id and elapsed > 0 offset 0) a
