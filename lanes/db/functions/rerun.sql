@@ -133,6 +133,8 @@ create or replace function lanes.spare_job(job bigint, given lanes.new_job) retu
 language plpgsql as $$
 begin
     perform from lanes.operations where id = job for no key update;
+    -- A job that is seen to wait must not start before it is replaced.
+    perform from lanes.unfinished where id = job for no key update;
     if not exists (select from lanes.rerun_standing(job) s, lanes.jobs j
                    where j.id = job and j.state <> 'waiting' and not j.replaced
                      and (s.spared_as is not null or (select only_named from lanes.reruns where id = given.rerun_id))) then
