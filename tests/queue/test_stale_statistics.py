@@ -2,11 +2,14 @@
 
 import json
 
+import psycopg
 import pytest
 
 from lanes.db.link import INDEX_PLANS
 from lanes.queue import pruning
 from tests.queue.sessions import Session
+from tests.support.jobs import add_jobs
+from tests.support.postgres import query
 
 JOBS, BATCH = 8_000, 8
 FINISHED = """
@@ -139,3 +142,19 @@ async def test_no_step_reads_a_whole_table(database_url, seen, is_node):
         excess = {step: rows for step, rows in excess.items() if step[1] != "history" or rows > JOBS + BATCH}
     assert not excess, str(excess)
     await store.sql.close()
+
+
+def test_a_commit_looks_up_each_job_although_the_line_was_analysed_while_empty(database_url):
+    query(database_url, "alter table lanes.unfinished set (autovacuum_enabled = off)")
+    add_jobs(database_url, "done", 1_500)
+    add_jobs(database_url, "running")
+    query(database_url, "analyze")
+    add_jobs(database_url, "running", 1_500)
+    with psycopg.connect(database_url) as connection:
+        connection.execute(
+            """select lanes.end_attempts('node', null, array_agg(id), array_agg(claim),
+                                         array_agg('done'::lanes.job_state), array_agg('done'::text))
+               from lanes.unfinished"""
+        )
+        lookups = connection.execute("select pg_stat_get_xact_numscans('lanes.unfinished_pkey'::regclass)")
+        assert lookups.fetchone()[0] > 1_500

@@ -25,10 +25,14 @@ begin
     with given (place, id, claim, state, outcome, charged, delay, result, error, traceback, night, age, queued, elapsed,
                 compute, stalled, write, peak, worker) as not materialized (
         -- In a select list the arrays are read in step. In FROM, each would first be copied.
-        select generate_series(1, cardinality(ids)), unnest(ids), unnest(claims), unnest(states), unnest(outcomes),
+        -- The array and the limit make the planner expect one row. Otherwise, if the line was last analysed while it was
+        -- empty, it would read all of these again for each row of the line.
+        select unnest(array(select generate_series(1, cardinality(ids)))),
+               unnest(ids), unnest(claims), unnest(states), unnest(outcomes),
                unnest(charges), unnest(delays), unnest(results), unnest(errors), unnest(tracebacks), unnest(nights),
                unnest(ages), unnest(end_attempts.queued), unnest(end_attempts.elapsed), unnest(end_attempts.compute),
                unnest(end_attempts.stalled), unnest(end_attempts.write), unnest(peaks), unnest(workers)
+        limit cardinality(ids)
     ), finished as (
         delete from lanes.unfinished u using given g
         where u.id = g.id and u.claim = g.claim and g.state <> 'waiting' and not u.replaced
