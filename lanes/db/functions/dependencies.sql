@@ -30,17 +30,21 @@ $$;
 -- What a job must wait for, given whether any upstream job is open or stuck. Null if it need not.
 create or replace function lanes.hold(allow_failed boolean, at_latest timestamptz, any_open boolean, any_stuck boolean)
 returns lanes.wait_reason
-language sql as $$
-    select case when at_latest <= clock_timestamp() then null
+language plpgsql as $$
+begin
+    return case when at_latest <= clock_timestamp() then null
                 when any_stuck and not allow_failed and at_latest is null then 'blocked'
-                when any_open or (any_stuck and not allow_failed) then 'upstream' end::lanes.wait_reason
-$$;
+                when any_open or (any_stuck and not allow_failed) then 'upstream' end::lanes.wait_reason;
+end $$;
 
 create or replace function lanes.note_change(ended bigint[], linked bigint[]) returns void
-language sql as $$
-    with noted as (insert into lanes.graph_changes (ended, linked) select $1, $2 where $1 <> '{}' or $2 <> '{}' returning 1)
-    select pg_notify('lanes', 'graph') from noted
-$$;
+language plpgsql as $$
+begin
+    if ended <> '{}' or linked <> '{}' then
+        insert into lanes.graph_changes (ended, linked) values (note_change.ended, note_change.linked);
+        perform pg_notify('lanes', 'graph');
+    end if;
+end $$;
 
 -- Looks again at the edges from the `ended` jobs, and at those into and from the `linked` ones. It leaves the rest to
 -- a node once it would pass `most` edges. Returns whether it had to leave anything.
