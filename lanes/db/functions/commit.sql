@@ -25,17 +25,14 @@ begin
     with given (place, id, claim, state, outcome, charged, delay, result, error, traceback, night, age, queued, elapsed,
                 compute, stalled, write, peak, worker) as not materialized (
         -- In a select list the arrays are read in step. In FROM, each would first be copied.
-        -- The array and the limit make the planner expect one row. Otherwise, if the line was last analysed while it was
-        -- empty, it would read all of these again for each row of the line.
-        select unnest(array(select generate_series(1, cardinality(ids)))),
-               unnest(ids), unnest(claims), unnest(states), unnest(outcomes),
+        select generate_series(1, cardinality(ids)), unnest(ids), unnest(claims), unnest(states), unnest(outcomes),
                unnest(charges), unnest(delays), unnest(results), unnest(errors), unnest(tracebacks), unnest(nights),
                unnest(ages), unnest(end_attempts.queued), unnest(end_attempts.elapsed), unnest(end_attempts.compute),
                unnest(end_attempts.stalled), unnest(end_attempts.write), unnest(peaks), unnest(workers)
-        limit cardinality(ids)
     ), finished as (
+        -- With `=`, a plan made while the line was short would walk its index, and read all of `given` for each row.
         delete from lanes.unfinished u using given g
-        where u.id = g.id and u.claim = g.claim and g.state <> 'waiting' and not u.replaced
+        where u.id between g.id and g.id and u.claim = g.claim and g.state <> 'waiting' and not u.replaced
         returning g.*, true as is_final, u.task, u.generation, u.attempt, u.failures + (g.charged is true)::int as failures,
                   u.run_at, coalesce(u.night, g.night) as its_night, u.yields, u.waits_for, u.awaited
     ), returned as (
@@ -54,7 +51,8 @@ begin
             night = case when u.replaced then u.night else coalesce(u.night, g.night) end,
             error = case when u.replaced then null when g.outcome is null then u.error else g.error end
         from given g, lanes.unfinished was
-        where u.id = g.id and u.claim = g.claim and was.id = g.id and (select count(*) from finished) < cardinality(ids)
+        where u.id between g.id and g.id and u.claim = g.claim and was.id between g.id and g.id
+          and (select count(*) from finished) < cardinality(ids)
         returning g.*, false, u.task, was.generation, was.attempt, u.failures, was.run_at, u.night, u.yields,
                   u.waits_for, u.awaited
     ), recorded as (
