@@ -6,6 +6,7 @@ import psycopg
 
 from tests.chaos.aiming import Missed, busy_life, running_job, soon
 from tests.chaos.cluster import LEASE, ROLE
+from tests.chaos.workload import ACCOUNTS
 
 # Only the answer to a claim holds a job's arguments.
 _IN_A_CLAIM = b'{"n": '
@@ -85,6 +86,7 @@ def lock_rows(soak, chance, _):
     waiting = "select count(*) from pg_stat_activity where %s = any(pg_blocking_pids(pid))"
     with psycopg.connect(soak.cluster.url) as holder:
         holder.execute("select from accounts for update skip locked")
+        soak.workload.add("transfer", accounts=chance.sample(range(ACCOUNTS), 2))
         hit = soon(lambda: soak.cluster.value(waiting, [holder.info.backend_pid]), 3)
         time.sleep(chance.uniform(0.3, LEASE))
     return hit
