@@ -8,7 +8,7 @@ import pytest
 from lanes.db.link import INDEX_PLANS
 from lanes.queue import pruning
 from tests.queue.sessions import Session
-from tests.support.jobs import add_jobs, finishing
+from tests.support.jobs import add_jobs
 from tests.support.postgres import query
 
 JOBS, BATCH = 8_000, 8
@@ -148,11 +148,9 @@ def test_a_commit_looks_up_each_job_although_the_line_was_analysed_while_empty(d
     query(database_url, "alter table lanes.unfinished set (autovacuum_enabled = off)")
     add_jobs(database_url, "done", 1_500)
     add_jobs(database_url, "running")
-    query(database_url, "vacuum analyze")
+    query(database_url, "analyze")
+    add_jobs(database_url, "running", 1_500)
     with psycopg.connect(database_url) as connection:
-        connection.execute(finishing())  # the session keeps this plan
-        connection.commit()
-        add_jobs(database_url, "running", 1_500)
         connection.execute(
             """select lanes.end_attempts('node', null, array_agg(id), array_agg(claim),
                                          array_agg('done'::lanes.job_state), array_agg('done'::text))
