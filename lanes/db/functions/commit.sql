@@ -30,8 +30,9 @@ begin
                unnest(ages), unnest(end_attempts.queued), unnest(end_attempts.elapsed), unnest(end_attempts.compute),
                unnest(end_attempts.stalled), unnest(end_attempts.write), unnest(peaks), unnest(workers)
     ), finished as (
+        -- With `=`, a plan made while the line was short would walk its index, and read all of `given` for each row.
         delete from lanes.unfinished u using given g
-        where u.id = g.id and u.claim = g.claim and g.state <> 'waiting' and not u.replaced
+        where u.id between g.id and g.id and u.claim = g.claim and g.state <> 'waiting' and not u.replaced
         returning g.*, true as is_final, u.task, u.generation, u.attempt, u.failures + (g.charged is true)::int as failures,
                   u.run_at, coalesce(u.night, g.night) as its_night, u.yields, u.waits_for, u.awaited
     ), returned as (
@@ -50,7 +51,8 @@ begin
             night = case when u.replaced then u.night else coalesce(u.night, g.night) end,
             error = case when u.replaced then null when g.outcome is null then u.error else g.error end
         from given g, lanes.unfinished was
-        where u.id = g.id and u.claim = g.claim and was.id = g.id and (select count(*) from finished) < cardinality(ids)
+        where u.id between g.id and g.id and u.claim = g.claim and was.id between g.id and g.id
+          and (select count(*) from finished) < cardinality(ids)
         returning g.*, false, u.task, was.generation, was.attempt, u.failures, was.run_at, u.night, u.yields,
                   u.waits_for, u.awaited
     ), recorded as (
