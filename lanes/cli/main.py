@@ -29,6 +29,7 @@ _COMMANDS = {
     "jobs": ("jobs", "List jobs, newest first."),
     "show": ("show", "Show one job, what it waits for, and its attempts."),
     "logs": ("logs", "Print what a job has logged and printed."),
+    "debug": ("debug", "Run a job's task here, under pdb, and commit none of its writes."),
     "graph": ("graph", "Print the graph of tasks, as text, Mermaid or JSON."),
     "retry": ("actions", "Run failed, cancelled or uncertain jobs again, or end a back-off."),
     "rerun": ("rerun", "Run jobs again, with all that is downstream of them."),

@@ -1,0 +1,1 @@
+"""Runs one stored job in this process, and commits none of its writes."""
