@@ -10,7 +10,6 @@ import msgspec
 
 from lanes.model.checkpoint import Resume
 from lanes.model.outcome import Outcome
-from lanes.model.packed import Packed
 from lanes.model.window import Window
 from lanes.policy.retry import DONE, NextState, after_advance, next_state
 from lanes.queue.claimed_job import ClaimedJob
@@ -78,9 +77,6 @@ class FinishedAttempt(msgspec.Struct, eq=False, gc=False):
 
     def note_advance(self) -> None:
         self.has_advanced, self.next_state = True, after_advance(self.next_state, self.outcome)
-
-    def with_writes(self, writes: Sequence[Packed]) -> "FinishedAttempt":
-        return msgspec.structs.replace(self, writes=writes)
 
 
 def write_error(fault: Outcome) -> Outcome:

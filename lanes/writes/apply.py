@@ -12,7 +12,7 @@ from lanes.db.types import Connection
 from lanes.model.packed import Packed, PackedGraph, PackedJobs, PackedRows, PackedSql
 from lanes.model.window import Window
 from lanes.writes.catalog import Catalog, Table
-from lanes.writes.deferred import Deferred
+from lanes.writes.deferred import Deferred, Spool
 from lanes.writes.follow_ups import Parent, enqueue_follow_ups
 from lanes.writes.graphs import enqueue_returned_graph
 from lanes.writes.rows import read_target, write_rows
@@ -31,13 +31,11 @@ class HasWrites(Parent, Protocol):
     @property
     def writes(self) -> Sequence[Packed]: ...
 
-    def with_writes(self, writes: Sequence[Packed]) -> "HasWrites": ...
-
 
 def needs_own_transaction(writes: Sequence[Packed]) -> bool:
-    """Whether these writes may change settings, which other jobs' writes must not meet."""
+    """Whether these writes may change settings, which other jobs' writes must not meet. Those on disk may."""
     for write in writes:  # noqa: SIM110 - runs for every job, and a generator costs more than the test
-        if type(write) is PackedSql and write.changes_session:
+        if (type(write) is PackedSql and write.changes_session) or isinstance(write, Spool):
             return True
     return False
 
@@ -159,7 +157,8 @@ class _Run:
             elif isinstance(like[0], Deferred):
                 for job, write in pairs:
                     async for writes in cast(Deferred, write).read(self._connection):
-                        await self.group([job.with_writes(writes)])
+                        # Not as a group, which would put the settings back after each piece.
+                        await self._in_turn([(job, piece) for piece in writes])
             else:
                 await self._jobs(pairs)
 

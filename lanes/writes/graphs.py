@@ -20,8 +20,10 @@ _RECORD_SPLIT = """
     with recorded as (
         insert into lanes.splits select id, generation, $2 from lanes.jobs where id = $1
         on conflict (job_id) do update set generation = excluded.generation, join_id = excluded.join_id
+        where splits.generation <> excluded.generation
+        returning job_id
     )
-    select lanes.note_change('{}', array[$2::bigint])
+    select exists (table recorded), lanes.note_change('{}', array[$2::bigint])
 """
 
 
@@ -58,5 +60,5 @@ async def enqueue_returned_graph(
         raise InvalidResult(
             f"{'Follow-up job' if join is None else 'In its split,'} {conflict.describe_conflict()}"
         )
-    if join is not None:
-        await connection.execute(_RECORD_SPLIT, parent.id, sent.answers[join].id)
+    if join is not None and not await connection.fetchval(_RECORD_SPLIT, parent.id, sent.answers[join].id):
+        raise InvalidResult("The task yielded two Splits. Give one, and let a part split again.")

@@ -66,3 +66,38 @@ def test_a_refused_step_keeps_those_before_it_and_a_missed_checkpoint_is_an_erro
                 await box.run(child.job(), cut_off_at=1)
 
     asyncio.run(test())
+
+
+@app.task(lane="light", key="{name}")
+def piece(name: str):
+    pass
+
+
+@app.task(lane="heavy", key="k")
+def splits_twice(ctx: lanes.Context):
+    for n in range(ctx.checkpoint or 0, 2):
+        yield lanes.Split([piece.job(f"part {n}")], then=piece.job(f"join {n}"))
+        yield lanes.Checkpoint(n + 1)
+
+
+def test_a_second_split_fails_the_job_even_in_a_later_attempt():
+    with Sandbox(app) as box:
+        box.run(splits_twice.job(), cut_off_at=1)
+        (job,) = box.drain()
+        assert job.state == "failed" and "two Splits" in job.error
+
+
+@app.task(lane="heavy", key="k")
+def long_step():
+    yield lanes.Sql("set local search_path = archive")
+    for n in range(6):
+        yield lanes.Upsert("pages", {"n": n, "text": "x" * 2**20}, key="n")
+    yield lanes.Checkpoint(1)
+
+
+def test_a_setting_lasts_through_a_step_that_is_too_large_for_memory():
+    with Sandbox(app) as box:
+        box.execute("create schema archive; create table archive.pages (n int primary key, text text)")
+        job = box.run(long_step.job())
+        assert job.state == "done", job.error
+        assert box.rows("select count(*) from archive.pages") == [{"count": 6}]
