@@ -506,6 +506,8 @@ create table lanes.calls (
     state      text not null check (state in ('unsent', 'unapplied', 'errored', 'lost', 'applied')),
     -- The first sending that may have been applied.
     sent_at    timestamptz,
+    -- How many checkpoints the job had yielded when it made the call. Null while it waits for a repeat.
+    step       bigint,
     primary key (job_id, key),
     constraint applied_is_dated check ((state in ('unsent', 'unapplied')) = (sent_at is null))
 );

@@ -62,6 +62,7 @@ class Context:
     log = logging.getLogger("lanes.task")
     # How many checkpoints the job has yielded in this generation, counting those up to `checkpoint`.
     _checkpoints = 0
+    _checkpoints_at_start = 0
     _sink: Sink | None = None
     _reported = -1.0, 0.0
 
@@ -126,6 +127,7 @@ class Context:
 
     def _resume_from(self, value: str, checkpoints: int) -> None:
         self.checkpoint, self._checkpoints = msgspec.json.decode(value), checkpoints
+        self._checkpoints_at_start = checkpoints
 
     def partner(self, name: str) -> Partner:
         return self._lent("partner").partner(self, name)

@@ -31,7 +31,7 @@ class AttemptCalls:
         self._context = context
         self._meter = meter
         self._record = record
-        self._keys = CallKeys(context.idempotency_key)
+        self._keys = CallKeys(context.idempotency_key, context._checkpoints_at_start)
         self._unread = context.attempt > 1
         # First come, first served, so the order of the calls stays the task's.
         self._turn = asyncio.Lock()
@@ -48,6 +48,7 @@ class AttemptCalls:
         await self._recall()
         label = redact(f"{request} to partner {partner}")[:_LONGEST_LABEL]
         own_key = request.headers.get(KEY_HEADER)
+        self._keys.advance_to(self._context._checkpoints)
         try:
             call = self._keys.take(
                 partner, request.method, request.target, request.body, label, name, own_key

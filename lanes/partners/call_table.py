@@ -28,19 +28,20 @@ async def write(connection: Connection, calls: Iterable[tuple[Context, Call]]) -
         """
         with given as (
             select g.* from unnest($1::int8[], $2::int4[], $3::int4[], $4::text[], $5::text[], $6::text[],
-                                   $7::text[], $8::text[], $9::text[], $10::text[], $11::float8[]) with ordinality
-                 g (job_id, generation, attempt, key, name, path, address, body, label, state, age, place)
+                                   $7::text[], $8::text[], $9::text[], $10::text[], $11::float8[], $12::int8[])
+                with ordinality g (job_id, generation, attempt, key, name, path, address, body, label, state, age,
+                                   step, place)
             join lanes.jobs j on j.id = g.job_id and j.generation = g.generation and j.attempt <= g.attempt
         ), last as (
             select distinct on (job_id, key) * from given order by job_id, key, attempt desc, place desc
         ), written as (
-            insert into lanes.calls as c (job_id, generation, key, name, path, address, body, label, state, sent_at)
-            select job_id, generation, key, name, path, address, body, label, state,
+            insert into lanes.calls as c (job_id, generation, key, name, path, address, body, label, state, step, sent_at)
+            select job_id, generation, key, name, path, address, body, label, state, step,
                    now() - make_interval(secs => age)
             from last order by place
             on conflict (job_id, key) do update
             set name = excluded.name, path = excluded.path, body = excluded.body, label = excluded.label,
-                state = excluded.state,
+                state = excluded.state, step = excluded.step,
                 sent_at = case when excluded.sent_at is not null then least(c.sent_at, excluded.sent_at) end
             where c.body = excluded.body or excluded.name is not null or c.state = 'unsent'
             returning job_id, key
@@ -58,5 +59,5 @@ def _row(job: Context, call: Call) -> tuple[object, ...]:
     age = None if call.sent_at is None else monotonic() - call.sent_at
     return (
         job.job_id, job.generation, job.attempt,
-        call.key, call.name, call.path, call.address, call.body, call.label, state, age,
+        call.key, call.name, call.path, call.address, call.body, call.label, state, age, call.step,
     )  # fmt: skip

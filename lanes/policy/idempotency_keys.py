@@ -37,6 +37,8 @@ class Call:
     effect: Effect = "write"
     sending: int = 0
     succeeded: bool = False
+    # How many checkpoints the job had yielded when this attempt made it.
+    step: int | None = None
 
     @property
     def may_be_applied(self) -> bool:
@@ -52,12 +54,18 @@ class CallKeys:
     """The calls of one attempt, and those that earlier attempts recorded.
 
     Keys are derived and not drawn, so that a job whose record is gone gives the same calls the same keys.
+    The record of a job that resumes after `checkpoints` has only the calls that followed them.
     """
 
-    def __init__(self, operation: str) -> None:
+    def __init__(self, operation: str, checkpoints: int = 0) -> None:
         # By key: every write, and the other calls until they succeed.
         self.calls: dict[str, Call] = {}
         self._operation = operation
+        self._step = checkpoints
+        # It sets new keys apart from those of the calls that are no longer on record.
+        self._resumed = (checkpoints,) if checkpoints else ()
+        # This attempt's own among the unaccounted, since its last checkpoint.
+        self._failed: list[Call] = []
         self._named: dict[str, Call] = {}
         self._addresses: set[str] = set()
         self._made: Counter[tuple[str, str]] = Counter()
@@ -80,6 +88,13 @@ class CallKeys:
             self._repeatable[call.address, call.body].append(call)
             if call.may_be_applied:
                 self._unaccounted[call.path][call.key] = call
+
+    def advance_to(self, step: int) -> None:
+        """By a checkpoint, the task says that it has dealt with the calls that it has seen fail."""
+        if step != self._step:
+            for call in self._failed:
+                self._unaccounted[call.path].pop(call.key, None)
+            self._step, self._failed = step, []
 
     def take(
         self,
@@ -112,7 +127,7 @@ class CallKeys:
             call.state, call.sent_at, call.from_earlier_attempt = unrecorded.state, unrecorded.sent_at, True
         if new.name:
             call.name, self._named[new.name] = new.name, call
-        call.path, call.label, call.effect = new.path, label, effect
+        call.path, call.label, call.effect, call.step = new.path, label, effect, self._step
         call.sending += 1
         self.calls[call.key] = call
         return call
@@ -129,6 +144,7 @@ class CallKeys:
             self._repeatable[call.address, call.body].appendleft(call)
             if call.may_be_applied and call.effect == "write":
                 self._unaccounted[call.path][call.key] = call
+                self._failed.append(call)
 
     def _repeat(self, new: Call) -> Call | None:
         if not (alike := self._repeatable.get((new.address, new.body))):
@@ -150,11 +166,12 @@ class CallKeys:
             self._addresses.discard(new.address)
         # The first call to an address is known by that alone, unless no record would notice another body.
         by_address = new.effect == "write" or new.body == _NO_BODY or self._unrecorded
-        new.key = new.address if by_address and new.address not in self._addresses else ""
+        is_first = new.address not in self._addresses and not self._resumed
+        new.key = new.address if by_address and is_first else ""
         self._addresses.add(new.address)
         while not new.key or new.key in self.calls:
             self._made[new.address, new.body] += 1
-            new.key = _hash(new.address, new.body, self._made[new.address, new.body])
+            new.key = _hash(new.address, new.body, self._made[new.address, new.body], *self._resumed)
         return new
 
     def _renamed(self, new: Call) -> Call:

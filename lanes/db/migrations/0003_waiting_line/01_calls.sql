@@ -10,7 +10,9 @@ alter table lanes.calls
     add state      text not null default 'errored'
                    check (state in ('unsent', 'unapplied', 'errored', 'lost', 'applied')),
     -- The first sending that may have been applied.
-    add sent_at    timestamptz;
+    add sent_at    timestamptz,
+    -- How many checkpoints the job had yielded when it made the call. Null while it waits for a repeat.
+    add step       bigint;
 
 -- Earlier versions recorded only some calls. A row with an empty key stands for the others, in each job that
 -- has begun and may run again. Its time is that of the first attempt that may have had an effect.
