@@ -1,5 +1,5 @@
 -- The fence for a job that goes on running. Returns the jobs whose checkpoints it took. It refuses one whose claim
--- is gone, and a commit that it has taken before, whose answer was lost.
+-- is gone, and a commit that it has taken before, whose answer was lost. A job that advances is no suspect.
 create or replace function lanes.save_checkpoints(
     ids bigint[], claims bigint[], texts text[], shares float8[], numbers bigint[], counts bigint[], seconds float8[],
     timeouts float8[]
@@ -22,8 +22,15 @@ begin
             (excluded.generation, excluded.value, excluded.progress, excluded.commits, excluded.checkpoints,
              excluded.worked, excluded.timed, excluded.saved_at)
         where (c.generation, c.commits) < (excluded.generation, excluded.commits)
-        returning job_id
+        returning job_id, generation, value
+    ), cleared as (
+        update lanes.unfinished u set suspect = false, if_cut_off = nullif(nullif(if_cut_off, 'waiting'), 'failed')
+        from saved s
+        where u.id = s.job_id and u.suspect and not exists (
+            select from lanes.checkpoints was
+            where was.job_id = s.job_id and (was.generation, was.value) = (s.generation, s.value)
+        )
     )
-    select array(table saved) into taken;
+    select array(select job_id from saved) into taken;
     return taken;
 end $$;
