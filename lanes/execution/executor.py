@@ -109,6 +109,8 @@ class Executor:
             duties.start("Starting jobs", lane.serve)
         for each in self.lanes:
             duties.start("Watching for timeouts", watch_timeouts, each)
+        for feeder in self.feeders.values():
+            duties.start("Making room", feeder.preemptor.serve, self.claims)
         duties.start("Sharing out the budget", self.allocator.serve)
         duties.start("Trying suspects", self._quarantine.serve)
         duties.start("Watching memory", WorkerWatch(self.lanes, self.allocator).serve)
@@ -131,6 +133,7 @@ class Executor:
     def rescan(self) -> None:
         for feeder in self.feeders.values():
             feeder.look_again(feeder.lane.tasks)
+            feeder.preemptor.may_be_drained = True
 
     def reconcile(self) -> None:
         """The database may disagree about what this node holds."""

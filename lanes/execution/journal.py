@@ -1,6 +1,7 @@
 """What one attempt of a yielding job has written, from the yield to the commit."""
 
 import asyncio
+import math
 from collections.abc import Callable
 from time import monotonic
 
@@ -40,6 +41,8 @@ class Journal:
     ) -> None:
         self.is_behind = False
         self._commit_seconds = commit_seconds
+        # When it last yielded a checkpoint, or else was claimed.
+        self.checkpoint_at = job.claimed_at
         self._job, self._writer, self._on_fault, self._on_pace = job, writer, on_fault, on_pace
         self._first = self._committed = self._latest = job.resume or Resume("")
         self._held = HeldFollowUps(job.id, job.generation)
@@ -59,6 +62,11 @@ class Journal:
     def stalled(self) -> float:
         """How long the database has kept the job waiting."""
         return self._stalled + (monotonic() - self._behind_since if self.is_behind else 0)
+
+    @property
+    def usual_step(self) -> float:
+        steps = self._latest.checkpoints - self._first.checkpoints
+        return (monotonic() - self._job.claimed_at) / steps if steps else math.inf
 
     def record(self, step: Outcome) -> None:
         if self._fault:
@@ -112,6 +120,7 @@ class Journal:
 
     def _close_step(self, value: str, progress: float | None) -> None:
         self._close_writes()
+        self.checkpoint_at = monotonic()
         first, last, ran = self._first, self._latest, monotonic() - self._job.claimed_at - self.stalled
         progress = last.progress if progress is None else progress
         self._latest = Resume(

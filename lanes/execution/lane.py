@@ -106,7 +106,7 @@ class Lane(ABC):
 
     @abstractmethod
     def ask_to_stop(self, job: ClaimedJob) -> None:
-        """Tells a job that it is among `steps.stopping`."""
+        """Tells a job whether it is among `steps.stopping`."""
 
     @abstractmethod
     def set_pace(self, job: ClaimedJob) -> None:

@@ -151,7 +151,7 @@ class ProcessLane(Lane):
     def ask_to_stop(self, job: ClaimedJob) -> None:
         for worker in self.pool.workers:
             if job in worker.orders:
-                worker.process.ask_to_stop(job.id, job.attempt)
+                worker.process.ask_to_stop(job.id, job.attempt if job in self.steps.stopping else 0)
 
     def set_pace(self, job: ClaimedJob) -> None:
         for worker in self.pool.workers:

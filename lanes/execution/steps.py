@@ -1,7 +1,9 @@
 """What a lane's running jobs report on their way: writes, checkpoints and progress."""
 
+import math
 from collections.abc import Callable
 from functools import partial
+from time import monotonic
 from typing import TYPE_CHECKING
 
 from lanes.execution.journal import Journal
@@ -21,7 +23,7 @@ class Steps:
         self.stopping: dict[ClaimedJob, str] = {}
         self._lane = lane
         self._journals: dict[ClaimedJob, Journal] = {}
-        self._any_yields = any(task.is_generator for task in lane.tasks.values())
+        self.any_yields = any(task.is_generator for task in lane.tasks.values())
 
     def record(self, job: ClaimedJob, step: Outcome) -> None:
         if job not in self._lane.unfinished:
@@ -42,9 +44,23 @@ class Steps:
 
     def stop_at_checkpoint(self, job: ClaimedJob, reason: str) -> None:
         """It is not charged, and any node may resume it. This does nothing to a job that does not yield."""
-        if job.task.is_generator and job in self._lane.unfinished and job not in self.stopping:
+        if job.task.is_generator and job in self._lane.unfinished:
             self.stopping[job] = reason
             self._lane.ask_to_stop(job)
+
+    def let_go_on(self, job: ClaimedJob) -> None:
+        """Calls its stop off, unless it has reached the checkpoint already."""
+        del self.stopping[job]
+        self._lane.ask_to_stop(job)
+
+    def usual_step(self, job: ClaimedJob) -> float:
+        """The mean seconds between its checkpoints, or infinity before the first."""
+        return self._journals[job].usual_step if job in self._journals else math.inf
+
+    def unsaved_seconds(self, job: ClaimedJob) -> float:
+        """The work that it would lose if it were cut off now."""
+        journal = self._journals.get(job)
+        return monotonic() - (journal.checkpoint_at if journal else job.claimed_at)
 
     def end(
         self, attempts: list[FinishedAttempt], then: Callable[[list[FinishedAttempt]], None]
@@ -52,7 +68,7 @@ class Steps:
         """Returns those that can commit at once. `then` is given each of the others when it can."""
         for attempt in attempts if self.progress else ():
             self.progress.pop(attempt.job, None)
-        if not self._any_yields:
+        if not self.any_yields:
             return attempts
         ready = []
         for attempt in attempts:
@@ -62,7 +78,7 @@ class Steps:
                 ready.append(attempt)
                 continue
             if outcome.kind == "interrupted" and not outcome.error:
-                outcome.error = reason
+                outcome.error = reason or "It was stopped at a checkpoint."
             self._journal(job).end(attempt, lambda ended: then([ended]))
             del self._journals[job]
         return ready

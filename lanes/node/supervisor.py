@@ -248,12 +248,13 @@ class Supervisor:
         self._stop_asked.set()
 
     def _may_restart(self) -> bool:
-        """Not while that would cut off a long job, or one that must not run again."""
+        """Not while that would cut off a long job or step, or a job that must not run again."""
         lanes, node = self.executor.lanes, self.node
         if node.stopping or node.mode != Mode():
             return False
         at_most_once = any(job.task.rules.at_most_once for lane in lanes for job in lane.held)
-        return not at_most_once and all(lane.longest_running() <= node.config.node.grace for lane in lanes)
+        unsaved = (lane.steps.unsaved_seconds(job) for lane in lanes for job in lane.unfinished)
+        return not at_most_once and max(unsaved, default=0) <= node.config.node.grace
 
     def _restart(self) -> None:
         self.stop()

@@ -35,7 +35,8 @@ async def write(connection: Connection, calls: Iterable[tuple[Context, Call]]) -
         ), last as (
             select distinct on (job_id, key) * from given order by job_id, key, attempt desc, place desc
         ), written as (
-            insert into lanes.calls as c (job_id, generation, key, name, path, address, body, label, state, step, sent_at)
+            insert into lanes.calls as c
+                (job_id, generation, key, name, path, address, body, label, state, step, sent_at)
             select job_id, generation, key, name, path, address, body, label, state, step,
                    now() - make_interval(secs => age)
             from last order by place

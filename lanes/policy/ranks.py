@@ -16,3 +16,8 @@ def priority_of(rank: int) -> int:
 
 def is_urgent(rank: int) -> bool:
     return priority_of(rank) > _URGENT // 2
+
+
+def is_yielding(rank: int) -> bool:
+    """Whether it is a backfill's, which comes after every job of the night."""
+    return rank > _YIELDS // 2

@@ -14,6 +14,7 @@ from lanes.db.types import DirectConnection
 from lanes.execution.claiming.claimer import Claimer
 from lanes.execution.claiming.front import Front
 from lanes.execution.claiming.placement import Placement
+from lanes.execution.claiming.preemptor import Preemptor
 from lanes.execution.kept_places import DEPENDENTS
 from lanes.execution.lane import Lane
 from lanes.model.errors import DatabaseUnavailable
@@ -36,6 +37,7 @@ class Feeder:
         self._node, self._link, self._reconcile = lane.node, link, reconcile
         self._front, self._placement = Front(lane), Placement(lane)
         self._claimer = Claimer(lane, self._front, self._placement)
+        self.preemptor = Preemptor(lane, self._placement, self._open_among, self.look_again)
         # The streams that are known to have new jobs, where no other stream of their task has.
         self._news: set[Stream] = set()
         # There are new jobs that cannot wait for the tiny ones to run out: urgent ones, or those of a graph.
@@ -151,10 +153,11 @@ class Feeder:
         return is_open and not self._claimer.reads_first(stream) and stream.task not in self.lane.caps()
 
     def _open_streams(self) -> list[Stream]:
+        return self._open_among(self._front.streams)
+
+    def _open_among(self, known: Iterable[Stream]) -> list[Stream]:
         caps, rule = self.lane.caps(), self._passing
-        streams = [
-            s for s in self._front.streams if caps.get(s.task, 1) and (rule is None or may_pass(s, rule))
-        ]
+        streams = [s for s in known if caps.get(s.task, 1) and (rule is None or may_pass(s, rule))]
         return self._placement.without_other_nodes(streams)
 
     def _choose(self, streams: list[Stream]) -> Counter[Stream]:

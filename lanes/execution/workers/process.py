@@ -131,6 +131,7 @@ class WorkerProcess:
             )
 
     def ask_to_stop(self, job_id: int, attempt: int) -> None:
+        """The last word counts, so attempt 0 calls a stop off."""
         with contextlib.suppress(BlockingIOError, BrokenPipeError):
             os.write(self._stops, STOP.pack(job_id, attempt))
 

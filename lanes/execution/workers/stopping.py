@@ -46,7 +46,8 @@ class WorkerSink:
 
     def is_asked_to_stop(self, order: JobOrder) -> bool:
         with suppress(BlockingIOError):
-            return (order.job_id, order.attempt) in STOP.iter_unpack(os.read(self._stops, 256 * STOP.size))
+            asked = dict(STOP.iter_unpack(os.read(self._stops, 4096 * STOP.size)))
+            return asked.get(order.job_id) == order.attempt
         return False
 
     def _on_signal(self, *_: object) -> None:
