@@ -21,6 +21,17 @@ def hold(gate: str) -> None:
         time.sleep(0.2)
 
 
+@app.task(lane="light", key=None)
+def giant(ctx: lanes.Context):
+    """It notes where and when each attempt begins, and goes on until it is released."""
+    with (REPORTS / "giant.starts").open("a") as starts:
+        starts.write(f"{ctx.checkpoint or 0} {time.monotonic()}\n")
+    step = ctx.checkpoint or 0
+    while not (REPORTS / "giant").exists():
+        time.sleep(0.5)
+        yield lanes.Checkpoint(step := step + 1)
+
+
 @app.task(lane="heavy", key=None)
 def take(megabytes: int) -> int:
     return len(b"x" * (megabytes * 1_000_000))
