@@ -2,15 +2,15 @@
 
 from collections import Counter, defaultdict
 
-from tests.chaos import graph_checks
+from tests.chaos import graph_checks, yielding
 from tests.chaos.cluster import LEASE, SECRETS
 from tests.chaos.ledger import CONCURRENCY, PAUSE, at_once
 from tests.chaos.tasks import CELL_TASKS, LINES, ON_PURPOSE
 from tests.chaos.workload import BAD_WAYS
 
 _DOOMED = ("bad", "end_node", "end_supervisor", "unwelcome")
-# With the number of calls that each makes.
-_CALLERS = {"export": 1, "export_once": 1, "export_stamped": 1, "export_lines": LINES}
+# With the number of calls that each makes. yielding.py counts its own.
+_CALLERS = {"export": 1, "export_once": 1, "export_stamped": 1, "export_lines": LINES, "stepping_export": 0}
 _ALONE = "No other job was running"
 _UNSENT = "nothing was sent to any partner"
 _CHANGED_CALL = "An earlier call to that path may have been applied"
@@ -28,7 +28,8 @@ def run_checks(soak):
 
 
 def nothing_lost(soak, jobs):
-    follow_ups = {("child", job.key) for job in jobs if job.task == "parent" and job.state == "done"}
+    parents = [job for job in jobs if job.task == "parent" or yielding.has_follow_up(job)]
+    follow_ups = {("child", job.key) for job in parents if job.state == "done"}
     expected, found = soak.workload.accepted | follow_ups, {(job.task, job.key) for job in jobs}
     yield from (f"{job} is missing" for job in expected - found)
     yield from (f"{job} was never accepted" for job in found - expected)
@@ -114,6 +115,7 @@ def good_jobs_done(soak, jobs):
             "uncertain": job.task in _AT_MOST_ONCE or refused or (unnamed_repeat and _CHANGED_CALL in error),
             # An at_most_once job has no second try at a partner in trouble, nor after a stop while it waited for one.
             "failed": refused
+            or (yielding.fails_on_purpose(job) and ON_PURPOSE in error)
             or (job.task == "export_once" and (error.startswith("Partner") or _UNSENT in error)),
         }
         if job.task not in _DOOMED and job.state != "done" and not excused.get(job.state):
@@ -266,6 +268,7 @@ CHECKS = {
     "the counts of finished jobs add up": counts_add_up,
     "the increment is 1 for each done job and 0 for the others": counted_once,
     "the partner applied each operation once": applied_once,
+    **yielding.CHECKS,
     "no at_most_once function began twice": began_once,
     "an at_most_once job whose partner may have acted says so": doubt_admitted,
     "good jobs are done": good_jobs_done,

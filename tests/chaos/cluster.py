@@ -29,7 +29,7 @@ ROLE = "nodes"
 PASSWORD, TOKEN = SECRETS = "plum-7f3a91c2", "quince-5be08d44"
 _MARK = "CHAOS_LIFE"
 _CONFIG = """
-app = "tasks:app"
+app = "yielding_tasks:app"
 # For producers. The environment leads each node to its proxy.
 database.url = "{url}"
 node = {{ lease = "{lease}s", grace = "500ms", placement_wait = "1s", tags = {tags} }}
@@ -122,7 +122,8 @@ class Cluster(ExitStack):
         nodes_url = self.url.replace("//postgres@", f"//{ROLE}@")
         migrate(nodes_url)
         self.partner = self.enter_context(Ledger())
-        shutil.copy(Path(__file__).with_name("tasks.py"), self.folder)
+        for module in ("tasks.py", "yielding_tasks.py"):
+            shutil.copy(Path(__file__).with_name(module), self.folder)
         (self.folder / "sent").mkdir()
         settings = {
             "start_timeout": START_TIMEOUT,

@@ -31,7 +31,7 @@ def replace_running(soak, *_):
 
 
 def cancel_running(soak, chance, _):
-    job = running_job(soak, chance.choice(["slow", "nap", "once", "locked"]))
+    job = running_job(soak, chance.choice(["slow", "nap", "once", "locked", "stepping", "stepping_async"]))
     soak.cancelled.add(job.id)
     soak.cluster.call(actions.apply, actions.CANCEL, Selection(ids=[job.id], states=["running"]))
     return _attempted(soak, job.id, "cancelled")

@@ -5,6 +5,7 @@ import json
 import random
 import threading
 
+from tests.chaos import yielding
 from tests.chaos.cluster import LEASE
 
 ACCOUNTS = 50
@@ -53,7 +54,7 @@ def _in_lines(chance):
 
 # (how many in 10,000, task, its arguments from a random source, enqueue options)
 _MIX = [
-    (7066, "tiny", lambda _: {}, {}),
+    (7006, "tiny", lambda _: {}, {}),
     (2, "tiny", lambda _: {"seconds": 1.5}, _LOOKS_TINY),
     (120, "slow", lambda chance: {"seconds": chance.uniform(0.1, 0.7)}, {}),
     (2, "slow", lambda _: {"seconds": 3 * LEASE}, {}),
@@ -76,6 +77,7 @@ _MIX = [
     (100, "once", lambda chance: {"seconds": chance.uniform(0, 0.2)}, _FIRST),
     (61, "export_once", lambda _: {}, _FIRST),
     *((2, "bad", lambda _, how=how: {"how": how}, _LOOKS_TINY) for how in BAD_WAYS),
+    *yielding.MIX,
 ]
 _BATCH = 50
 _MOST_WAITING = 5000
@@ -91,7 +93,7 @@ class Workload:
         self._jobs = jobs
         self._stream = _job_stream(random.Random(f"jobs {seed}"))
         self._extra_keys = itertools.count(-1, -1)
-        cluster.execute(TABLES)
+        cluster.execute(TABLES + yielding.TABLE)
         cluster.execute("select setval('lanes.job_ids', %s)", [2**31 - jobs // 2])
 
     def feed(self):
