@@ -9,11 +9,14 @@ from lanes.policy.idempotency_keys import Call
 
 
 async def read(connection: Connection, job: Context) -> list[Call]:
+    """Without those before its checkpoint, which stay on record until the job is next claimed."""
     rows = await connection.fetch(
         """select key, name, path, address, body, label, state, date_part('epoch', now() - sent_at)
-           from lanes.calls where job_id = $1 and generation = $2 order by place""",
+           from lanes.calls where job_id = $1 and generation = $2 and coalesce(step >= $3, true)
+           order by place""",
         job.job_id,
         job.generation,
+        job._checkpoints_at_start,
     )
     now, recorded = monotonic(), []
     for *fields, age in rows:

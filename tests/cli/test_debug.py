@@ -199,3 +199,27 @@ def test_an_at_most_once_task_needs_consent_and_a_pruned_job_cannot_run(project,
     project.query("select lanes.prune(array[%s::bigint])", [job])
     run = unattended(project, job, "--yes")
     assert run.returncode == 2 and "was pruned" in run.stderr, run
+
+
+def test_calls_before_the_checkpoint_neither_hinder_those_after_it_nor_go_out_again(project, ledger):
+    project.write(
+        """
+        @app.task(lane="external", key="k")
+        async def send(ctx: lanes.Context):
+            for n in range(ctx.checkpoint or 0, 3):
+                if str(n) == os.environ.get("FAIL_AT"):
+                    raise lanes.Fail("no luck")
+                await ctx.partner("ledger").post("/invoices", json=n)
+                yield lanes.Checkpoint(n + 1)
+        """,
+        partners={"ledger": {"url": ledger.url}},
+    )
+    job = project.enqueue("send")
+    project.drain(status=1, FAIL_AT="1")
+    assert "would be applied twice" in unattended(project, job, "--yes", "--from-start").stdout
+    run = unattended(project, job, "--yes")
+    assert run.returncode == 0, run.stdout
+
+    project.command("retry", job)
+    project.drain()
+    assert [request.body for request in ledger.applied] == [b"0", b"1", b"2"] and len(ledger.requests) == 5
