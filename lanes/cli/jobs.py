@@ -58,4 +58,6 @@ def _cells(job: Row, zone: tzinfo) -> list[str]:
         when += f", for {shorten(job['for_node'], 30)}"
     key, error = shorten(job["key"], 48), shorten(job["error"] or "", 60)
     state = job["state"] + ", blocked" * job["is_blocked"] + ", stale" * job["stale"]
+    if job["progress"]:
+        state += f", {job['progress'].describe()}"
     return [str(job["id"]), job["task"], key, state, str(job["attempt"]), when, error]

@@ -57,6 +57,9 @@ def _print_job(job: Row, explanation: Explanation, zone: tzinfo) -> None:
         "job": job["id"],
         **{name: job[name] for name in ("task", "key")},
         "state": job["state"] + ", blocked" * explanation.is_blocked + ", stale" * explanation.stale,
+        "progress": job["progress"] and job["progress"].describe(),
+        "checkpoint": job["checkpoint"]
+        and f"{shorten(bytes(job['checkpoint']).decode(), 500)}, at {local_time(job['checkpoint_at'], zone)}",
         **{name: job[name] for name in ("lane", "node", "night", "backfill")},
         "for node": job["for_node"],
         "waits for": job["blocked_by"] and f"the lock {job['blocked_by']}",

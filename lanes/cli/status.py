@@ -7,7 +7,7 @@ import click
 
 from lanes.cli.database import with_database
 from lanes.cli.options import config_path_option, json_option
-from lanes.cli.terminal import local_time, plain, print_json, print_table
+from lanes.cli.terminal import local_time, plain, print_json, print_table, shorten
 from lanes.cli.watch import keep_showing
 from lanes.config.file import Config, load_config
 from lanes.db.types import Connection
@@ -20,7 +20,7 @@ from lanes.planning.forecast_text import headline, length, not_held
 from lanes.planning.queries import forecasts
 from lanes.queue import nodes
 
-_CAUSES_SHOWN = 10
+_CAUSES_SHOWN = _PROGRESS_SHOWN = 10
 
 
 @click.command()
@@ -105,6 +105,7 @@ def _remarks(found: Status, zone: tzinfo) -> list[str]:
     ]
     if len(versions := {node.app_version for node in found.nodes}) > 1:
         lines.append(f"The nodes run {len(versions)} versions of the app. `lanes nodes` lists them.")
+    lines += _progress_remarks(found)
     if found.backlog:
         locks = f" Waiting for a lock: {found.behind_locks:,}." if found.behind_locks else ""
         age = format_seconds(found.backlog_age)
@@ -128,6 +129,17 @@ def _remarks(found: Status, zone: tzinfo) -> list[str]:
         for state in STATES
         if state in ("failed", "uncertain") and found.jobs[state]
     ]
+    return lines
+
+
+def _progress_remarks(found: Status) -> list[str]:
+    lines = [
+        f"{'! ' * (job.progress.stopped_for is not None)}Job {job.id} ({job.task} {shorten(job.key, 48)}): "
+        f"{job.progress.describe()}."
+        for job in found.in_progress[:_PROGRESS_SHOWN]
+    ]
+    if rest := found.in_progress[_PROGRESS_SHOWN:]:
+        lines.append(f"And {len(rest):,} more. `lanes jobs --state running` lists them.")
     return lines
 
 

@@ -218,6 +218,7 @@ create table lanes.unfinished (
     -- Or when a waiting job was assigned to a node.
     claimed_at timestamptz,
     size       float8,
+    -- For a job that resumes, this is the work that remained when its last attempt ended.
     estimate   float8,
     backfill   bigint,
     -- The most memory that has been too little for it.
@@ -433,7 +434,21 @@ create table lanes.checkpoints (
     checkpoints bigint not null,
     worked      float8 not null,
     timed       float8 not null,
-    saved_at    timestamptz not null
+    saved_at    timestamptz not null,
+    -- The seconds of work from here on, and what the job counted for on a path when it was claimed.
+    remaining   float8,
+    expected    float8 not null
+) with (fillfactor = 50);
+
+-- What a running job last reported. A row counts only while the job has this claim.
+create table lanes.progress (
+    job_id       bigint primary key,
+    claim        bigint not null,
+    share        float8,
+    seconds_left float8,
+    moved_at     timestamptz not null,
+    -- If it has not moved again by then, its progress has stopped.
+    stops_at     timestamptz not null
 ) with (fillfactor = 50);
 
 -- The jobs that a job has yielded, packed. They are enqueued when it is done.

@@ -14,6 +14,7 @@ from lanes.model.checkpoint import Resume
 from lanes.model.errors import InvalidResult
 from lanes.model.outcome import Outcome
 from lanes.model.packed import Packed, PackedGraph, PackedJobs
+from lanes.policy.progress import work_remaining
 from lanes.policy.retry import NextState
 from lanes.queue.claimed_job import ClaimedJob
 from lanes.queue.finished_attempt import FinishedAttempt
@@ -85,6 +86,8 @@ class Journal:
         outcome.stalled = min(outcome.stalled + self.stalled, outcome.elapsed)
         outcome.worked_before = first.worked
         self._ending = attempt, then
+        if self._latest.worked > outcome.duration:  # only now is it known how long it queued for a core
+            self._latest = self._latest._replace(worked=outcome.duration)
         if outcome.kind == "timeout" and self._latest.value:
             self._latest = self._latest._replace(timed=0.0)  # it is charged, and the next has the whole again
         elif outcome.kind != "done" and self._latest.value != first.value:
@@ -150,7 +153,10 @@ class Journal:
 
     def _commit(self) -> None:
         self._stop_timer()
-        self._latest = checkpoint = self._latest._replace(commits=self._committed.commits + 1)
+        latest, commits = self._latest, self._committed.commits + 1
+        expected = self._job.estimate - (latest.worked - self._first.worked)
+        remaining = work_remaining(latest.progress, latest.worked, expected)
+        self._latest = checkpoint = latest._replace(commits=commits, remaining=remaining)
         self._committing, self._next_commit = True, monotonic() + self._commit_seconds
 
         def settled(fault: Outcome | None) -> None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from lanes.execution.journal import Journal
 from lanes.model.outcome import Outcome
+from lanes.policy.progress import Pace
 from lanes.queue.claimed_job import ClaimedJob
 from lanes.queue.finished_attempt import FinishedAttempt
 
@@ -17,8 +18,8 @@ if TYPE_CHECKING:
 
 class Steps:
     def __init__(self, lane: "Lane") -> None:
-        # The share of each job that is done, as it last said.
-        self.progress: dict[ClaimedJob, float] = {}
+        # Only of the jobs that have reported progress or a checkpoint.
+        self.progress: dict[ClaimedJob, Pace] = {}
         # Those that are to stop at their next checkpoint, each with the reason.
         self.stopping: dict[ClaimedJob, str] = {}
         self._lane = lane
@@ -28,8 +29,8 @@ class Steps:
     def record(self, job: ClaimedJob, step: Outcome) -> None:
         if job not in self._lane.unfinished:
             return
-        if step.progress is not None:
-            self.progress[job] = step.progress
+        if step.progress is not None or step.result:
+            self._note_progress(job, step)
         if step.writes or step.result:
             self._journal(job).record(step)
 
@@ -82,6 +83,14 @@ class Steps:
             self._journal(job).end(attempt, lambda ended: then([ended]))
             del self._journals[job]
         return ready
+
+    def _note_progress(self, job: ClaimedJob, step: Outcome) -> None:
+        now = monotonic()
+        if (pace := self.progress.get(job)) is None:
+            share = job.resume.progress if job.resume else 0.0
+            pace = self.progress[job] = Pace(job.claimed_at, share, job.estimate)
+        pace.report(now, step.progress, step.result)
+        step.progress = pace.share  # so a checkpoint keeps what `ctx.progress` said before it
 
     def _journal(self, job: ClaimedJob) -> Journal:
         if job not in self._journals:

@@ -50,6 +50,8 @@ class Resume(NamedTuple):
     timed: float = 0.0
     # Follow-up jobs that it has yielded are waiting for it to be done.
     has_follow_ups: bool = False
+    # The work from here on, if that can be told.
+    remaining: float | None = None
 
 
 def share_done(done: object, total: object = 1) -> float:

@@ -89,8 +89,7 @@ class Recorder:
             band_of(attempt.job.size),
             _ended(attempt),
         )
-        # A job that computes on several cores at once is planned as one that keeps one core busy.
-        compute, wait, write = min(outcome.compute, outcome.duration), outcome.wait, attempt.write_seconds
+        (compute, wait), write = _work(attempt), attempt.write_seconds
         key = task, attempt.job.yields, ended, band, bucket_of(compute + wait)
         sums = self._timings.setdefault(key, [0.0] * 7)
         for place, amount in enumerate((1, attempt.job.size or 0, compute, wait, write)):
@@ -103,10 +102,24 @@ class Recorder:
                 self.note(task, kind, name, band, weight, weight * amount)
 
 
+def _work(attempt: FinishedAttempt) -> tuple[float, float]:
+    """Computing and waiting. Work that a checkpoint has kept counts once, with the attempt that ends the job."""
+    outcome = attempt.outcome
+    if attempt.has_advanced and outcome.kind != "done":
+        return 0.0, 0.0
+    own = outcome.duration - outcome.worked_before
+    # A job that computes on several cores at once is planned as one that keeps one core busy.
+    compute = min(outcome.compute, own)
+    if outcome.kind != "done" or not outcome.worked_before:
+        return compute, outcome.wait
+    compute = outcome.duration * (compute / own if own > 0 else 1)
+    return compute, max(0.0, outcome.duration - compute)
+
+
 def _ended(attempt: FinishedAttempt) -> Ended:
     if attempt.outcome.kind == "done":
         return "done"
-    if attempt.next_state.state == "waiting" and attempt.next_state.charged:
+    if attempt.next_state.state == "waiting" and attempt.next_state.charged and not attempt.has_advanced:
         return "retried-again" if attempt.job.failures else "retried"
     return "snoozed" if attempt.outcome.kind == "snooze" else "other"
 

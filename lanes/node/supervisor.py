@@ -50,6 +50,7 @@ from lanes.node.maintenance.overdue import mark_overdue
 from lanes.node.maintenance.pruning import prune, sum_counts
 from lanes.node.maintenance.schedules import Scheduler
 from lanes.node.maintenance.takeover import take_over
+from lanes.node.progress_saver import save_progress
 from lanes.node.publishing import Publisher
 from lanes.node.reloading import keep_reloading
 from lanes.node.service_status import inform_systemd, wait_for_database
@@ -190,6 +191,7 @@ class Supervisor:
         duties.start("Watching the connections", self._database.watch, listener.link)
         duties.start("Committing", writer.serve)
         duties.start("Saving logs", writer.logs.serve, self._quick)
+        duties.start("Saving progress", save_progress, self._quick, executor)
         duties.start("Closing spare write sessions", writer.close_spare_sessions)
         duties.start("Sharing partners' limits", self._sharing.serve, node.id)
         duties.repeat("Sharing durations", self._quick, self._learner.share)

@@ -11,6 +11,7 @@ from lanes.model.json_text import from_jsonb
 from lanes.operations import stale
 from lanes.operations.neighbours import read_neighbours
 from lanes.operations.selection import Selection
+from lanes.queue import progress
 from lanes.queue.waits import read_job_waits
 
 Row: TypeAlias = dict[str, Any]
@@ -30,6 +31,7 @@ _ATTEMPTS = f"""
            app_version
     from lanes.attempts where job_id = $1 order by claim
 """
+_CHECKPOINT = "select value, saved_at from lanes.checkpoints where job_id = $1 and generation = $2"
 
 
 async def task_lanes(connection: Connection) -> dict[str, str]:
@@ -60,12 +62,14 @@ async def list_jobs(connection: Connection, selection: Selection, limit: int) ->
         )
         waits = await read_job_waits(connection, [row["id"] for row in rows if row["state"] == "waiting"])
         stale_ids = await stale.stale_among(connection, [row["id"] for row in rows])
+        how_far = await progress.of_jobs(connection, [row["id"] for row in rows if row["state"] != "done"])
     return [
         dict(row)
         | {
             "awaits_parts": row["id"] in waits,
             "is_blocked": waits.get(row["id"]) == "blocked",
             "stale": row["id"] in stale_ids,
+            "progress": how_far.get(row["id"]),
         }
         for row in rows
     ]
@@ -84,7 +88,14 @@ async def read_job(connection: Connection, selection: Selection) -> Row | None:
         )
         attempts = [dict(attempt) for attempt in await connection.fetch(_ATTEMPTS, row["id"])]
         related = await read_neighbours(connection, row["id"])
+        how_far = await progress.of_jobs(connection, [] if row["state"] == "done" else [row["id"]])
+        saved = await connection.fetchrow(_CHECKPOINT, row["id"], row["generation"])
+    resuming = {
+        "progress": how_far.get(row["id"]),
+        "checkpoint": saved and msgspec.Raw(saved["value"].encode()),
+        "checkpoint_at": saved and saved["saved_at"],
+    }
     documents = {
         name: row[name] and msgspec.Raw(from_jsonb(row[name]).encode()) for name in ("args", "result")
     }
-    return dict(row) | documents | related | {"has_log": has_log, "attempts": attempts}
+    return dict(row) | documents | resuming | related | {"has_log": has_log, "attempts": attempts}

@@ -12,8 +12,9 @@ from lanes.model.units import counted
 from lanes.operations import gauges, stale
 from lanes.operations.node_list import Member, members
 from lanes.planning.queries.forecasts import StoredForecast
-from lanes.queue import blocked, pauses, schedule_ticks, suspects
+from lanes.queue import blocked, pauses, progress, schedule_ticks, suspects
 from lanes.queue.blocked import Blocked, Cause
+from lanes.queue.progress import RunningJob
 from lanes.queue.suspects import Suspects
 from lanes.queue.waits import Waits, read_waits
 
@@ -108,6 +109,8 @@ class Status(Counts):
     held_ticks: dict[str, datetime] = field(default_factory=dict)
     suspects: list[Suspects] = field(default_factory=list)
     lane_faults: list[LaneFault] = field(default_factory=list)
+    # The running jobs that say how far they are.
+    in_progress: list[RunningJob] = field(default_factory=list)
 
 
 async def read_status(
@@ -127,6 +130,7 @@ async def read_status(
         stale_jobs = await stale.count_by_task(connection)
         status.held_ticks = await schedule_ticks.held_ticks(connection)
         status.suspects = await suspects.groups(connection)
+        status.in_progress = await progress.of_running_jobs(connection)
         gauged = await gauges.live_nodes(connection)
 
     lane_of, tags = {name: lane for name, lane, _ in tasks}, {name: tags for name, _, tags in tasks}

@@ -97,6 +97,7 @@ class JobGraph:
         like = kind.like
         for job_id, priority, size, given in JOB.iter_unpack(kind.packed):
             seconds = estimate(like.task, None if size < 0 else size, None if given < 0 else given)
+            seconds = seconds if like.left is None else like.left
             self.needs.append(Need(seconds, (), priority, kind.urgent, like.backfill, like.needed_by))
             self.kind_of.append(number)
             self.ids.append(job_id)

@@ -85,7 +85,8 @@ class _Reader:
             notes=tuple(dict.fromkeys(self._doubts())),
         )
         sites = (self._with_cores(s, b.cores) for s, b in zip(workload.sites, workload.budgets, strict=True))
-        return replace(workload, sites=tuple(sites), batches=tuple(self._within_budget(workload)))
+        workload = replace(workload, sites=tuple(sites), batches=tuple(self._within_budget(workload)))
+        return replace(workload, batches=_uncrowded(workload))
 
     def _within_budget(self, workload: Workload) -> Iterator[Batch]:
         """A learned peak may be that of one job that failed for it. The others are given all there is."""
@@ -163,7 +164,7 @@ class _Reader:
                 self._count_out(row.task, obstacle, row.jobs)
             return frozenset()
         task = self._declared[row.task]
-        if row.task not in self._histories and not row.backfill:
+        if row.task not in self._histories and not (row.backfill or row.resumes or row.left is not None):
             self._unknown[row.task, _NO_HISTORY] += row.jobs
         if row.jobs > 1 and row.size and row.largest and row.size < row.largest == self._largest[row.task]:
             rest = (row.size * row.jobs - row.largest) / (row.jobs - 1)
@@ -201,8 +202,11 @@ class _Reader:
             path = self._deadline - row.needed_by + batch.expected if batch.path is None else batch.path
             batch = replace(batch, needed_by=row.needed_by - self._lead, path=path)
         if started := self._started(row, times):
-            spent = row.running_for * self._headway(row.task)
-            self._batches.append(replace(batch, count=started, node=row.node, spent=spent, chains=None))
+            paced = row.left is not None
+            spent = 0.0 if paced else row.running_for * self._headway(row.task)
+            self._batches.append(
+                replace(batch, count=started, node=row.node, spent=spent, paced=paced, chains=None)
+            )
         if started < row.jobs:
             self._batches.append(replace(batch, count=row.jobs - started))
 
@@ -210,7 +214,7 @@ class _Reader:
         """Tiny jobs are claimed by the hundred, ahead of their start. A claim that lasts has one that hangs."""
         if row.node is None:
             return 0
-        if times.busy > TINY_SECONDS:
+        if times.busy > TINY_SECONDS or row.left is not None:
             return row.jobs
         if row.running_for > _HUNG_SECONDS and row.running_for == self._oldest_claims.get(
             (row.task, row.node)
@@ -234,16 +238,18 @@ class _Reader:
         return "cannot start while paused. `lanes resume` ends that" if paused and not row.node else None
 
     def _times(self, row: Queued, task: Declared) -> Times | None:
+        given = row.estimate if row.left is None else row.left
         if (history := self._histories.get(row.task)) is None:
-            guess = task.estimate if row.estimate is None else row.estimate
+            guess = task.estimate if given is None else given
             if guess is None:
                 return None
             lane = next(s.site.lanes[task.lane] for s in self._setups if task.lane in s.site.lanes)
             return Times(0.0, guess, 0.0) if lane.kind == "async" else Times(guess, 0.0, 0.0)
         times = history.times(row.size)
-        if row.estimate is None or history.knows_sizes(row.size) or not times.busy:
+        is_measured = row.resumes or row.left is not None
+        if given is None or (history.knows_sizes(row.size) and not is_measured) or not times.busy:
             return times
-        scale = row.estimate / times.busy
+        scale = given / times.busy
         return Times(times.compute * scale, times.wait * scale, times.write)
 
     def _headway(self, task: str) -> float:
@@ -365,6 +371,26 @@ class _Reader:
         # A limit that the config sets is planned on even where nothing enforces it.
         most = budgeted if site.node.cpus or site.node.reserve_cpus else site.machine.cpus.amount
         return replace(site, measured_cores=got and min(got, most))
+
+
+def _uncrowded(workload: Workload) -> tuple[Batch, ...]:
+    """A reported speed already has the queuing for cores in it, which the simulation would add again."""
+    wanted = defaultdict[tuple[str, str | None], float](float)
+    for batch in workload.batches:
+        if batch.node and batch.busy:
+            for lane in (None, workload.tasks[batch.task].lane):
+                wanted[batch.node, lane] += batch.count * batch.compute / batch.busy
+    sites = {site.name: (site, cores) for site, cores in zip(workload.sites, workload.cores, strict=True)}
+
+    def alone(batch: Batch) -> Batch:
+        if not batch.paced or batch.node not in sites:
+            return batch
+        (site, cores), lane = sites[batch.node], workload.tasks[batch.task].lane
+        cap = (lane in site.lanes and site.lanes[lane].max_cpus) or math.inf
+        crowding = max(1.0, wanted[site.name, None] / cores, wanted[site.name, lane] / cap)
+        return replace(batch, compute=batch.compute / crowding)
+
+    return tuple(map(alone, workload.batches))
 
 
 def _by_task(rows: Sequence[Any]) -> defaultdict[str, list[Any]]:

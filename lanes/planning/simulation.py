@@ -24,6 +24,8 @@ from lanes.policy.retry import backoff_seconds
 # A run is one such part of what is left for its place; fewer parts where there are many places.
 _PARTS, _FEWEST_PARTS, _PARTS_A_LANE = 12, 3, 120
 _QUICK_COMMIT = 0.1
+# How far a job's speed from here on may differ from that so far.
+_DOUBT_OF_REPORTS = 0.1
 
 Lendings = dict[tuple[object, ...], Shares]
 
@@ -80,6 +82,7 @@ class _Night:
         self._waiting = Waiting(workload)
         self._durations = {name: Durations(task.shape, random) for name, task in workload.tasks.items()}
         self._pace = {name: math.exp(luck * task.doubt) for name, task in workload.tasks.items()}
+        self._reported_pace = math.exp(luck * _DOUBT_OF_REPORTS)
         self._permits = {name: Permits(clock, p.concurrency) for name, p in workload.config.partners.items()}
         self._next_turn = dict.fromkeys(self._permits, 0.0)
         self._sessions = Permits(clock, workload.config.database.write_sessions)
@@ -234,11 +237,14 @@ class _Night:
         chance = task.fails_again if pile.failures else task.fails
         failed = how_many(random, jobs - snoozed, chance) if pile.failures + 1 < task.attempts else 0
         ended = jobs - snoozed - failed
-        if spent and batch.busy:
+        if batch.paced:
+            times: float = jobs
+        elif spent and batch.busy:
             times = durations.rest(spent / batch.busy)
         else:
             times = jobs if batch.giant else durations.total(jobs)
-        times *= self._pace[batch.task] * (ended + (jobs - ended) * task.retry_cost) / jobs
+        pace = self._reported_pace if batch.paced else self._pace[batch.task]
+        times *= pace * (ended + (jobs - ended) * task.retry_cost) / jobs
 
         yield jobs * task.gap + self._handover(pile, jobs)
         if batch.compute:

@@ -116,6 +116,10 @@ class Queued(NamedTuple):
     # The one node that may run them, and the lock that they are in line for.
     pinned: str | None = None
     lock: str | None = None
+    # They go on from a checkpoint, and `estimate` is the work from there.
+    resumes: bool = False
+    # For a running job: the seconds to its end, at the speed that it reports.
+    left: float | None = None
 
 
 class Members(NamedTuple):

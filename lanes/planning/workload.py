@@ -105,6 +105,8 @@ class Batch:
     # For running jobs: the node, and the part of the work that is behind them.
     node: str | None = None
     spent: float = 0.0
+    # The times are what is left at the speed that the jobs report, so the past's spread does not apply.
+    paced: bool = False
     backfill: bool = False
     # Dependents wait for these, but no longer than `at_latest`. Follow-ups appear as the batch at `parent` ends.
     after: tuple[Link, ...] = ()

@@ -6,6 +6,7 @@ import msgspec
 
 from lanes.db.types import Connection
 from lanes.model.checkpoint import Resume
+from lanes.policy.critical_path import seconds_on_path
 from lanes.queue.claimed_job import ClaimedJob
 from lanes.queue.finished_attempt import FinishedAttempt
 
@@ -45,7 +46,11 @@ async def attach(connection: Connection, jobs: Sequence[ClaimedJob]) -> None:
 
 async def save(connection: Connection, steps: Sequence[FinishedAttempt]) -> list[FinishedAttempt]:
     """Returns those that were refused."""
-    rows = [(step.job.id, step.job.claim, *step.checkpoint[:6]) for step in steps if step.checkpoint]
-    statement = "select lanes.save_checkpoints($1, $2, $3, $4, $5, $6, $7, $8)"
+    rows = [
+        (job.id, job.claim, *checkpoint[:6], checkpoint.remaining, seconds_on_path(job.estimate, job.size))
+        for job, checkpoint in ((step.job, step.checkpoint) for step in steps)
+        if checkpoint
+    ]
+    statement = "select lanes.save_checkpoints($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)"
     saved = set(await connection.fetchval(statement, *zip(*rows, strict=True)))
     return [step for step in steps if step.job.id not in saved]

@@ -7,6 +7,7 @@ import msgspec
 from lanes.model.checkpoint import Resume
 from lanes.model.context import Context, Services
 from lanes.model.task import AnyTask
+from lanes.policy.estimates import UNKNOWN
 from lanes.policy.order import OrderKey
 
 
@@ -40,6 +41,8 @@ class ClaimedJob(msgspec.Struct, frozen=True, eq=False, gc=False):
     after_known: bool = False
     # `due_at` by the database's clock, in seconds since 1970.
     run_at: float = 0.0
+    # The seconds that this attempt is expected to take.
+    estimate: float = UNKNOWN
     resume: Resume | None = None
 
     def database_time(self, moment: float) -> float:

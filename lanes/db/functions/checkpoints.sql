@@ -2,7 +2,7 @@
 -- is gone, and a commit that it has taken before, whose answer was lost. A job that advances is no suspect.
 create or replace function lanes.save_checkpoints(
     ids bigint[], claims bigint[], texts text[], shares float8[], numbers bigint[], counts bigint[], seconds float8[],
-    timeouts float8[]
+    timeouts float8[], remainders float8[], estimates float8[]
 ) returns bigint[]
 language plpgsql
 set enable_seqscan = off set enable_hashjoin = off set enable_mergejoin = off set jit = off
@@ -12,15 +12,17 @@ declare
     taken bigint[];
 begin
     with saved as (
-        insert into lanes.checkpoints as c (job_id, generation, value, progress, commits, checkpoints, worked, timed, saved_at)
-        select g.id, u.generation, value, progress, commits, checkpoints, worked, timed, clock_timestamp()
-        from unnest(ids, claims, texts, shares, numbers, counts, seconds, timeouts)
-                 g (id, claim, value, progress, commits, checkpoints, worked, timed),
+        insert into lanes.checkpoints as c (job_id, generation, value, progress, commits, checkpoints, worked, timed, saved_at,
+                                            remaining, expected)
+        select g.id, u.generation, value, progress, commits, checkpoints, worked, timed, clock_timestamp(),
+               remaining, expected
+        from unnest(ids, claims, texts, shares, numbers, counts, seconds, timeouts, remainders, estimates)
+                 g (id, claim, value, progress, commits, checkpoints, worked, timed, remaining, expected),
              lateral (select generation from lanes.unfinished where id = g.id and claim = g.claim for no key update) u
         on conflict (job_id) do update
-        set (generation, value, progress, commits, checkpoints, worked, timed, saved_at) =
+        set (generation, value, progress, commits, checkpoints, worked, timed, saved_at, remaining, expected) =
             (excluded.generation, excluded.value, excluded.progress, excluded.commits, excluded.checkpoints,
-             excluded.worked, excluded.timed, excluded.saved_at)
+             excluded.worked, excluded.timed, excluded.saved_at, excluded.remaining, excluded.expected)
         where (c.generation, c.commits) < (excluded.generation, excluded.commits)
         returning job_id, generation, value
     ), cleared as (

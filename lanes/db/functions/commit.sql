@@ -48,6 +48,13 @@ begin
             suspect = g.outcome is not distinct from 'lost'
                       or (u.suspect and coalesce(g.outcome, 'interrupted') = 'interrupted'),
             killed_at = greatest(u.killed_at, case when g.outcome = 'memory' and not u.replaced then g.peak end),
+            -- One that will resume is ordered by what remains of it.
+            (estimate, path) = (
+                select coalesce(min(c.remaining), u.estimate),
+                       u.path + coalesce(min(c.remaining) - coalesce(u.estimate, min(c.expected)), 0)
+                from lanes.checkpoints c
+                where c.job_id = u.id and c.generation = u.generation and g.outcome is not null and not u.replaced
+            ),
             night = case when u.replaced then u.night else coalesce(u.night, g.night) end,
             error = case when u.replaced then null when g.outcome is null then u.error else g.error end
         from given g, lanes.unfinished was

@@ -114,7 +114,8 @@ begin
         on conflict (id) do update
         set (run_at, has_upstream, at_latest, waits_for) =
             (excluded.run_at, excluded.has_upstream, excluded.at_latest, excluded.waits_for),
-            awaited = true, error = null, failures = 0, lock = null, replaced = u.claim is not null,
+            estimate = excluded.estimate, awaited = true, error = null, failures = 0, lock = null,
+            replaced = u.claim is not null,
             generation = case when u.claim is null then excluded.generation else u.generation end,
             attempt = case when u.claim is null then 0 else u.attempt end
         returning task, waits_for, stream

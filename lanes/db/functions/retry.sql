@@ -15,8 +15,10 @@ begin
         insert into lanes.unfinished (id, task, generation, attempt, run_at, args_bytes, priority, urgent, size, estimate,
                                       night, backfill, yields, node, pinned, killed_at, has_upstream, allow_failed,
                                       at_latest, awaited, waits_for)
-        select id, task, generation, attempt, due, pg_column_size(args), priority, urgent, size, estimate, night, backfill,
-               yields, for_node, for_node is not null,
+        select id, task, generation, attempt, due, pg_column_size(args), priority, urgent, size,
+               coalesce((select remaining from lanes.checkpoints c where (c.job_id, c.generation) = (j.id, j.generation)),
+                        estimate),
+               night, backfill, yields, for_node, for_node is not null,
                (select max(peak_memory) from lanes.history h
                 where (h.job_id, h.generation, h.outcome) = (j.id, j.generation, 'memory')),
                o.has_upstream, o.allow_failed, o.at_latest, true,

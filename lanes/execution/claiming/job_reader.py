@@ -50,7 +50,7 @@ class JobReader:
             job = ClaimedJob(
                 job_id, token, task, row[1], row[2], generation, attempt, failures, size, suspect, rerun_id, night,
                 (rank, soonest, largest, job_id), cost, due_at, now, killed_at, backfill, yields,
-                has_upstream, onward, after_known, run_at,
+                has_upstream, onward, after_known, run_at, estimate,
             )  # fmt: skip
             jobs.append(job)
         return jobs

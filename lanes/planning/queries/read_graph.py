@@ -18,6 +18,15 @@ LONGEST_LINES = """
 # Until a node has put a job in order, only its own deadline is known.
 DEADLINE = """case when path is not null or waits_for = 'place' then needed_by
                    else (select deadline from lanes.operations o where o.id = j.id) end"""
+# These two are about the row `j` of the line. The first looks no further at a job that has never run.
+RESUMES = """case when attempt > (claim is not null)::int and estimate is not null then coalesce((
+    select remaining is not null from lanes.checkpoints c where (c.job_id, c.generation) = (j.id, j.generation)
+), false) else false end"""
+# With nothing else to go by, a standstill lasts as long again.
+LEFT = """case when claim is not null then (
+    select seconds_left + case when stops_at <= now() then date_part('epoch', now() - moved_at) else 0 end
+    from lanes.progress p where (p.job_id, p.claim) = (j.id, j.claim)
+) end"""
 
 
 def seconds_to(moment: str) -> str:
@@ -50,13 +59,15 @@ _JOBS = f"""
     select task, count(*) as jobs, yields as backfill, {PIN} as pinned, line as lock, max(failures) as failures,
            greatest({seconds_to("max(run_at)")}, 0) as due, {seconds_to("min(deadline)")} as needed_by,
            (select name from lanes.nodes where id = node_id and started is not null) as node,
-           coalesce(-{seconds_to("started")}, 0) as running_for,
+           coalesce(-{seconds_to("started")}, 0) as running_for, resumes, "left",
            {_PACKED}, urgent or sampled as urgent, overdue, allow_failed, {seconds_to("max(at_latest)")} as at_latest,
            run_at >= $2 and failures = 0 and started is null as later
-    from (select *, {DEADLINE} as deadline, case when claim is not null then claimed_at end as started
+    from (select *, {DEADLINE} as deadline, case when claim is not null then claimed_at end as started,
+                 {RESUMES} as resumes, {LEFT} as "left"
           from lanes.unfinished j where {IN_GRAPH} offset 0) j
     left join {LONGEST_LINES} on line = lock
     group by task, yields, {PIN}, line, failures > 0, node_id, started, urgent or sampled, overdue, allow_failed, later,
+             resumes, "left",
              case when run_at > now() then {about("run_at")} end, {about("deadline")}, {about("at_latest")}
 """
 _AFRESH = f"""

@@ -7,8 +7,10 @@ from lanes.planning.queries import footprints, timings
 from lanes.planning.queries.read_graph import (
     DEADLINE,
     IN_GRAPH,
+    LEFT,
     LONGEST_LINES,
     PIN,
+    RESUMES,
     about,
     read_graph,
     seconds_to,
@@ -33,33 +35,35 @@ _READY = f"""
     with alike as (
         select task, rank, yields, {PIN} as for_node, estimate is null as sized, {_band(8)} as band, count(*) as jobs,
                sum(size) as sizes, count(size) as with_size, sum(estimate) as estimates, max(size) as largest,
-               needed_by
-        from lanes.unfinished where waits_for = 'place' and claim is null and not {IN_GRAPH}
-        group by 1, 2, 3, 4, 5, 6, needed_by
+               needed_by, {RESUMES} as resumes
+        from lanes.unfinished j where waits_for = 'place' and claim is null and not {IN_GRAPH}
+        group by 1, 2, 3, 4, 5, 6, needed_by, resumes
     ), ranked as (select *, dense_rank() over (order by rank) as place from alike),
     levels as (select *, place * {_RANKS} / greatest(max(place) over (), {_RANKS}) as level from ranked)
     select task, sum(jobs)::bigint as jobs, min(min(rank)) over (partition by level) as rank,
            yields as backfill, for_node as pinned, sum(sizes) / sum(with_size) as size,
-           sum(estimates) / sum(jobs) as estimate, max(largest) as largest, {seconds_to("min(needed_by)")} as needed_by
-    from levels group by task, level, yields, for_node, sized, band, {about("needed_by")}
-    order by 1, 3, band, sized, min(needed_by)
+           sum(estimates) / sum(jobs) as estimate, max(largest) as largest, {seconds_to("min(needed_by)")} as needed_by,
+           resumes
+    from levels group by task, level, yields, for_node, sized, band, {about("needed_by")}, resumes
+    order by 1, 3, band, sized, min(needed_by), resumes
 """
 # With them come the jobs that wait only for a node to look at them, and at what their task declares.
 _DELAYED = f"""
     select {_ALIKE}, max(size) as largest, {PIN} as pinned, line as lock, max(failures) as failures,
-           greatest({seconds_to("max(run_at)")}, 0) as due, {seconds_to("min(deadline)")} as needed_by
-    from (select *, {DEADLINE} as deadline from lanes.unfinished j
+           greatest({seconds_to("max(run_at)")}, 0) as due, {seconds_to("min(deadline)")} as needed_by, resumes
+    from (select *, {DEADLINE} as deadline, {RESUMES} as resumes from lanes.unfinished j
           where waits_for <> 'place' and claim is null and (run_at < $2 or failures > 0) and not {IN_GRAPH} offset 0) j
     left join {LONGEST_LINES} on line = lock
-    group by task, yields, {PIN}, line, estimate is null, {_band(1)}, failures > 0,
+    group by task, yields, {PIN}, line, estimate is null, {_band(1)}, failures > 0, resumes,
              case when run_at > now() then {about("run_at")} end, {about("deadline")}
     order by task, due, size
 """
 _RUNNING = f"""
     select {_ALIKE}, max(failures) as failures, (select name from lanes.nodes where id = node_id) as node,
-           date_part('epoch', now() - claimed_at) as running_for
-    from lanes.unfinished where claim is not null and not {IN_GRAPH}
-    group by task, yields, node_id, claimed_at, estimate is null, {_band(8)} order by task, running_for
+           date_part('epoch', now() - claimed_at) as running_for, {RESUMES} as resumes, {LEFT} as "left"
+    from lanes.unfinished j where claim is not null and not {IN_GRAPH}
+    group by task, yields, node_id, claimed_at, estimate is null, {_band(8)}, resumes, "left"
+    order by task, running_for
 """
 _SAMPLES = f"""
     select a.task, a.node, a.worker, date_part('epoch', a.started_at - now()), a.queued, a.elapsed, a.compute,

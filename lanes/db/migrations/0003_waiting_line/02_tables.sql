@@ -283,7 +283,18 @@ create table lanes.checkpoints (
     checkpoints bigint not null,
     worked      float8 not null,
     timed       float8 not null,
-    saved_at    timestamptz not null
+    saved_at    timestamptz not null,
+    remaining   float8,
+    expected    float8 not null
+) with (fillfactor = 50);
+
+create table lanes.progress (
+    job_id       bigint primary key,
+    claim        bigint not null,
+    share        float8,
+    seconds_left float8,
+    moved_at     timestamptz not null,
+    stops_at     timestamptz not null
 ) with (fillfactor = 50);
 
 create table lanes.held_follow_ups (

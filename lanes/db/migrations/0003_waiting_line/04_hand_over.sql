@@ -24,7 +24,7 @@ begin
             union all
             select privilege_type, 'lanes.operations, lanes.unfinished, lanes.history, lanes.finished_counts, lanes.logs,
                                     lanes.signatures, lanes.suspects, lanes.calls, lanes.outlook, lanes.edges,
-                                    lanes.checkpoints, lanes.held_follow_ups,
+                                    lanes.checkpoints, lanes.held_follow_ups, lanes.progress,
                                     lanes.graph_changes, lanes.outdated, lanes.children, lanes.reruns'
             where on_jobs and of_column is null
             union all
