@@ -14,12 +14,12 @@ from tests.benchmarks.forecast import fresh_project, window
 STEP_SECONDS = 0.01
 PAIRS = 5
 TASKS = f"""
-@app.task(lane="heavy", size="steps")
+@app.task(lane="heavy", key=None, size="steps")
 def plain(steps: int):
     for _ in range(steps):
         burn({STEP_SECONDS})
 
-@app.task(lane="heavy", size="steps")
+@app.task(lane="heavy", key=None, size="steps")
 def resuming(ctx: lanes.Context, steps: int, slowness: float = 1, note_at: int = -1):
     for step in range(ctx.checkpoint or 0, steps):
         if step == note_at:

@@ -38,7 +38,7 @@ def run(project, monkeypatch):
 def test_a_slow_giant_is_shown_and_raises_danger(project, run):
     with FakePartner() as hook:
         # By what is learned from the first job, the giant would end within seconds.
-        project.write(TASKS, node={"grace": 0})
+        project.write(TASKS)
         project.enqueue("crawl", "past", {"n": 1}, size=1)
         project.drain()
         project.write(TASKS, window=window(-5, 60), alerts={"webhook": hook.url})
@@ -92,10 +92,10 @@ def test_a_job_that_resumes_counts_for_what_remains_and_is_learned_whole(project
     other = project.enqueue("steps", 2, {"n": 1}, size=1000)
     node = project.start()
     project.wait_for(lambda: project.attempts(other))
-    run("nodes", "--drain", project.value("select name from lanes.nodes limit 1"))
-    run("retry", other)
     node.stop()
-    assert json.loads(project.command("plan", "--json").stdout)["finish_seconds"] < 100
+    project.query("select lanes.retry(array[%s::bigint])", [other])
+    project.query("delete from lanes.timings where ended = 'snoozed'")
+    assert json.loads(project.command("plan", "--json").stdout)["finish_seconds"] < 100  # of over 1,000
     run("rerun", other, "--yes")
     assert project.line(other).estimate is None
     assert json.loads(run("show", other, "--json"))["checkpoint"] is None

@@ -127,6 +127,20 @@ async def test_a_job_page_spells_out_control_characters_and_cuts_what_is_long(pr
     assert len(page) < 40_000
 
 
+async def test_a_job_page_has_its_progress_and_its_checkpoint_as_text(project):
+    project.write('@app.task(lane="heavy")\ndef long(): ...')
+    job = project.enqueue("long")
+    project.query(
+        """insert into lanes.checkpoints (job_id, generation, value, progress, commits, checkpoints, worked, timed,
+                                          saved_at, remaining, expected)
+           values (%s, 1, '"<b>"', 0.4, 1, 1, 80, 80, now(), 120, 200)""",
+        [job],
+    )
+    page = await fetch(project, f"/jobs/{job}")
+    assert "40%, 2 min left" in words(page, "job")
+    assert "&lt;b&gt;" in page
+
+
 async def test_it_outlives_an_outage_and_shows_nothing_old_meanwhile(own_server, tmp_path):
     url = own_server.start()
     await asyncio.to_thread(migrate, url)
