@@ -190,7 +190,9 @@ class Journal:
             attempt.writes = [*self._closed, *[self._held] * self._has_follow_ups, *attempt.writes]
             attempt.write_bytes += self._closed_bytes + 1
         self._closed, self._closed_bytes = [], 0
-        if self._committed.value != self._first.value:
+        # One that had only the rest of the timeout is not shown to be stuck.
+        had_less_time = attempt.outcome.kind == "timeout" and self._first.timed > 0
+        if self._committed.value != self._first.value or had_less_time:
             attempt.note_advance()
         then(attempt)
 

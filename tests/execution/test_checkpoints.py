@@ -175,6 +175,13 @@ def test_the_timeout_bounds_the_sum_of_the_attempts_that_advance(project, task):
     assert set(counts(project)) == {1}
 
 
+def test_a_timeout_that_earlier_attempts_used_up_brings_no_back_off(project):
+    job = prepare(project, "awaiting", 2, {"1:1": "raise", "2:1": "hold"}, timeout="1s")
+    project.start()
+    project.wait_for_state(job, "done")
+    assert [attempt.outcome for attempt in project.attempts(job)] == ["error", "timeout", "done"]
+
+
 def test_a_plain_job_that_swallows_its_stop_commits_nothing(project):
     project.write(
         """
