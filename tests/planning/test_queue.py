@@ -232,3 +232,24 @@ def test_the_preview_of_finished_jobs(project, plan):
     found = asyncio.run(preview())
     assert (found.seconds, found.left_out) == (20, {"new": 1})
     assert found.cause.endswith("nap → new → nap")
+
+
+def test_the_time_between_two_generations_is_not_taken_for_a_commit(project):
+    project.write("""
+        @app.task(lane="light", key="k", after=lambda: [])
+        def total(): ...
+    """)
+    project.enqueue("total")
+    project.drain()
+    project.query(
+        "update lanes.history set started_at = started_at - interval '1h', ended_at = ended_at - interval '1h'"
+    )
+    project.enqueue("total", replace=True)
+    project.drain()
+    config = load_config(project.folder / "lanes.toml")
+
+    async def commits():
+        async with command_connection(config) as connection:
+            return [sample.commit for sample in (await read_snapshot(connection, config.window)).samples]
+
+    assert asyncio.run(commits()) == pytest.approx([0], abs=60)

@@ -66,9 +66,10 @@ _SAMPLES = f"""
            a.stalled, case when (select has_upstream from lanes.operations where id = j.id) and a.outcome = 'done'
                            then date_part('epoch', j.finished_at - a.started_at) - a.elapsed - a.write end,
            date_part('epoch', min(j.finished_at) over () - now())
-    from (select job_id as id, ended_at as finished_at from lanes.history where is_final and state = 'done'
-          order by ended_at desc limit {_SAMPLE_JOBS}) j,
-         lateral (select * from lanes.attempts where job_id = j.id and elapsed > 0 offset 0) a
+    from (select job_id as id, generation, ended_at as finished_at from lanes.history
+          where is_final and state = 'done' order by ended_at desc limit {_SAMPLE_JOBS}) j,
+         lateral (select * from lanes.attempts
+                  where job_id = j.id and generation = j.generation and elapsed > 0 offset 0) a
 """
 _LAST_FORECAST = """
     select n.name, date_part('epoch', t.began_at - now()),
