@@ -7,13 +7,11 @@ from time import monotonic
 
 from lanes.host.flag import Flag
 from lanes.model.streams import Stream
-from lanes.policy.order import Head, OrderKey, passing_bound
+from lanes.policy.order import KEPT_PLACE_SECONDS, Head, OrderKey, passing_bound
 from lanes.queue.claimed_job import ClaimedJob
 
 # It stands for the jobs that a commit may be about to let go.
 DEPENDENTS = Stream("")
-# A commit that takes longer is not worth an idle place.
-_LONGEST_SECONDS = 0.1
 
 
 class KeptPlaces:
@@ -25,7 +23,7 @@ class KeptPlaces:
         self._let_go: OrderKey | None = None
 
     def keep(self, ended: Iterable[ClaimedJob]) -> None:
-        until = monotonic() + _LONGEST_SECONDS
+        until = monotonic() + KEPT_PLACE_SECONDS
         self._kept |= {job: (job.dependents_order, until) for job in ended if job.dependents_order}
 
     def free(self, committed: Iterable[ClaimedJob]) -> None:

@@ -19,11 +19,11 @@ from lanes.planning.workload import Behaviour, Site, Workload
 from lanes.policy.budget import Budget, LaneBudget
 from lanes.policy.footprints import need_of
 from lanes.policy.lending import Demand, Shares, lend
+from lanes.policy.order import KEPT_PLACE_SECONDS
 from lanes.policy.retry import backoff_seconds
 
 # A run is one such part of what is left for its place; fewer parts where there are many places.
 _PARTS, _FEWEST_PARTS, _PARTS_A_LANE = 12, 3, 120
-_QUICK_COMMIT = 0.1
 
 Lendings = dict[tuple[object, ...], Shares]
 
@@ -247,7 +247,7 @@ class _Night:
         # A lane keeps the place for a job's dependents, unless the commit is slow. They then wait for another place,
         # which among runs would take far longer than it does among jobs.
         is_link = bool(ended) and pile.index in self._awaited and bool(batch.chains or batch.count == 1)
-        keeps_place = is_link and (lane.long_runs > 0 or batch.write <= _QUICK_COMMIT)
+        keeps_place = is_link and (lane.long_runs > 0 or batch.write <= KEPT_PLACE_SECONDS)
         lane.long_runs -= jobs > 1
         lane.running, lane.extra = lane.running - (not keeps_place), lane.extra - extra
         self._locked.discard(pile.line.lock)

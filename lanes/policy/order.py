@@ -18,6 +18,8 @@ TINY_SECONDS = 0.1
 AHEAD_SECONDS = 2 * TINY_SECONDS
 MOST_AHEAD = 4000
 _LEAST_COST = 1e-5
+# How long a job's place is kept for its dependents. A commit that takes longer is not worth an idle place.
+KEPT_PLACE_SECONDS = 0.1
 
 OrderKey: TypeAlias = tuple[int, float, float, int]
 

@@ -13,7 +13,7 @@ from tests.support.project import ASYNC
 
 TASKS = """
 from lanes.execution import kept_places
-kept_places._LONGEST_SECONDS = 60  # so that a slow commit on a busy machine does not change the order
+kept_places.KEPT_PLACE_SECONDS = 60  # so that a slow commit on a busy machine does not change the order
 
 @app.task(lane="external", key="{name}")
 async def step(name: str, gate: str = ""):
