@@ -43,7 +43,7 @@ class Ending:
     interrupted: bool = False
     # How many of its jobs were forgotten while this command followed them.
     forgotten: int = 0
-    # In the whole queue, after a backfill that replaces.
+    # In the whole queue. A backfill outdates jobs by replacing, and by filling a gap that they ran without.
     stale: int = 0
 
 
@@ -90,8 +90,7 @@ class Session:
                 if self._ending.left:
                     self._ending.outside = await self._link.call(first_outside, self._ending.backfill.id)
                 await self._count_forgotten()
-            if self._request.replace:
-                self._ending.stale = await self._link.call(count_stale)
+            self._ending.stale = await self._link.call(count_stale)
         self._ending.interrupted = self._stopping
         return self._ending
 

@@ -122,7 +122,7 @@ def _remarks(found: Status, zone: tzinfo) -> list[str]:
     ]
     lines += [f"Paused: {pause['kind']} {pause['name']}." for pause in found.pauses]
     lines += [group.describe() for group in found.suspects]
-    lines += map(_describe_untaken, found.untaken)
+    lines += [_describe_untaken(each) for each in found.untaken if found.nodes or each.node]
     lines += [
         f"To list the {state} jobs: `lanes jobs --state {state}`."
         for state in STATES

@@ -13,6 +13,6 @@ async def forget(connection: Connection, selection: Selection) -> ActionReport:
     skipped = await find_skipped(connection, FORGET, selection)
     changed = await apply(connection, FORGET, selection)
     if await list_jobs(connection, replace(selection, states=FORGET.states_for(selection)), 1):
-        remark = "Parts that a join still waits for were kept. Cancel the join to forget them."
+        remark = "Jobs that an unfinished job waits for were kept. Cancel that job to forget them."
         return ActionReport(changed, skipped, remark)
     return ActionReport(changed, skipped, await remark_on_uncertain(connection, selection))

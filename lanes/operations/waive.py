@@ -5,7 +5,13 @@ from lanes.operations.action_report import ActionReport, find_skipped
 from lanes.operations.actions import WAIVE, apply
 from lanes.operations.selection import Selection
 
+_NONE_WAIVED = (
+    "No such job waits directly for one that is missing or has ended badly. "
+    "`lanes status` names the causes of blocked jobs."
+)
+
 
 async def waive(connection: Connection, selection: Selection) -> ActionReport:
     skipped = await find_skipped(connection, WAIVE, selection)
-    return ActionReport(await apply(connection, WAIVE, selection), skipped, None)
+    changed = await apply(connection, WAIVE, selection)
+    return ActionReport(changed, skipped, None if changed or skipped else _NONE_WAIVED)

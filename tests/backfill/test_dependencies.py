@@ -70,6 +70,16 @@ def test_days_run_in_order_with_what_they_bring_in_and_again_with_replace(projec
     ) == days(10, 12)
 
 
+def test_filling_a_gap_that_was_waived_says_what_is_stale(project):
+    write(project, BY_REF)
+    project.enqueue("close", "2020-01-03", {"day": "2020-01-03"})
+    project.command("run", "--drain")
+    assert "No live node knows" not in project.command("status").stdout
+    project.command("waive", "--all")
+    project.drain()
+    assert "1 job is stale" in project.command(*shuffled(project, 1, 2)).stderr
+
+
 @pytest.mark.parametrize("after", [BY_JOB, BY_REF], ids=["job", "ref"])
 def test_a_load_that_is_cut_short_starts_nothing_and_goes_on_later(project, after):
     write(project, after.replace("(day > OPENED)", "(day.day > 1)"))

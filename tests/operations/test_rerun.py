@@ -244,6 +244,7 @@ async def test_a_waived_job_goes_on_and_is_stale_after_the_late_result(queue):
     last = await queue.run(total.job("b").after(first))
     report = await waive(queue.connection, Selection(ids=[last.id]))
     assert not report.changed and "blocked further up" in report.skipped[last.id]
+    assert "waits directly" in (await waive(queue.connection, Selection(key="b"))).remark
     assert (await waive(queue.connection, Selection(tasks=["total"]))).changed.total() == 1
     assert await queue.drain() == {"total a", "total b"} and not await queue.stale()
 
