@@ -7,10 +7,9 @@ import pickle
 import select
 import sys
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from time import perf_counter
 
 import msgspec
 
@@ -22,7 +21,7 @@ from lanes.host import sources
 from lanes.host.lifeline import end_with_parent
 from lanes.host.logs import current_job, set_up_logging
 from lanes.host.process_state import ProcessState
-from lanes.host.usage import INSTANT_SECONDS, Usage
+from lanes.host.usage import Usage
 from lanes.model.app import App
 from lanes.model.context import Context
 from lanes.model.outcome import Outcome
@@ -50,7 +49,7 @@ class Channel:
         while unsent:
             del unsent[: os.write(self._reports, unsent)]
 
-    def orders(self, before_waiting: Callable[[], None]) -> Iterator[JobOrder | CallOrder]:
+    def orders(self) -> Iterator[JobOrder | CallOrder]:
         decode = msgspec.msgpack.Decoder(list[JobOrder | CallOrder]).decode
         received: deque[JobOrder | CallOrder] = deque()
         arrival = select.poll()
@@ -59,7 +58,6 @@ class Channel:
             try:
                 taken = os.read(self._tickets, TICKET.size)
             except BlockingIOError:
-                before_waiting()
                 arrival.poll()
                 continue
             if not taken:
@@ -71,26 +69,6 @@ class Channel:
                 if (order := received.popleft()).ticket == ticket:  # those before it were recalled
                     yield order
                     break
-
-
-class WearCheck:
-    """It takes longer than the quickest jobs do, so those that follow each other within an instant share one."""
-
-    def __init__(self, state: ProcessState) -> None:
-        self._state = state
-        self._owed, self._due_at = False, 0.0
-
-    def after_job(self) -> None:
-        self._owed = True
-        if not self._state.restore_streams():
-            os._exit(0)
-        if perf_counter() > self._due_at:
-            self.catch_up()
-
-    def catch_up(self) -> None:
-        if self._owed and self._state.is_worn_out():
-            os._exit(0)  # another takes its place, and the orders that it has not begun
-        self._owed, self._due_at = False, perf_counter() + INSTANT_SECONDS
 
 
 def start(setup: Setup) -> App:
@@ -159,8 +137,7 @@ def main() -> None:
     usage, state = Usage(), ProcessState()
     usage.start()
     channel.send(Report(Outcome("done"), usage.cpu_seconds))
-    wear = WearCheck(state)
-    for order in channel.orders(before_waiting=wear.catch_up):
+    for order in channel.orders():
         usage.start()
         if isinstance(order, JobOrder):
             outcome, value = contextvars.copy_context().run(run_job, app, order), b""
@@ -170,7 +147,8 @@ def main() -> None:
         outcome.elapsed, outcome.compute, outcome.stalled, outcome.peak_memory = usage.stop()
         channel.send(Report(outcome, usage.cpu_seconds, value))
         del outcome, value, order  # large writes must not count toward the next job's memory
-        wear.after_job()
+        if not state.restore_streams() or state.is_worn_out():
+            os._exit(0)  # another takes its place, and the orders that it has not begun
 
 
 if __name__ == "__main__":
