@@ -446,6 +446,7 @@ create table lanes.progress (
     claim        bigint not null,
     share        float8,
     seconds_left float8,
+    saved_at     timestamptz not null default now(),
     moved_at     timestamptz not null,
     -- If it has not moved again by then, its progress has stopped.
     stops_at     timestamptz not null

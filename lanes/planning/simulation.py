@@ -246,7 +246,7 @@ class _Night:
         pace = self._reported_pace if batch.paced else self._pace[batch.task]
         times *= pace * (ended + (jobs - ended) * task.retry_cost) / jobs
 
-        yield jobs * task.gap + self._handover(pile, jobs)
+        yield 0.0 if batch.paced else jobs * task.gap + self._handover(pile, jobs)
         if batch.compute:
             yield from self._compute(lane, times * batch.compute)
         yield from self._wait(task, jobs, times * batch.wait)

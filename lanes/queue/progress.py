@@ -16,15 +16,18 @@ _SAVE = """
     where g.claim = (select u.claim from lanes.unfinished u where u.id = g.id) order by id
     on conflict (job_id) do update
     set (claim, share, seconds_left, moved_at, stops_at) =
-        (excluded.claim, excluded.share, excluded.seconds_left, excluded.moved_at, excluded.stops_at)
+        (excluded.claim, excluded.share, excluded.seconds_left, excluded.moved_at, excluded.stops_at),
+        saved_at = now()
     where p.claim <= excluded.claim
 """
-_READ = """
+# Of the row `p`. It counts down between two saves, but not for a node that has gone silent.
+SECONDS_LEFT = "(p.seconds_left - least(date_part('epoch', now() - p.saved_at), 2, p.seconds_left))"
+_READ = f"""
     select o.id, o.task, o.key, coalesce(p.share, c.progress),
            case when u.claim is null then case when u.id is not null then c.remaining end
-                when p.stops_at > now() then p.seconds_left end,
+                when p.stops_at > now() then {SECONDS_LEFT} end,
            case when p.stops_at <= now() then date_part('epoch', now() - p.moved_at) end
-    from unnest({}) given (job)
+    from unnest({{}}) given (job)
     cross join lateral (select id, task, key, generation from lanes.operations where id = job offset 0) o
     left join lateral (select id, claim, generation from lanes.unfinished where id = job offset 0) u on true
     left join lateral (select * from lanes.progress where job_id = job and claim = u.claim offset 0) p on true

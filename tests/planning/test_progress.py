@@ -99,3 +99,22 @@ def test_a_job_that_resumes_counts_for_what_remains_and_is_learned_whole(project
     run("rerun", other, "--yes")
     assert project.line(other).estimate is None
     assert json.loads(run("show", other, "--json"))["checkpoint"] is None
+
+
+def test_a_graph_is_forecast_by_the_progress_of_the_job_that_it_waits_for(project):
+    project.write(
+        TASKS
+        + """
+@app.task(lane="external", key="{n}", estimate="1s", after=lambda n: crawl.ref(n=n))
+async def report(n: int): ...
+""",
+        window=window(-5, 3600),
+    )
+    project.enqueue("crawl", 1000, {"n": 1000}, estimate=1)
+    project.enqueue("report", 1000, {"n": 1000})
+    project.start()
+    project.wait_for(lambda: project.query("select from lanes.progress where seconds_left is not null"))
+    plan = json.loads(project.command("plan", "--json").stdout)
+    first, _ = plan["critical_path"]["steps"]
+    assert first["task"] == "crawl" and first["seconds"] > 50
+    assert "crawl" not in plan["unknown"]

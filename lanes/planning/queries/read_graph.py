@@ -6,6 +6,7 @@ from typing import Any
 
 from lanes.db.types import Connection
 from lanes.planning.snapshot import EDGE, JOB, ONE_BY_ONE, Members, Queued, QueuedGraph
+from lanes.queue.progress import SECONDS_LEFT
 
 # $1 is null if no job waits for another. Else it has the upstream jobs that no node has marked yet.
 IN_GRAPH = "($1::bigint[] is not null and (has_upstream or awaited or id in (select unnest($1))))"
@@ -23,8 +24,8 @@ RESUMES = """case when attempt > (claim is not null)::int and estimate is not nu
     select remaining is not null from lanes.checkpoints c where (c.job_id, c.generation) = (j.id, j.generation)
 ), false) else false end"""
 # With nothing else to go by, a standstill lasts as long again.
-LEFT = """case when claim is not null then (
-    select seconds_left + case when stops_at <= now() then date_part('epoch', now() - moved_at) else 0 end
+LEFT = f"""case when claim is not null then (
+    select {SECONDS_LEFT} + case when stops_at <= now() then date_part('epoch', now() - moved_at) else 0 end
     from lanes.progress p where (p.job_id, p.claim) = (j.id, j.claim)
 ) end"""
 

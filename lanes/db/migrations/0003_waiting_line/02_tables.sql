@@ -293,6 +293,7 @@ create table lanes.progress (
     claim        bigint not null,
     share        float8,
     seconds_left float8,
+    saved_at     timestamptz not null default now(),
     moved_at     timestamptz not null,
     stops_at     timestamptz not null
 ) with (fillfactor = 50);
