@@ -132,7 +132,9 @@ def test_only_a_suspect_that_stands_still_is_charged_for_its_nodes_death(project
     project.query(
         "insert into lanes.suspects (job_id, lost_on, width, probation) values (%s, 0, 0, 1000)", [job]
     )
-    project.query("insert into lanes.checkpoints values (%s, 1, '1', null, 1, 1, 0, 0, now())", [job])
+    project.query(
+        "insert into lanes.checkpoints values (%s, 1, '1', null, 1, 1, 0, 0, now(), null, 1)", [job]
+    )
     project.query("update lanes.unfinished set attempt = 1")
     node = project.start()
     project.wait_for(lambda: project.value("select commits from lanes.checkpoints") == 2)

@@ -245,7 +245,7 @@ async def test_a_drain_does_not_wait_for_a_backfill_that_is_half_loaded(project,
     project.query(
         """insert into lanes.backfills (task, source, fingerprint, digest, total, loaded, rerun_id, night)
            values ('store', '', '', '', 2, 1, 0, current_date);
-           update lanes.unfinished set waits_for = 'after', backfill = 1"""
+           update lanes.unfinished set waits_for = 'after', backfill = 1, yields = true"""
     )
     assert [each.reason for each in await leftovers(db, ["store"], ["external"])] == ["loading"]
     project.query("update lanes.backfills set loaded = 2")

@@ -28,7 +28,7 @@ begin
     ), cleared as (
         update lanes.unfinished u set suspect = false, if_cut_off = nullif(nullif(if_cut_off, 'waiting'), 'failed')
         from saved s
-        where u.id = s.job_id and u.suspect and not exists (
+        where u.id between s.job_id and s.job_id and u.suspect and not exists (
             select from lanes.checkpoints was
             where was.job_id = s.job_id and (was.generation, was.value) = (s.generation, s.value)
         )
