@@ -412,7 +412,7 @@ def read_cells(step):
 
     try:
         return asyncio.run(read())
-    except (OSError, asyncpg.PostgresError, asyncpg.InterfaceError):
+    except (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError):
         raise lanes.Snooze(0.2) from None
 
 
