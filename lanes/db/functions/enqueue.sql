@@ -74,7 +74,7 @@ begin
         select id, run_at, args_bytes, priority, urgent, yields, task, size, estimate, backfill, night, node,
                has_upstream, allow_failed, at_latest, node is not null,
                -- As first_wait does, with no call for each job.
-               case when not after_known and task in (select name from lanes.tasks where declares) then 'after'
+               case when not after_known and task = any(array(select name from lanes.tasks where declares)) then 'after'
                     when has_upstream then 'upstream' else lanes.reason_at(run_at, statement_timestamp()) end
         from named order by id
         returning task, waits_for, stream
