@@ -1,4 +1,4 @@
-"""`make bench-checkpoints`: what resuming saves, what checkpoints cost, and how well progress forecasts an end."""
+"""`make bench-checkpoints`: what resuming saves, what checkpoints and restarts cost, and a giant's forecast."""
 
 import argparse
 import os
@@ -95,16 +95,31 @@ def forecast(project, scale):
     return abs(said / real - 1) <= 0.1
 
 
-PARTS = {"resume": resume, "cost": cost, "forecast": forecast}
+def restart(project, _scale):
+    """What `systemctl restart` does: SIGTERM, a wait for the exit, and a new process."""
+    job, saved = enqueue(project, "resuming", 3600), "select saved_at from lanes.checkpoints"
+    project.wait_for(lambda: project.query(saved))
+    asked = project.value("select now()")
+    assert project.nodes[-1].stop() == 0
+    stopped_at = project.value(saved)
+    project.start()
+    project.wait_for(lambda: project.value(saved) > stopped_at)
+    seconds = (project.value(saved) - asked).total_seconds()
+    assert [attempt.charged for attempt in project.attempts(job)] == [False]
+    print(f"From a restart to the giant's next checkpoint: {seconds:.1f} s (target 10).")
+    return seconds <= 10
+
+
+PARTS = {"resume": resume, "cost": cost, "forecast": forecast, "restart": restart}
 
 
 def measure(url, part, scale):
     with fresh_project(url) as project:
         # A night this short is forecast every second.
         project.write(TASKS, **{"window": window(240)} if part is forecast else {})
-        node = project.start()
+        project.start()
         met = part(project, scale)
-        node.stop()
+        project.nodes[-1].stop()
         return met
 
 
